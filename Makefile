@@ -1,0 +1,32 @@
+# The whole developer interface. `make help` lists it.
+
+GO ?= go
+# No cgo: the binary must run inside any image.
+export CGO_ENABLED := 0
+
+COMMIT := $(shell git rev-parse --short=12 HEAD 2>/dev/null)
+LINT := .cache/bin/golangci-lint
+
+.PHONY: build run test lint generate help
+
+build: ## Build bin/dewar
+	$(GO) build -ldflags '-X main.commit=$(COMMIT)' -o bin/dewar ./cmd/dewar
+
+run: build ## Build, then run an example task
+	bin/dewar run examples/hello.yaml
+
+test: ## Run the tests (RACE=1 adds the race detector, which needs a C compiler)
+	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) -timeout 30m ./...
+
+lint: $(LINT) ## Check formatting, lint and vet
+	$(GO) vet ./...
+	$(LINT) run ./...
+
+generate: ## Regenerate the code in proto/ (needs thrift and protoc)
+	$(GO) generate ./proto/...
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+$(LINT): tools/lint/go.mod
+	$(GO) build -C tools/lint -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

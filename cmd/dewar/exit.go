@@ -1,0 +1,25 @@
+package main
+
+// Exit codes other than success.
+const (
+	exitFailed = 1 // the task failed or was killed, or the command could not do its job
+	exitUsage  = 2 // bad usage or an invalid task
+)
+
+// exitError ends the program with a code. Its error is printed unless it is nil.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e *exitError) Error() string {
+	if e.err == nil {
+		return "failed"
+	}
+	return e.err.Error()
+}
+
+func (e *exitError) Unwrap() error { return e.err }
+
+// badUsage marks err as the caller's mistake: a flag, an argument or a task.
+func badUsage(err error) error { return &exitError{code: exitUsage, err: err} }

@@ -1,0 +1,104 @@
+// Package task describes what Dewar runs: named processes, the order among
+// them, and their limits. It is Thermos's task, field for field.
+package task
+
+import "time"
+
+// Task is a set of processes that succeed or fail together.
+type Task struct {
+	Name        string
+	Processes   []Process
+	Constraints []Constraint
+	Resources   Resources
+	// MaxFailures is how many failed processes fail the task. Zero is no limit.
+	MaxFailures int
+	// MaxConcurrency is how many processes may run at once. Zero is no limit.
+	MaxConcurrency int
+	// FinalizationWait bounds stopping the processes and running the final ones.
+	FinalizationWait time.Duration
+}
+
+// Process is one shell command and the rules for running it again.
+type Process struct {
+	Name    string
+	Cmdline string
+	// MaxFailures is how many failed runs fail the process. Zero is no limit.
+	MaxFailures int
+	// Daemon runs the process again after it succeeds.
+	Daemon bool
+	// Ephemeral lets the task end without waiting for the process.
+	Ephemeral bool
+	// Final runs the process after all the others have stopped.
+	Final bool
+	// MinDuration is the pause between the end of one run and the next.
+	MinDuration time.Duration
+	// Logger, if not nil, overrides all of the executor's logger flags.
+	Logger *Logger
+}
+
+// Constraint makes each named process wait until the one before it has finished.
+type Constraint struct {
+	Order []string
+}
+
+// Resources is what the task asks for. A zero field asks for nothing.
+type Resources struct {
+	CPU       float64
+	RAMBytes  int64
+	DiskBytes int64
+	GPU       int
+}
+
+// Logger says where a process's output goes.
+type Logger struct {
+	Destination Destination
+	Mode        Mode
+	// Rotate applies when Mode is ModeRotate.
+	Rotate Rotation
+}
+
+// Destination is a place for a process's output.
+type Destination string
+
+// The destinations. The console is the executor's own stdout and stderr.
+const (
+	DestinationFile    Destination = "file"
+	DestinationConsole Destination = "console"
+	DestinationBoth    Destination = "both"
+	DestinationNone    Destination = "none"
+)
+
+// Mode says whether log files are rotated.
+type Mode string
+
+// The modes.
+const (
+	ModeStandard Mode = "standard"
+	ModeRotate   Mode = "rotate"
+)
+
+// Rotation starts a new log file after the write that reaches LogSizeBytes,
+// and keeps Backups old ones.
+type Rotation struct {
+	LogSizeBytes int64
+	Backups      int
+}
+
+// New returns a task with Thermos's defaults.
+func New(name string, processes ...Process) *Task {
+	return &Task{Name: name, Processes: processes, MaxFailures: 1, FinalizationWait: 30 * time.Second}
+}
+
+// NewProcess returns a process with Thermos's defaults.
+func NewProcess(name, cmdline string) Process {
+	return Process{Name: name, Cmdline: cmdline, MaxFailures: 1, MinDuration: 5 * time.Second}
+}
+
+// NewLogger returns a logger with Thermos's defaults.
+func NewLogger() *Logger {
+	return &Logger{
+		Destination: DestinationFile,
+		Mode:        ModeStandard,
+		Rotate:      Rotation{LogSizeBytes: 100 << 20, Backups: 5},
+	}
+}
