@@ -1,0 +1,176 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/dewar/dewar/proto/thermos"
+)
+
+// Apply folds one record into s. It refuses what Thermos's reader refuses, and
+// then leaves s as it was.
+func (s *State) Apply(record *thermos.RunnerCkpt) error {
+	switch {
+	case record.RunnerHeader != nil:
+		return s.applyHeader(record.RunnerHeader)
+	case record.TaskStatus != nil:
+		return s.applyTask(record.TaskStatus)
+	case record.ProcessStatus != nil:
+		if err := s.applyProcess(record.ProcessStatus); err != nil {
+			return fmt.Errorf("process %q: %w", record.ProcessStatus.GetProcess(), err)
+		}
+		return nil
+	}
+	return errors.New("an empty record")
+}
+
+func (s *State) applyHeader(h *thermos.RunnerHeader) error {
+	if s.Header != nil {
+		return errors.New("a second header")
+	}
+	s.Header = &Header{
+		TaskID:        h.GetTaskID(),
+		Launched:      time.UnixMilli(h.GetLaunchTimeMs()),
+		WorkDir:       h.GetSandbox(),
+		LogDir:        h.GetLogDir(),
+		Hostname:      h.GetHostname(),
+		User:          h.GetUser(),
+		Ports:         h.Ports,
+		FormatVersion: int(h.GetFormatVersion()),
+		CPUs:          h.GetCpus(),
+		MemBytes:      h.GetMemBytes(),
+		DiskBytes:     h.GetDiskBytes(),
+		GPUs:          int(h.GetGpus()),
+	}
+	return nil
+}
+
+func (s *State) applyTask(t *thermos.TaskStatus) error {
+	state := TaskState(t.GetState())
+	if t.State == nil || state < TaskActive || state > TaskFinalizing {
+		return errors.New("a task status without a known state")
+	}
+	s.Statuses = append(s.Statuses, Status{
+		State:     state,
+		Time:      time.UnixMilli(t.GetTimestampMs()),
+		Monotonic: time.Duration(t.GetMonotonicNs()),
+		Outcome:   TaskState(t.GetOutcome()),
+		Cause:     t.GetCause(),
+	})
+	return nil
+}
+
+func (s *State) applyProcess(u *thermos.ProcessStatus) error {
+	if u.Process == nil || u.Seq == nil || u.State == nil {
+		return errors.New("a record without its name, sequence number or state")
+	}
+	p, next := s.byName[*u.Process], RunState(*u.State)
+	switch {
+	case p == nil && next != RunWaiting:
+		return fmt.Errorf("%v before WAITING", next)
+	case p == nil:
+		p = s.addProcess(*u.Process)
+	case *u.Seq != p.Seq+1:
+		return fmt.Errorf("sequence number %d after %d", *u.Seq, p.Seq)
+	case !mayFollow(p.Last().State, next):
+		return fmt.Errorf("%v after %v", next, p.Last().State)
+	case !complete(u):
+		return fmt.Errorf("%v without the fields that it needs", next)
+	}
+
+	p.Seq = *u.Seq
+	if next == RunWaiting {
+		s.addRun(p, u)
+		return nil
+	}
+	run := p.Last()
+	run.State = next
+	switch next {
+	case RunForked:
+		run.PID, run.Started = int(*u.CoordinatorPid), fromSeconds(u.ForkTime)
+	case RunRunning:
+		run.PID, run.Started = int(*u.Pid), fromSeconds(u.StartTime)
+	default:
+		run.end(u)
+		if run.Failed() {
+			p.Failures++
+		}
+	}
+	return nil
+}
+
+func (s *State) addProcess(name string) *Process {
+	if s.byName == nil {
+		s.byName = map[string]*Process{}
+	}
+	p := &Process{Name: name}
+	s.byName[name] = p
+	s.Processes = append(s.Processes, p)
+	return p
+}
+
+func (s *State) addRun(p *Process, u *thermos.ProcessStatus) {
+	run := Run{State: RunWaiting}
+	if u.Run != nil {
+		run.Number, p.Failures = int(*u.Run), int(u.GetFailures())
+	} else if len(p.Runs) > 0 {
+		run.Number = p.Last().Number + 1
+	}
+	if s.KeepRuns > 0 && len(p.Runs) >= s.KeepRuns {
+		p.Runs = slices.Delete(p.Runs, 0, 1)
+	}
+	p.Runs = append(p.Runs, run)
+}
+
+func (r *Run) end(u *thermos.ProcessStatus) {
+	r.Stopped = fromSeconds(u.StopTime)
+	r.StoppedMonotonic = time.Duration(u.GetMonotonicNs())
+	r.OutOfMemory = u.GetOutOfMemory()
+	r.StartError = u.GetStartError()
+	if u.ReturnCode != nil {
+		r.ReturnCode = new(int(*u.ReturnCode))
+	}
+}
+
+func mayFollow(last, next RunState) bool {
+	switch next {
+	case RunWaiting:
+		return last.Terminal()
+	case RunForked:
+		return last == RunWaiting
+	case RunRunning:
+		return last == RunForked
+	case RunSuccess:
+		return last == RunRunning
+	case RunFailed:
+		return last == RunWaiting || last == RunRunning
+	case RunKilled, RunLost:
+		return last == RunForked || last == RunRunning
+	}
+	return false
+}
+
+// complete reports whether a record has the fields that its state requires.
+func complete(u *thermos.ProcessStatus) bool {
+	switch RunState(*u.State) {
+	case RunForked:
+		return u.CoordinatorPid != nil && u.ForkTime != nil
+	case RunRunning:
+		return u.Pid != nil && u.StartTime != nil
+	case RunSuccess, RunKilled:
+		return u.ReturnCode != nil && u.StopTime != nil
+	}
+	return true
+}
+
+// fromSeconds converts Unix seconds. What is absent or no plausible time is zero.
+func fromSeconds(seconds *float64) time.Time {
+	const year9999 = 253370764800
+	if seconds == nil || !(*seconds > 0 && *seconds < year9999) {
+		return time.Time{}
+	}
+	return time.UnixMicro(int64(math.Round(*seconds * 1e6)))
+}

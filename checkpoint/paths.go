@@ -1,0 +1,34 @@
+package checkpoint
+
+import (
+	"path"
+	"strconv"
+)
+
+// Names in a Mesos sandbox. They are Thermos's, but for ControlFile.
+const (
+	// WorkDir is the task's working directory, in the sandbox.
+	WorkDir = "sandbox"
+	// LogsDir holds PROCESS/RUN/{stdout,stderr}, in the working directory.
+	LogsDir = ".logs"
+	// RecordsDir holds a RecordDir for each task, in the sandbox.
+	RecordsDir = "checkpoints/checkpoints"
+	// RunnerFile is the runner's checkpoint, in a RecordDir. A live runner
+	// holds an exclusive flock on it.
+	RunnerFile = "runner"
+	// ControlFile is a FIFO in a RecordDir that a live executor reads. The line
+	// "kill" asks it to stop the task gracefully.
+	ControlFile = "control"
+	// ActiveDir holds the bound task as JSON, named by its id, in the sandbox.
+	ActiveDir = "checkpoints/tasks/active"
+	// FinishedDir is where that file moves when the task ends.
+	FinishedDir = "checkpoints/tasks/finished"
+)
+
+// RecordDir returns the directory of a task's records, relative to its sandbox.
+func RecordDir(taskID string) string { return path.Join(RecordsDir, taskID) }
+
+// LogDir returns the directory of a run's output, relative to the sandbox.
+func LogDir(process string, run int) string {
+	return path.Join(WorkDir, LogsDir, process, strconv.Itoa(run))
+}

@@ -1,0 +1,59 @@
+package checkpoint
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/thrift/lib/go/thrift"
+
+	"github.com/dewar/dewar/proto/thermos"
+)
+
+// AppendRecord appends a framed record to dst.
+func AppendRecord(dst []byte, record *thermos.RunnerCkpt) ([]byte, error) {
+	buffer := thrift.NewTMemoryBufferLen(128)
+	if err := record.Write(context.Background(), thrift.NewTBinaryProtocolConf(buffer, nil)); err != nil {
+		return dst, fmt.Errorf("encode checkpoint record: %w", err)
+	}
+	return appendFrame(dst, buffer.Bytes()), nil
+}
+
+// ReadRecords calls each with every record in r, whose first byte is at offset
+// in its file, and returns the offset after the last one. A torn tail, which a
+// writer leaves when it is interrupted or still busy, is not an error. Anything
+// else that is wrong, and any error from each, is a *DamageError.
+func ReadRecords(r io.Reader, offset int64, each func(*thermos.RunnerCkpt) error) (end int64, err error) {
+	end, torn, err := scanFrames(r, offset, func(payload []byte) error {
+		record, unread, err := decodeRecord(payload)
+		if err != nil {
+			return err
+		}
+		if unread > 0 {
+			return fmt.Errorf("its length is %d bytes more than its content", unread)
+		}
+		return each(record)
+	})
+	// A damaged length can point past the end of the file. Unlike a torn
+	// record, the one behind it is then whole.
+	if len(torn) > 0 {
+		if _, _, tornErr := decodeRecord(torn); tornErr == nil {
+			return end, &DamageError{end, errors.New("its length points past the end of the file")}
+		}
+	}
+	return end, err
+}
+
+func decodeRecord(payload []byte) (record *thermos.RunnerCkpt, unread int, err error) {
+	buffer := &thrift.TMemoryBuffer{Buffer: bytes.NewBuffer(payload)}
+	// No string or map within can be longer than the payload. (Zero would
+	// mean the library's default.)
+	limit := &thrift.TConfiguration{MaxMessageSize: int32(len(payload)) + 1}
+	record = &thermos.RunnerCkpt{}
+	if err := record.Read(context.Background(), thrift.NewTBinaryProtocolConf(buffer, limit)); err != nil {
+		return nil, 0, fmt.Errorf("not a Thrift RunnerCkpt: %w", err)
+	}
+	return record, buffer.Len(), nil
+}
