@@ -1,0 +1,92 @@
+package usagefmt
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// labelPrefix and a Summary's JSON name make a label's key.
+const labelPrefix = "dewar.usage."
+
+// Label is one figure of a summary, as a decimal number.
+type Label struct{ Key, Value string }
+
+// figure points at a field of a Summary, which is of one kind or the other.
+type figure struct {
+	name  string
+	real  **float64
+	whole **uint64
+}
+
+func figures(s *usage.Summary, wallTime **float64) []figure {
+	return []figure{
+		{name: "wall_time_secs", real: wallTime},
+		{name: "cpus_time_secs", real: &s.CpusTimeSecs},
+		{name: "cpus_peak_rate", real: &s.CpusPeakRate},
+		{name: "cpus_throttled_time_secs", real: &s.CpusThrottledTimeSecs},
+		{name: "cpus_reserved", real: &s.CpusReserved},
+		{name: "mem_peak_bytes", whole: &s.MemPeakBytes},
+		{name: "mem_reserved_bytes", whole: &s.MemReservedBytes},
+		{name: "mem_oom_kills", whole: &s.MemOomKills},
+		{name: "disk_peak_bytes", whole: &s.DiskPeakBytes},
+		{name: "disk_reserved_bytes", whole: &s.DiskReservedBytes},
+		{name: "gpus_mean_utilization_percent", real: &s.GpusMeanUtilizationPercent},
+		{name: "gpus_peak_utilization_percent", real: &s.GpusPeakUtilizationPercent},
+		{name: "gpus_mem_peak_bytes", whole: &s.GpusMemPeakBytes},
+		{name: "gpus_mem_total_bytes", whole: &s.GpusMemTotalBytes},
+		{name: "gpus_reserved", whole: &s.GpusReserved},
+	}
+}
+
+// Labels returns a label for each known figure, and none for a nil summary.
+func Labels(summary *usage.Summary) []Label {
+	if summary == nil {
+		return nil
+	}
+	var labels []Label
+	for _, f := range figures(summary, new(&summary.WallTimeSecs)) {
+		switch {
+		case f.real != nil && *f.real != nil:
+			rounded := math.Round(**f.real*1e6) / 1e6
+			labels = append(labels, Label{labelPrefix + f.name, strconv.FormatFloat(rounded, 'f', -1, 64)})
+		case f.whole != nil && *f.whole != nil:
+			labels = append(labels, Label{labelPrefix + f.name, count(**f.whole)})
+		}
+	}
+	return labels
+}
+
+// FromLabels rebuilds a summary, ignoring labels that are not part of one. It
+// returns nil if there is none.
+func FromLabels(labels []Label) (*usage.Summary, error) {
+	var (
+		summary  usage.Summary
+		wallTime *float64
+	)
+	for _, f := range figures(&summary, &wallTime) {
+		for _, label := range labels {
+			if label.Key == labelPrefix+f.name && !f.set(label.Value) {
+				return nil, fmt.Errorf("label %s: %.40q is not a number of zero or more", label.Key, label.Value)
+			}
+		}
+	}
+	if wallTime == nil {
+		return nil, nil
+	}
+	summary.WallTimeSecs = *wallTime
+	return &summary, nil
+}
+
+func (f figure) set(text string) bool {
+	if f.whole != nil {
+		n, err := strconv.ParseUint(text, 10, 64)
+		*f.whole = &n
+		return err == nil
+	}
+	x, err := strconv.ParseFloat(text, 64)
+	*f.real = &x
+	return err == nil && x >= 0 && x <= math.MaxUint64
+}
