@@ -1,0 +1,104 @@
+package announce
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+)
+
+const (
+	// leaveWait bounds the requests that are made, or still open, at the end.
+	leaveWait = 2 * time.Second
+	// maxReply is enough to list a ServerSet of 20,000 members.
+	maxReply = 512 << 10
+)
+
+// client is a ZooKeeper connection that the library re-establishes as needed.
+//
+// It is abandoned after a long outage, because the library alone would never
+// recover from servers that lost their data: they refuse a client which has
+// seen newer transactions than they have.
+type client struct {
+	*zk.Conn
+	// ctx ends when the announcer stops or the client is abandoned.
+	ctx     context.Context
+	abandon context.CancelFunc
+	// sessions has a value after each new connection.
+	sessions chan struct{}
+	// close ends the session, and fails every request that is still open.
+	close func()
+
+	identified int // identities sent; the library repeats them on reconnecting
+}
+
+// connect starts connecting, and calls connected each time that a server
+// answers. size is that of the largest request, apart from the auth file.
+func connect(ctx context.Context, cfg Config, size int, connected func()) (*client, error) {
+	c := &client{sessions: make(chan struct{}, 1)}
+	c.ctx, c.abandon = context.WithCancel(ctx)
+
+	patience := 3 * cfg.sessionTimeout
+	outage := time.AfterFunc(patience, c.abandon)
+	up := false // session events all come from one goroutine
+	onEvent := func(event zk.Event) {
+		switch {
+		case event.Type != zk.EventSession:
+		case event.State == zk.StateHasSession:
+			up = true
+			outage.Stop()
+			connected()
+			select {
+			case c.sessions <- struct{}{}:
+			default:
+			}
+		case event.State == zk.StateDisconnected && up:
+			up = false
+			outage.Reset(patience)
+		}
+	}
+
+	servers := newDialer(c.ctx, cfg)
+	var err error
+	c.Conn, _, err = zk.Connect(cfg.Ensemble.servers, cfg.sessionTimeout,
+		zk.WithHostProvider(servers), zk.WithDialer(servers.dial), zk.WithEventCallback(onEvent),
+		zk.WithLogger(servers), zk.WithLogInfo(false),
+		zk.WithMaxBufferSize(maxReply), zk.WithMaxConnBufferSize(size+2*maxAuthFile))
+	if err != nil {
+		outage.Stop()
+		c.abandon()
+		return nil, err
+	}
+	c.close = sync.OnceFunc(func() {
+		c.abandon()
+		c.Close()
+		servers.hangUp()
+		outage.Stop()
+	})
+	// Requests take no context, and only closing interrupts them.
+	context.AfterFunc(c.ctx, func() { time.AfterFunc(leaveWait, c.close) })
+	return c, nil
+}
+
+// await waits for a session, and reports false if the client is done.
+func (c *client) await() bool {
+	for c.ctx.Err() == nil && c.State() != zk.StateHasSession {
+		select {
+		case <-c.sessions:
+		case <-c.ctx.Done():
+		}
+	}
+	return c.ctx.Err() == nil
+}
+
+func (c *client) identify(identities []identity) error {
+	for _, id := range identities[c.identified:] {
+		if err := c.AddAuth(id.Scheme, []byte(*id.Credential)); err != nil {
+			return fmt.Errorf("authenticate by scheme %q: %w", id.Scheme, err)
+		}
+		c.identified++
+	}
+	return nil
+}

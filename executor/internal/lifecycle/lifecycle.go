@@ -1,0 +1,69 @@
+// Package lifecycle asks a task over HTTP to stop, as Aurora does before it
+// sends any signal.
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/executor/internal/loopback"
+)
+
+// Config is Aurora's lifecycle.http, with its defaults filled in.
+type Config struct {
+	// Port is the task's port on localhost.
+	Port int
+	// GracefulEndpoint (/quitquitquit) is asked first, and given GracefulWait.
+	GracefulEndpoint string
+	GracefulWait     time.Duration
+	// ShutdownEndpoint (/abortabortabort) is asked next, and given ShutdownWait.
+	ShutdownEndpoint string
+	ShutdownWait     time.Duration
+	// Timeout bounds each request. Zero means a second.
+	Timeout time.Duration
+	// Log may be nil.
+	Log *zap.Logger
+}
+
+// Run posts to each endpoint in turn. Any response, whatever its status, earns
+// the task that endpoint's wait; no response earns none. Run returns at once
+// when ctx ends, which the caller sees to when the task does.
+func Run(ctx context.Context, cfg Config) {
+	cfg.ask(ctx, cfg.GracefulEndpoint, cfg.GracefulWait)
+	cfg.ask(ctx, cfg.ShutdownEndpoint, cfg.ShutdownWait)
+}
+
+func (cfg Config) ask(ctx context.Context, endpoint string, wait time.Duration) {
+	if ctx.Err() != nil {
+		return
+	}
+	log := cmp.Or(cfg.Log, zap.NewNop()).With(zap.String("endpoint", endpoint), zap.Int("port", cfg.Port))
+	if err := cfg.post(ctx, endpoint); err != nil {
+		log.Info("The task did not answer the request to stop", zap.Error(err))
+		return
+	}
+	log.Info("Asked the task to stop", zap.Duration("wait", wait))
+	select {
+	case <-time.After(wait):
+	case <-ctx.Done():
+	}
+}
+
+func (cfg Config) post(ctx context.Context, endpoint string) error {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(cfg.Timeout, time.Second))
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, loopback.URL("http", loopback.Localhost, cfg.Port, endpoint), nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := loopback.Client().Do(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}

@@ -1,0 +1,161 @@
+// Package sandbox prepares the place where a task runs: its working directory,
+// its user and, for a task with a file system image, a root to change into.
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/dewar/dewar/internal/dirfd"
+)
+
+const (
+	workName  = "sandbox"
+	imageName = "taskfs"
+)
+
+// Config describes the sandbox that a task needs.
+type Config struct {
+	// Sandbox is MESOS_SANDBOX: the Mesos sandbox as the executor sees it.
+	Sandbox string
+	// Directory is MESOS_DIRECTORY: the same directory as the host sees it.
+	Directory string
+	// Owner gets the sandbox. With nil, or under Docker, nothing changes hands.
+	Owner *User
+	// Docker says that the executor runs in the task's Docker container.
+	Docker bool
+	// Image says that the task's root file system is at taskfs in the sandbox.
+	// The remaining fields matter only then.
+	Image bool
+	// Volumes are paths, absolute or relative to Sandbox, that the task sees
+	// under the same name in its image.
+	Volumes []string
+	// MountPoint is where the working directory appears in the image.
+	MountPoint string
+	// CreateUser adds Owner and its group to the image.
+	CreateUser bool
+}
+
+// Sandbox is a prepared sandbox. Its methods are safe for concurrent use.
+type Sandbox struct {
+	// WorkDir is the task's working directory as the executor sees it.
+	WorkDir string
+	// Root is the directory that processes chroot into, or "" without an image.
+	// It is complete only for Enter's function and the processes that it forks.
+	Root string
+	// InnerDir is the working directory as the task's processes see it.
+	InnerDir string
+
+	namespace *namespace // nil without an image
+}
+
+// Prepare creates the sandbox. The caller closes it once the task has ended.
+func Prepare(cfg Config) (*Sandbox, error) {
+	if cfg.Sandbox == "" {
+		cfg.Sandbox = cfg.Directory
+	}
+	if !filepath.IsAbs(cfg.Sandbox) {
+		return nil, fmt.Errorf("MESOS_SANDBOX is %q, but must be an absolute path", cfg.Sandbox)
+	}
+	dir, err := dirfd.Open(cfg.Sandbox)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	work, err := dir.Mkdir(0o755, workName)
+	if err != nil {
+		return nil, fmt.Errorf("cannot create the working directory: %w", err)
+	}
+	defer work.Close()
+
+	s := &Sandbox{WorkDir: work.Path(), InnerDir: work.Path()}
+	if cfg.Docker {
+		if s.InnerDir, err = mirrorHost(dir, cfg.Directory); err != nil {
+			return nil, fmt.Errorf("cannot give the sandbox its path on the host: %w", err)
+		}
+		return s, nil
+	}
+	// The image comes first, while the sandbox is not yet the task's to change.
+	if cfg.Image {
+		s.Root, s.InnerDir = filepath.Join(cfg.Sandbox, imageName), filepath.Join("/", cfg.MountPoint)
+		if s.namespace, err = newNamespace(func() error { return assemble(cfg) }); err != nil {
+			return nil, err
+		}
+	}
+	if err := handOver(cfg.Owner, dir, work); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("cannot give the sandbox to user %s: %w", cfg.Owner.Name, err)
+	}
+	return s, nil
+}
+
+// Enter calls f where the image's mounts are visible, and waits for it. A
+// process that f itself forks inherits them. Calls take turns, so f should do
+// no more than fork. Enter fails, without calling f, only after Close.
+func (s *Sandbox) Enter(f func()) error {
+	if s.namespace == nil {
+		f()
+		return nil
+	}
+	return s.namespace.do(f)
+}
+
+// Close lets go of the image's mounts, which the kernel removes with the last
+// process that uses them. The task's files stay.
+func (s *Sandbox) Close() {
+	if s.namespace != nil {
+		s.namespace.close()
+	}
+}
+
+// handOver changes the Mesos sandbox too: the agent makes it 0750, so the task
+// could not otherwise reach its working directory.
+func handOver(owner *User, dir, work *dirfd.Dir) error {
+	if owner == nil {
+		return nil
+	}
+	if self := os.Geteuid(); self == 0 || self != owner.UID {
+		for _, d := range []*dirfd.Dir{work, dir} {
+			if err := d.File().Chown(owner.UID, owner.GID); err != nil {
+				return err
+			}
+		}
+	}
+	return work.File().Chmod(0o700)
+}
+
+// mirrorHost makes the host's path of the sandbox valid inside a container, so
+// that recorded paths mean the same on both sides. It returns the working
+// directory by that path, or by the container's if it may not make the link.
+func mirrorHost(dir *dirfd.Dir, hostPath string) (string, error) {
+	// Whoever logs in to the host as the role is to be able to look inside.
+	if err := dir.File().Chmod(0o755); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return "", err
+	}
+	if hostPath == "" {
+		return filepath.Join(dir.Path(), workName), nil
+	}
+	hostPath = filepath.Clean(hostPath)
+	if !sameFile(dir.Path(), hostPath) {
+		err := os.MkdirAll(filepath.Dir(hostPath), 0o755)
+		if err == nil {
+			err = os.Symlink(dir.Path(), hostPath)
+		}
+		if errors.Is(err, fs.ErrExist) {
+			return "", fmt.Errorf("%s is already something else", hostPath)
+		}
+		if err != nil {
+			hostPath = dir.Path()
+		}
+	}
+	return filepath.Join(hostPath, workName), nil
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
