@@ -27,9 +27,12 @@ linters:
         leaves:
           list-mode: lax
           files: ["**/runner/task/*.go", "**/proto/**", "!$test"]
+          allow:
+            - github.com/dewar/dewar/internal/document
+            - github.com/dewar/dewar/internal/schema
           deny:
             - pkg: github.com/dewar/dewar
-              desc: runner/task and proto import nothing of ours
+              desc: runner/task and proto import nothing of ours but the task's own reader
         checkpoint:
           list-mode: lax
           files: ["**/checkpoint/*.go", "!$test"]

@@ -1,5 +1,8 @@
 // Package task describes what Dewar runs: named processes, the order among
 // them, and their limits. It is Thermos's task, field for field.
+//
+// A scheduler builds a task with [New] or reads one with [Parse], and sends its
+// JSON as TaskInfo.data. The executor fills in its templates with [Task.Bind].
 package task
 
 import "time"
@@ -16,6 +19,9 @@ type Task struct {
 	MaxConcurrency int
 	// FinalizationWait bounds stopping the processes and running the final ones.
 	FinalizationWait time.Duration
+	// Bound is set by Bind and UnmarshalJSON. It makes Validate take all text as
+	// it stands, since braces that were escaped now look like templates.
+	Bound bool
 }
 
 // Process is one shell command and the rules for running it again.

@@ -1,0 +1,49 @@
+package schema
+
+// The limits on a task's lists. docs/tasks.md states them.
+const (
+	MaxProcesses = 32768
+	MaxOrdered   = 4 * MaxProcesses // names in all the constraints together
+)
+
+// Task returns the type of Thermos's task. It stands here because it is both a
+// document of its own and a field of Aurora's job.
+func Task() Type {
+	resources := Type{Name: "resources", Kind: Struct, Fields: []Type{
+		{Name: "cpu", Kind: Float},
+		{Name: "ram", Kind: Bytes},
+		{Name: "disk", Kind: Bytes},
+		{Name: "gpu", Kind: Integer, Default: "0"},
+	}}
+	process := Type{Kind: Struct, Fields: []Type{
+		{Name: "name", Required: true},
+		{Name: "cmdline", Required: true},
+		{Name: "max_failures", Kind: Integer, Default: "1"},
+		{Name: "daemon", Kind: Boolean, Default: "false"},
+		{Name: "ephemeral", Kind: Boolean, Default: "false"},
+		{Name: "final", Kind: Boolean, Default: "false"},
+		{Name: "min_duration", Kind: Seconds, Default: "5"},
+		{Name: "logger", Kind: Struct, Fields: []Type{
+			{Name: "destination", Default: "file", OneOf: []string{"file", "console", "both", "none"}},
+			{Name: "mode", Default: "standard", OneOf: []string{"standard", "rotate"}},
+			{Name: "rotate", Kind: Struct, Default: Empty, Fields: []Type{
+				{Name: "log_size", Kind: Bytes, Default: "104857600"},
+				{Name: "backups", Kind: Integer, Default: "5"},
+			}},
+		}},
+		resources, // only templates see it
+	}}
+	constraint := Type{Kind: Struct, Fields: []Type{
+		{Name: "order", Kind: List, Required: true, Item: &Type{}, Most: MaxOrdered},
+	}}
+	return Type{Name: "task", Kind: Struct, Required: true, Fields: []Type{
+		{Name: "processes", Kind: List, Required: true, Item: &process, Most: MaxProcesses},
+		{Name: "name", Default: "{{processes[0].name}}"},
+		{Name: "constraints", Kind: List, Item: &constraint, Most: MaxOrdered},
+		resources,
+		{Name: "max_failures", Kind: Integer, Default: "1"},
+		{Name: "max_concurrency", Kind: Integer, Default: "0"},
+		{Name: "finalization_wait", Kind: Seconds, Default: "30"},
+		{Name: "user"}, // only templates see it
+	}}
+}
