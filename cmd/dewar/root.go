@@ -43,7 +43,9 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetGlobalNormalizationFunc(normalizeFlag)
-	root.AddCommand()
+	root.AddCommand(
+		newCheck(),
+	)
 	return root
 }
 

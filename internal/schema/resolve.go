@@ -94,12 +94,14 @@ func (r *Resolver) expand(text string, v *Value) (string, error) {
 		for len(open) > 0 && open[len(open)-1] >= start-1 { // "{{{" opens twice
 			open = open[:len(open)-1]
 		}
-		value, ours, err := r.replacement(out[start+2:], v, foreign)
+		inside := out[start+2:]
+		value, ours, err := r.replacement(inside, v, foreign)
 		if err != nil {
 			return "", err
 		}
+		foreign = foreign || !ours || bytes.HasPrefix(inside, []byte("&"))
 		if !ours {
-			foreign, open, out = true, open[:0], append(out, "}}"...)
+			open, out = open[:0], append(out, "}}"...)
 			continue
 		}
 		if r.expanded += len(value); r.expanded > maxExpansion {

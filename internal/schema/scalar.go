@@ -10,11 +10,11 @@ import (
 	"github.com/dewar/dewar/internal/document"
 )
 
-// Every whole number up to maxNumber is exact in a float64, and every count of
-// seconds up to maxSeconds (285 years) fits in a time.Duration.
+// Every whole number up to MaxNumber is exact in a float64, and every count of
+// seconds up to MaxSeconds (285 years) fits in a time.Duration.
 const (
-	maxNumber  = 1 << 53
-	maxSeconds = 9e9
+	MaxNumber  = 1 << 53
+	MaxSeconds = 9e9
 )
 
 func (t *Type) expected() string {
@@ -58,9 +58,9 @@ func (v *Value) read(warnings *Warnings) error {
 		return v.Problem("found %s; write %s", document.Quote(v.text), v.typ.expected())
 	}
 
-	limit := float64(maxNumber)
+	limit := float64(MaxNumber)
 	if kind == Seconds || kind == FloatSeconds {
-		limit = maxSeconds
+		limit = MaxSeconds
 	}
 	if math.Abs(v.number) > limit {
 		return v.Problem("%s is over the limit of %.0f; use a smaller number", document.Quote(v.text), limit)

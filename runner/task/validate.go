@@ -3,8 +3,8 @@ package task
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -82,7 +82,7 @@ func (t *Task) checkValues() *document.Problem {
 	if p := cmp.Or(
 		checkAmount("max_failures", float64(t.MaxFailures), "for no limit"),
 		checkAmount("max_concurrency", float64(t.MaxConcurrency), "for no limit"),
-		checkAmount("finalization_wait", t.FinalizationWait.Seconds(), "for no wait"),
+		checkTime("finalization_wait", t.FinalizationWait, "for no wait"),
 		checkAmount("resources.cpu", t.Resources.CPU, "to ask for none"),
 		checkAmount("resources.ram", float64(t.Resources.RAMBytes), "to ask for none"),
 		checkAmount("resources.disk", float64(t.Resources.DiskBytes), "to ask for none"),
@@ -93,7 +93,7 @@ func (t *Task) checkValues() *document.Problem {
 	for i, process := range t.Processes {
 		if p := cmp.Or(
 			checkAmount("max_failures", float64(process.MaxFailures), "for no limit"),
-			checkAmount("min_duration", process.MinDuration.Seconds(), "for no pause"),
+			checkTime("min_duration", process.MinDuration, "for no pause"),
 			checkUTF8("name", process.Name),
 			checkUTF8("cmdline", process.Cmdline),
 			process.Logger.check(),
@@ -106,10 +106,20 @@ func (t *Task) checkValues() *document.Problem {
 }
 
 func checkAmount(field string, amount float64, zeroMeans string) *document.Problem {
-	if amount >= 0 && !math.IsInf(amount, 0) {
+	switch {
+	case amount > schema.MaxNumber:
+		return problem(field, "%v is over the limit of %d; use a smaller number", amount, int64(schema.MaxNumber))
+	case amount >= 0:
 		return nil
 	}
 	return problem(field, "found %v; write a positive number, or 0 %s", amount, zeroMeans)
+}
+
+func checkTime(field string, d time.Duration, zeroMeans string) *document.Problem {
+	if d.Seconds() > schema.MaxSeconds {
+		return problem(field, "%v is over the limit of %.0f seconds; use a shorter time", d, schema.MaxSeconds)
+	}
+	return checkAmount(field, d.Seconds(), zeroMeans)
 }
 
 func checkUTF8(field, text string) *document.Problem {
@@ -163,5 +173,5 @@ func (l *Logger) check() *document.Problem {
 	case l.Rotate.Backups <= 0 || l.Rotate.Backups > maxBackups:
 		return problem("logger.rotate.backups", "found %d; write a number from 1 to the limit of %d", l.Rotate.Backups, maxBackups)
 	}
-	return nil
+	return checkAmount("logger.rotate.log_size", float64(l.Rotate.LogSizeBytes), "in standard mode")
 }

@@ -1,0 +1,157 @@
+package taskfile
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/dewar/dewar/runner/task"
+)
+
+// Check binds the task as a launch would, and writes the order of its processes
+// to w. A payload has bindings of its own; any other task gets made-up ones.
+func (f *File) Check(w io.Writer) error {
+	ports := f.Task.Ports()
+	bindings := task.Bindings{TaskID: "TASK_ID", User: "USER", Ports: map[string]int{}}
+	for i, name := range ports {
+		bindings.Ports[name] = 31000 + i%1000 // Mesos's default range
+	}
+	if f.Job != nil {
+		bindings = f.Job.Bindings(f.Job.Role)
+	}
+	bound, err := f.Task.Bind(bindings)
+	if err != nil {
+		return err
+	}
+
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "Task %s: %s\n", printable(bound.Name), summary(bound))
+	if j := f.Job; j != nil {
+		fmt.Fprintf(table, "Aurora job %s, instance %d\n", printable(j.Role+"/"+j.Environment+"/"+j.Name), j.Instance)
+	}
+	if len(ports) > 0 {
+		fmt.Fprintf(table, "Ports: %s\n", strings.Join(ports, ", "))
+	}
+	if len(bound.Processes) > 0 {
+		fmt.Fprint(table, "\nSTEP\tPROCESS\tAFTER\tRUNS\tCOMMAND\n")
+	}
+	for _, s := range steps(bound) {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", s.label(), printable(s.Name), s.waitsFor(), runs(s.Process), printable(excerpt(s.Cmdline)))
+	}
+	return table.Flush()
+}
+
+func summary(t *task.Task) string {
+	text := fmt.Sprintf("%d processes", len(t.Processes))
+	if len(t.Processes) == 1 {
+		text = "1 process"
+	}
+	if t.MaxConcurrency > 0 {
+		text += fmt.Sprintf(", at most %d at once", t.MaxConcurrency)
+	}
+	return text
+}
+
+// step is a process and its place in the order.
+type step struct {
+	*task.Process
+	depth   int // the length of the longest chain before it
+	after   []string
+	next    []*step
+	waiting int // how many of after have no depth yet
+}
+
+// steps lists a valid task's processes so that each follows all it waits for.
+func steps(t *task.Task) []*step {
+	all := make([]*step, len(t.Processes))
+	named := make(map[string]*step, len(all))
+	for i := range t.Processes {
+		all[i] = &step{Process: &t.Processes[i]}
+		named[all[i].Name] = all[i]
+	}
+	for _, c := range t.Constraints {
+		for i, name := range c.Order[1:] {
+			before, s := named[c.Order[i]], named[name]
+			before.next, s.after = append(before.next, s), append(s.after, before.Name)
+			s.waiting++
+		}
+	}
+	ready := slices.DeleteFunc(slices.Clone(all), func(s *step) bool { return s.waiting > 0 })
+	for i := 0; i < len(ready); i++ {
+		for _, s := range ready[i].next {
+			s.depth = max(s.depth, ready[i].depth+1)
+			if s.waiting--; s.waiting == 0 {
+				ready = append(ready, s)
+			}
+		}
+	}
+	rank := func(s *step) int {
+		if s.Final {
+			return len(all) + s.depth
+		}
+		return s.depth
+	}
+	slices.SortStableFunc(all, func(a, b *step) int { return rank(a) - rank(b) })
+	return all
+}
+
+func (s *step) label() string {
+	if s.Final {
+		return fmt.Sprint("final ", s.depth+1)
+	}
+	return strconv.Itoa(s.depth + 1)
+}
+
+func (s *step) waitsFor() string {
+	const most = 4
+	names := slices.Compact(slices.Sorted(slices.Values(s.after)))
+	if len(names) > most {
+		names = append(names[:most-1], fmt.Sprintf("%d more", len(names)-most+1))
+	}
+	return cmp.Or(printable(strings.Join(names, ", ")), "-")
+}
+
+func runs(p *task.Process) string {
+	var notes []string
+	if p.Daemon {
+		notes = append(notes, "daemon")
+	}
+	if p.Ephemeral {
+		notes = append(notes, "ephemeral")
+	}
+	if p.MaxFailures == 0 {
+		notes = append(notes, "may fail without limit")
+	} else if p.MaxFailures > 1 {
+		notes = append(notes, fmt.Sprintf("up to %d failures", p.MaxFailures))
+	}
+	return cmp.Or(strings.Join(notes, ", "), "once")
+}
+
+// excerpt returns the beginning of a command, on one line.
+func excerpt(cmdline string) string {
+	const most = 100
+	cmdline = strings.TrimSpace(cmdline)
+	start, _, _ := strings.Cut(fmt.Sprintf("%.*s", most, cmdline), "\n")
+	if len(start) < len(cmdline) {
+		return start + " ..."
+	}
+	return start
+}
+
+// printable escapes whatever a terminal would obey rather than show.
+func printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
