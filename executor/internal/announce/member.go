@@ -167,6 +167,7 @@ func (m *member) settleDoubts(c *client) error {
 		}
 		if err == nil && exists && stat.EphemeralOwner != 0 && slices.Contains(m.doubts, stat.EphemeralOwner) {
 			m.node, m.owner = node, stat.EphemeralOwner
+			m.log.Info("Found the node of a join whose reply was lost", zap.String("node", node))
 			break
 		}
 	}
