@@ -1,0 +1,154 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+)
+
+// Exit says how an executor ended.
+type Exit struct {
+	// Status is the executor's wait status.
+	Status syscall.WaitStatus
+	// Leftovers lists the processes that outlived it. Unless the agent keeps
+	// leftovers, they have been killed.
+	Leftovers []Process
+	// Err is set if the agent could not wait for it, or clean up after it.
+	Err error
+}
+
+// String describes the status, as in "exited with status 1".
+func (e Exit) String() string {
+	if e.Status.Signaled() {
+		return fmt.Sprintf("terminated with signal %d (%v)", e.Status.Signal(), e.Status.Signal())
+	}
+	return fmt.Sprintf("exited with status %d", e.Status.ExitStatus())
+}
+
+// Done is closed when Wait would return.
+func (c *Container) Done() <-chan struct{} { return c.done }
+
+// Wait returns once the executor has exited, its container has been cleaned up
+// and every task has a terminal update. It may be called any number of times.
+func (c *Container) Wait() Exit {
+	<-c.done
+	return c.exit
+}
+
+// Destroy kills every process in the container at once, with SIGKILL, and
+// returns when they are gone.
+func (c *Container) Destroy() error {
+	c.agent.mu.Lock()
+	c.destroy(ending{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "The container was destroyed"})
+	c.agent.mu.Unlock()
+	<-c.done
+	if c.process == nil {
+		return nil
+	}
+	return c.release()
+}
+
+// destroy kills the executor; watch does the rest. The first cause wins.
+func (c *Container) destroy(how ending) {
+	if c.state == exited {
+		return
+	}
+	c.state = terminating
+	if c.ending == nil {
+		c.ending = &how
+	}
+	if c.process != nil {
+		_ = c.process.Kill() // It may have just exited.
+	}
+}
+
+// destroyAfter sets the container's one deadline.
+func (c *Container) destroyAfter(delay time.Duration, how ending) {
+	c.cancelDeadline()
+	var timer *time.Timer
+	timer = time.AfterFunc(delay, func() {
+		c.agent.mu.Lock()
+		defer c.agent.mu.Unlock()
+		if c.deadline == timer {
+			c.destroy(how)
+		}
+	})
+	c.deadline = timer
+}
+
+func (c *Container) cancelDeadline() {
+	if c.deadline != nil {
+		c.deadline.Stop()
+		c.deadline = nil
+	}
+}
+
+// watch waits for the executor, cleans up, and ends the tasks that it left.
+func (c *Container) watch() {
+	defer close(c.done)
+	if state, err := c.process.Wait(); err != nil {
+		c.exit.Err = fmt.Errorf("wait for the executor: %w", err)
+	} else {
+		c.exit.Status = state.Sys().(syscall.WaitStatus)
+	}
+	c.exit.Leftovers = c.Processes()
+	how := ending{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "Executor " + c.exit.String()}
+	if c.exit.Status.Signal() == syscall.SIGKILL && c.cgroup.ranOutOfMemory() {
+		how.reason, how.message = mesos.REASON_CONTAINER_LIMITATION_MEMORY, "Memory limit exceeded: the kernel killed the executor"
+	}
+
+	a := c.agent
+	a.mu.Lock()
+	destroyed := c.ending != nil
+	if destroyed {
+		how = *c.ending
+	}
+	c.state = terminating
+	a.mu.Unlock()
+	if destroyed || !a.cfg.KeepLeftovers {
+		c.exit.Err = errors.Join(c.exit.Err, c.release())
+	}
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	c.state, c.queued = exited, nil
+	c.cancelDeadline()
+	c.endStream()
+	for _, t := range c.tasks {
+		c.end(t, how)
+	}
+	c.unread.End()
+	close(c.messages)
+}
+
+// killPatience is how long processes may take to die of SIGKILL.
+const killPatience = 30 * time.Second
+
+// cleanUp kills what is in the container and removes its cgroup.
+func (c *Container) cleanUp() error {
+	defer func() {
+		c.agent.mu.Lock()
+		defer c.agent.mu.Unlock()
+		delete(c.agent.open, c)
+	}()
+	deadline := time.Now().Add(killPatience)
+	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+		pids := c.pids()
+		for _, pid := range pids {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // The next round shows whether it is gone.
+		}
+		var err error
+		if len(pids) > 0 {
+			err = fmt.Errorf("the processes %v of container %s survive SIGKILL", pids, c.ID)
+		} else if err = c.cgroup.remove(); !errors.Is(err, syscall.EBUSY) {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}

@@ -1,0 +1,99 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+)
+
+// reservePort binds a loopback port without listening on it. While the agent
+// is stopped, connections are refused and yet nobody else is given the port.
+func reservePort() (address string, release func(), err error) {
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return "", nil, err
+	}
+	// Sharing is switched on only after the bind, which must find a free port.
+	err = errors.Join(
+		syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}),
+		syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1),
+	)
+	bound, nameErr := syscall.Getsockname(fd)
+	if err := errors.Join(err, nameErr); err != nil {
+		return "", nil, errors.Join(err, syscall.Close(fd))
+	}
+	return fmt.Sprintf("%s:%d", loopback, bound.(*syscall.SockaddrInet4).Port), func() { _ = syscall.Close(fd) }, nil
+}
+
+// start starts a process that is in the cgroup from its first instruction.
+func (g *cgroup) start(path string, argv []string, attr os.ProcAttr) (process *os.Process, err error) {
+	if g.unified {
+		dir, err := os.Open(filepath.Join(g.dirs[0], leaf))
+		if err != nil {
+			return nil, err
+		}
+		defer dir.Close()
+		sys := *attr.Sys
+		sys.UseCgroupFD, sys.CgroupFD = true, int(dir.Fd())
+		attr.Sys = &sys
+		return os.StartProcess(path, argv, &attr)
+	}
+	// Under v1 a child is born in the cgroups of the thread that forks it. A
+	// thread that moves itself, by writing 0, also spares recent kernels the
+	// global lock that makes any other move wait for milliseconds.
+	onSpareThread(func() (clean bool) {
+		for _, dir := range g.dirs {
+			err = errors.Join(err, writeControl(dir, "tasks", "0"))
+		}
+		if err == nil {
+			process, err = os.StartProcess(path, argv, &attr)
+		}
+		clean = true
+		for _, dir := range g.dirs {
+			clean = writeControl(filepath.Dir(dir), "tasks", "0") == nil && clean
+		}
+		return clean
+	})
+	return process, err
+}
+
+// onSpareThread runs f alone on a thread, which ends with it unless f reports
+// having left it clean. That is never the main thread, which cannot end, and
+// whose cgroup is charged for the memory of the whole process.
+func onSpareThread(f func() (clean bool)) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread()
+		if syscall.Gettid() == os.Getpid() {
+			onSpareThread(f)
+		} else if !f() {
+			return
+		}
+		runtime.UnlockOSThread()
+	}()
+	<-done
+}
+
+// inPIDNamespace rewrites a command to run as process 1 of a new namespace. A
+// shell goes first, to mount /proc and only then give up root.
+func inPIDNamespace(path string, argv []string, sys *syscall.SysProcAttr) (string, []string, error) {
+	if os.Geteuid() != 0 {
+		return "", nil, errors.New("a PID namespace needs root")
+	}
+	sys.Cloneflags, sys.Unshareflags = syscall.CLONE_NEWPID, syscall.CLONE_NEWNS
+	wrapped := []string{"sh", "-c", `PATH=` + defaultPath + ` mount -t proc proc /proc && exec "$@"`, "sh"}
+	if owner := sys.Credential; owner != nil {
+		groups := []string{fmt.Sprint(owner.Gid)}
+		for _, group := range owner.Groups {
+			groups = append(groups, fmt.Sprint(group))
+		}
+		wrapped = append(wrapped, "setpriv", fmt.Sprint("--reuid=", owner.Uid), fmt.Sprint("--regid=", owner.Gid), "--groups="+strings.Join(groups, ","))
+		sys.Credential = nil
+	}
+	return "/bin/sh", append(append(wrapped, path), argv[1:]...), nil
+}
