@@ -1,0 +1,248 @@
+// Package link is an executor's connection to its Mesos agent. It subscribes,
+// resubscribes after the agent restarts, and keeps status updates until they
+// are acknowledged, so that its user sees only events and a final loss.
+//
+// Three goroutines do the work: listen holds the subscription, speak makes all
+// other calls, one at a time, and relay hands events to the user. An idle link
+// wakes only for a heartbeat, every 30 minutes.
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	"github.com/mesos/mesos-go/api/v1/lib/executor"
+	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/internal/backlog"
+)
+
+// Framework messages that wait, in either direction, are dropped beyond these.
+// One message alone may be larger.
+const (
+	maxWaitingMessages     = 64
+	maxWaitingMessageBytes = 1 << 20
+)
+
+var errClosed = errors.New("the link to the agent is closed")
+
+// Link is a connection to the agent. It is safe for concurrent use.
+type Link struct {
+	cfg    Config
+	log    *zap.Logger
+	caller *caller
+
+	// ctx ends with Close.
+	ctx    context.Context
+	cancel context.CancelFunc
+	work   sync.WaitGroup
+
+	inbox    *backlog.Queue[*executor.Event]
+	events   chan *executor.Event
+	lost     chan error
+	loseOnce sync.Once
+	// wake tells speak that there may be something to do.
+	wake chan struct{}
+
+	mu    sync.Mutex
+	state state
+	// hangUp ends the current subscription.
+	hangUp context.CancelCauseFunc
+	// cause is why the state is deaf or gone.
+	cause    error
+	outbox   outbox
+	messages [][]byte
+	// outgoing and incoming count the messages that wait.
+	outgoing, incoming allowance
+	// dropped is the first refusal that cost an update.
+	dropped error
+	// progress is closed and replaced whenever Flush should look again.
+	progress chan struct{}
+}
+
+type state int
+
+const (
+	// Without a subscription, calls wait.
+	connecting state = iota
+	subscribed
+	// No subscription will come, but the agent may still take calls. Each
+	// update gets one try, and its acceptance is all there is to wait for.
+	deaf
+	gone
+)
+
+// Dial starts to connect, and returns without waiting for the agent. It fails
+// only on a bad configuration. The caller must Close the link.
+func Dial(cfg Config, log *zap.Logger) (*Link, error) {
+	if cfg.endpoint == "" {
+		return nil, errors.New("the link's configuration must come from FromEnv")
+	}
+	caller, err := newCaller(cfg)
+	if err != nil {
+		return nil, err
+	}
+	l := &Link{
+		cfg:      cfg,
+		log:      log,
+		caller:   caller,
+		inbox:    backlog.New[*executor.Event](),
+		events:   make(chan *executor.Event),
+		lost:     make(chan error, 1),
+		wake:     make(chan struct{}, 1),
+		progress: make(chan struct{}),
+	}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.work.Go(l.listen)
+	l.work.Go(l.speak)
+	l.work.Go(l.relay)
+	return l, nil
+}
+
+// Events returns, in order, SUBSCRIBED (on every subscription), LAUNCH,
+// LAUNCH_GROUP, KILL, SHUTDOWN and MESSAGE, each with its body. They share
+// memory with the link and must not be changed. The link works on whether or
+// not they are read. The channel is never closed.
+func (l *Link) Events() <-chan *executor.Event { return l.events }
+
+// Lost yields one error, when the executor should stop its task and exit: the
+// agent is gone for good or refuses us, or an event was too large or damaged.
+// Updates are still sent if the agent can take them, so call Flush as usual.
+// If the bad event was a launch, the link has failed that task itself.
+func (l *Link) Lost() <-chan error { return l.lost }
+
+// Update queues a status update, and never blocks. It fills in the uuid, the
+// source, the executor's id and a missing timestamp. What the status points to
+// must not be changed afterwards.
+func (l *Link) Update(status mesos.TaskStatus) {
+	id := uuid.New()
+	status.UUID, status.Source = id[:], mesos.SOURCE_EXECUTOR.Enum()
+	status.ExecutorID = &mesos.ExecutorID{Value: l.cfg.ExecutorID}
+	if status.Timestamp == nil {
+		status.Timestamp = new(float64(time.Now().UnixMicro()) / 1e6)
+	}
+	// One update that cannot be encoded would spoil every later subscription.
+	_, err := status.Marshal()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil {
+		l.noteDropped(&status, err)
+		return
+	}
+	l.outbox.add(status)
+	l.changed()
+}
+
+// Message queues a copy of a framework message, and never blocks. It gets one
+// try, after any updates; it is dropped if there is no subscription, or if 64
+// messages or 1 MiB are waiting.
+func (l *Link) Message(data []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state == subscribed && l.outgoing.take(len(data)) {
+		l.messages = append(l.messages, append([]byte{}, data...))
+		l.changed()
+	}
+}
+
+// Flush waits until no update is left to deliver and no message to try. It
+// fails if the agent is gone first, ctx ends, or an update was ever refused.
+// The agent may never acknowledge, so ctx must have a deadline.
+func (l *Link) Flush(ctx context.Context) error {
+	for {
+		l.mu.Lock()
+		waiting, messages := len(l.outbox.updates), l.outgoing.count
+		state, cause, dropped, progress := l.state, l.cause, l.dropped, l.progress
+		l.mu.Unlock()
+		switch {
+		case waiting == 0 && (messages == 0 || state != subscribed || ctx.Err() != nil):
+			return dropped
+		case state == gone:
+			return fmt.Errorf("%d status updates were not delivered: %w", waiting, cause)
+		case ctx.Err() != nil:
+			return fmt.Errorf("%d status updates were not acknowledged: %w", waiting, ctx.Err())
+		}
+		select {
+		case <-progress:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Close drops the connection, and whatever has not been delivered.
+func (l *Link) Close() {
+	l.cancel()
+	l.enter(gone, errClosed)
+	l.work.Wait()
+	l.caller.transport.CloseIdleConnections()
+}
+
+// changed wakes speak and Flush. The caller holds l.mu.
+func (l *Link) changed() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+	close(l.progress)
+	l.progress = make(chan struct{})
+}
+
+// enter changes the state. There is no way back from deaf or gone.
+func (l *Link) enter(next state, cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state < deaf || next > l.state {
+		l.state, l.cause = next, cause
+		l.changed()
+	}
+}
+
+// lose tells the user, the first time, that the executor cannot go on.
+func (l *Link) lose(cause error) {
+	if l.ctx.Err() == nil {
+		l.loseOnce.Do(func() { l.lost <- cause })
+	}
+}
+
+// relay passes events on, so that listen never waits for their reader.
+func (l *Link) relay() {
+	for {
+		event, ok := l.inbox.Next(l.ctx.Done())
+		if !ok {
+			return
+		}
+		select {
+		case l.events <- event:
+		case <-l.ctx.Done():
+			return
+		}
+		if event.Type == executor.Event_MESSAGE {
+			l.mu.Lock()
+			l.incoming.give(len(event.Message.Data))
+			l.mu.Unlock()
+		}
+	}
+}
+
+// An allowance bounds the framework messages that wait in one direction.
+type allowance struct{ count, bytes int }
+
+func (a *allowance) take(size int) bool {
+	if a.count >= maxWaitingMessages || a.bytes >= maxWaitingMessageBytes {
+		return false
+	}
+	a.count++
+	a.bytes += size
+	return true
+}
+
+func (a *allowance) give(size int) {
+	a.count--
+	a.bytes -= size
+}
