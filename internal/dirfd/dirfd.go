@@ -106,7 +106,7 @@ func (d *Dir) mkdir(name string, perm uint32) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.give(sub.file); err != nil {
+	if err := d.Give(sub.file); err != nil {
 		return nil, err
 	}
 	return sub, nil
@@ -123,7 +123,7 @@ func (d *Dir) Create(name string, flag int, perm uint32) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.give(file); err != nil {
+	if err := d.Give(file); err != nil {
 		return nil, err
 	}
 	return file, nil
@@ -152,6 +152,11 @@ func (d *Dir) OpenFile(name string, flag int) (*os.File, error) {
 func (d *Dir) Exists(name string) bool {
 	var stat unix.Stat_t
 	return unix.Fstatat(d.fd(), name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil
+}
+
+// Touch sets a file's times to the present.
+func (d *Dir) Touch(name string) error {
+	return d.fail("touch", name, unix.UtimesNanoAt(d.fd(), name, nil, unix.AT_SYMLINK_NOFOLLOW))
 }
 
 // Rename moves a name into the directory to, which may be d.
@@ -194,8 +199,8 @@ func (d *Dir) open(name string, flag int, perm uint32) (*os.File, error) {
 	}
 }
 
-// give hands a new file to the owner, and closes it if that fails.
-func (d *Dir) give(file *os.File) error {
+// Give hands a new file to the owner, and closes it if that fails.
+func (d *Dir) Give(file *os.File) error {
 	if d.owner == nil {
 		return nil
 	}

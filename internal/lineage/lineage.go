@@ -51,6 +51,9 @@ func Current() Scheme {
 	return Scheme{hard: limit.Max}
 }
 
+// Usable reports whether marks can be had: on Linux, unless the hard limit is tiny.
+func (s Scheme) Usable() bool { return s.hard != 0 }
+
 // top keeps marks positive for programs that hold limits in signed integers.
 func (s Scheme) top() uint64 { return min(s.hard, 1<<62) }
 
@@ -65,7 +68,7 @@ func (s Scheme) Read(rssLimit uint64) Mark {
 // Wear gives the calling process the mark, for the children that it starts
 // next to inherit. The zero Mark takes it off.
 func (s Scheme) Wear(m Mark) error {
-	if s.hard == 0 {
+	if !s.Usable() {
 		return errors.ErrUnsupported
 	}
 	limit := unix.Rlimit{Cur: s.hard, Max: s.hard}

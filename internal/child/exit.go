@@ -1,0 +1,42 @@
+package child
+
+import (
+	"fmt"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Code is how a process ended: its exit code, or minus the signal that killed it.
+type Code int
+
+// String completes a sentence about the process: "exited with code 3".
+func (c Code) String() string {
+	if c >= 0 {
+		return fmt.Sprintf("exited with code %d", int(c))
+	}
+	if name := unix.SignalName(syscall.Signal(-c)); name != "" {
+		return fmt.Sprintf("was killed by signal %d (%s)", int(-c), name)
+	}
+	return fmt.Sprintf("was killed by signal %d", int(-c))
+}
+
+// Exit is the end of a child.
+type Exit struct {
+	PID  int
+	Code Code
+}
+
+// CPU is the time used by a child and by the descendants that it waited for.
+type CPU struct {
+	User, System time.Duration
+}
+
+// Reap releases a child that Peek has reported. Its pid may then be reused.
+func Reap(pid int) CPU {
+	var usage unix.Rusage
+	// The only failure is that Peek had to reap it already.
+	_, _ = unix.Wait4(pid, nil, unix.WNOHANG, &usage)
+	return CPU{User: time.Duration(usage.Utime.Nano()), System: time.Duration(usage.Stime.Nano())}
+}

@@ -1,0 +1,142 @@
+package child
+
+import (
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Reaper is the one caller of wait in a process whose goroutines start children.
+type Reaper struct {
+	// mu is held from a fork until its pid is in started, and from a Peek until
+	// its Reap. So an exit is never taken for an orphan's, and under mu a pid
+	// in started cannot have been reused.
+	mu       sync.Mutex
+	started  map[int]*Process
+	onOrphan func(Orphan)
+}
+
+// Orphan is the end of a child that the Reaper did not start.
+type Orphan struct {
+	Stat Stat
+	Code Code
+	CPU  CPU
+}
+
+// Shared returns the process's Reaper, and on first use starts it and calls
+// Adopt. There can be only one, since wait is process-wide. From then on the
+// process cannot use os/exec.
+func Shared() (*Reaper, error) { return shared() }
+
+var shared = sync.OnceValues(func() (*Reaper, error) {
+	if err := Adopt(); err != nil {
+		return nil, err
+	}
+	r := &Reaper{started: map[int]*Process{}}
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	go func() {
+		for ; ; <-exits {
+			for r.reapOne() {
+			}
+		}
+	}()
+	return r, nil
+})
+
+func (r *Reaper) reapOne() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	exit, ok := Peek()
+	if !ok {
+		return false
+	}
+	if p := r.started[exit.PID]; p != nil {
+		// The zombie still holds the group's number, so this reaches no stranger.
+		_ = syscall.Kill(-exit.PID, syscall.SIGKILL)
+		Reap(exit.PID)
+		delete(r.started, exit.PID)
+		p.code = exit.Code
+		close(p.done)
+		return true
+	}
+	stat, _ := Inspect(exit.PID)
+	stat.PID = exit.PID
+	cpu := Reap(exit.PID)
+	if r.onOrphan != nil {
+		r.onOrphan(Orphan{Stat: stat, Code: exit.Code, CPU: cpu})
+	}
+	return true
+}
+
+// OnOrphan sets the function that is told of each orphan's end. It must not
+// block or call the Reaper.
+func (r *Reaper) OnOrphan(report func(Orphan)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.onOrphan = report
+}
+
+// Orphans calls view with the children that the Reaper did not start. Nothing
+// is reaped meanwhile, so every orphan is either among them or has been reported.
+func (r *Reaper) Orphans(view func([]Stat)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	view(Children(os.Getpid(), func(pid int) bool { return r.started[pid] != nil }))
+}
+
+// KillOrphans kills the orphans and their descendants, and returns when they
+// are gone or patience has run out.
+func (r *Reaper) KillOrphans(patience time.Duration) {
+	for deadline := time.Now().Add(patience); !Childless() && time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+		var orphans []Stat
+		r.Orphans(func(found []Stat) { orphans = found })
+		if len(orphans) == 0 {
+			return
+		}
+		for _, stat := range WithDescendants(orphans) {
+			stat.Signal(syscall.SIGKILL)
+		}
+	}
+}
+
+// Process is a child that a Reaper started. When it ends, so does its group.
+type Process struct {
+	PID    int
+	reaper *Reaper
+	done   chan struct{}
+	code   Code
+}
+
+// Start starts c.
+func (r *Reaper) Start(c Command) (*Process, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	pid, err := Start(c)
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{PID: pid, reaper: r, done: make(chan struct{})}
+	r.started[pid] = p
+	return p, nil
+}
+
+// Done is closed when the process has been reaped.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Wait returns how the process ended, once it has.
+func (p *Process) Wait() Code {
+	<-p.done
+	return p.code
+}
+
+// Kill kills the process's group, unless the process has already ended.
+func (p *Process) Kill() {
+	p.reaper.mu.Lock()
+	defer p.reaper.mu.Unlock()
+	if p.reaper.started[p.PID] == p {
+		_ = syscall.Kill(-p.PID, syscall.SIGKILL)
+	}
+}

@@ -1,0 +1,71 @@
+// Package child starts, finds, signals and reaps child processes.
+//
+// The executor and the runner are subreapers: orphans become their children,
+// so each must wait for any child, and that steals exits from os/exec. All
+// their waiting therefore goes through this package. The runner calls Peek and
+// Reap from its one loop; the executor's goroutines share a Reaper.
+package child
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+)
+
+// Command describes a program to start.
+type Command struct {
+	// Argv[0] is the program's path, unless Path is set. No search is made.
+	Argv []string
+	Path string
+	Env  []string
+	// Root, if set, is the root directory. Dir and the program are within it.
+	Root string
+	Dir  string
+	// User, if set, replaces the caller's ids.
+	User *syscall.Credential
+	// Files become descriptors 0, 1, 2 and so on. Nil is the null device.
+	Files []*os.File
+	// Enter, if set, is given the fork to call on a thread of its choice: one
+	// in another mount namespace.
+	Enter func(fork func())
+}
+
+// Start starts c as the leader of a new session, with no signal blocked, and
+// returns its pid once the program is running.
+func Start(c Command) (pid int, err error) {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer null.Close()
+
+	attr := &syscall.ProcAttr{
+		Dir: c.Dir,
+		Env: c.Env,
+		Sys: &syscall.SysProcAttr{Setsid: true, Chroot: c.Root, Credential: c.User},
+	}
+	for _, file := range c.Files {
+		if file == nil {
+			file = null
+		}
+		attr.Files = append(attr.Files, file.Fd())
+	}
+	if c.Path == "" {
+		c.Path = c.Argv[0]
+	}
+	fork := func() {
+		defer unblockSignals()()
+		pid, err = syscall.ForkExec(c.Path, c.Argv, attr)
+	}
+	if c.Enter != nil {
+		c.Enter(fork)
+	} else {
+		fork()
+	}
+	runtime.KeepAlive(c.Files)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", c.Argv[0], err)
+	}
+	return pid, nil
+}

@@ -1,0 +1,120 @@
+package child
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Self returns a path that starts the running binary again, even if a package
+// upgrade has replaced the file since.
+func Self() (string, error) {
+	const path = "/proc/self/exe"
+	if _, err := os.Stat(path); err != nil {
+		return os.Args[0], nil
+	}
+	return path, nil
+}
+
+// Adopt makes the calling process the parent of its orphaned descendants, and
+// keeps from its children the descriptors and ignored signals that it inherited.
+func Adopt() error {
+	closeOnExec()
+	catchIgnoredSignals()
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("become a child subreaper: %w", err)
+	}
+	return nil
+}
+
+func closeOnExec() {
+	if unix.CloseRange(3, ^uint(0), unix.CLOSE_RANGE_CLOEXEC) == nil {
+		return
+	}
+	entries, _ := os.ReadDir("/proc/self/fd") // before Linux 5.11; without /proc there is no other way
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > 2 {
+			unix.CloseOnExec(fd)
+		}
+	}
+}
+
+// catchIgnoredSignals swaps each ignored signal's disposition for a handler
+// that does nothing: exec resets a handler, but keeps a signal ignored.
+func catchIgnoredSignals() {
+	status, _ := os.ReadFile("/proc/self/status")
+	_, rest, _ := strings.Cut(string(status), "SigIgn:\t")
+	field, _, _ := strings.Cut(rest, "\n")
+	ignored, _ := strconv.ParseUint(field, 16, 64) // unreadable means none known
+	for number := 1; ignored != 0; number, ignored = number+1, ignored>>1 {
+		if ignored&1 != 0 {
+			signal.Notify(make(chan os.Signal, 1), syscall.Signal(number))
+		}
+	}
+}
+
+// unblockSignals empties the thread's signal mask, which a child inherits,
+// until the returned function is called.
+func unblockSignals() (restore func()) {
+	runtime.LockOSThread()
+	var none, old unix.Sigset_t
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &none, &old) // fails only on bad arguments
+	return func() {
+		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil)
+		runtime.UnlockOSThread()
+	}
+}
+
+// childInfo is the layout of a siginfo_t for SIGCHLD.
+type childInfo struct {
+	_, _, code int32
+	_          [0]uintptr
+	pid        int32
+	_          uint32
+	status     int32
+}
+
+// Peek returns a child that has ended, if any, and leaves it a zombie until
+// Reap, so that its exit outlives a caller that dies before recording it.
+func Peek() (exit Exit, ok bool) {
+	const exited = 1 // CLD_EXITED
+	var raw unix.Siginfo
+	err := unix.Waitid(unix.P_ALL, 0, &raw, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	info := (*childInfo)(unsafe.Pointer(&raw))
+	switch {
+	case err != nil || info.pid == 0:
+		return Exit{}, false
+	case info.code == exited:
+		return Exit{PID: int(info.pid), Code: Code(info.status)}, true
+	}
+	return Exit{PID: int(info.pid), Code: Code(-info.status)}, true
+}
+
+// Childless reports whether the caller has no children, living or not.
+func Childless() bool {
+	var raw unix.Siginfo
+	return errors.Is(unix.Waitid(unix.P_ALL, 0, &raw, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD)
+}
+
+// Signal signals the process, unless it has gone: never another with its pid.
+func (s Stat) Signal(sig syscall.Signal) {
+	pidfd, err := unix.PidfdOpen(s.PID, 0)
+	if err == nil {
+		defer unix.Close(pidfd)
+	}
+	// Checked after the open, so that the descriptor is known to be its.
+	if !s.Exists() {
+		return
+	}
+	if err != nil || unix.PidfdSendSignal(pidfd, sig, nil, 0) != nil {
+		_ = unix.Kill(s.PID, sig) // before Linux 5.3; an error means that it has just gone
+	}
+}

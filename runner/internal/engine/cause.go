@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/child"
+)
+
+// maxNamed keeps a cause short: the master stores it with the task.
+const maxNamed = 3
+
+// describeFailure says, after Thermos's own words, which processes failed and
+// how, what they blocked, and what the last of them printed.
+func (e *engine) describeFailure() string {
+	parts := []string{"Task failed."}
+	failed := e.plan.Failed()
+	if more := len(failed) - maxNamed; more > 0 {
+		parts = append(parts, fmt.Sprintf("%d processes failed; these are the last %d.", len(failed), maxNamed))
+		failed = failed[more:]
+	}
+	var last *checkpoint.Process
+	for _, process := range failed {
+		last = e.journal.State.Process(e.spec.Processes[process].Name)
+		parts = append(parts, e.describeProcess(last))
+	}
+	if e.plan.Deadlocked() {
+		parts = append(parts, e.describeBlocked())
+	}
+	if last != nil {
+		if text := e.logs.LastErrors(last.Name, last.Last().Number); text != "" {
+			parts = append(parts, fmt.Sprintf("The stderr of %q ends:\n%s", last.Name, text))
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+func (e *engine) describeProcess(p *checkpoint.Process) string {
+	run, how := p.Last(), "was lost"
+	if run.StartError != "" {
+		how = "could not be started: " + run.StartError
+	} else if run.ReturnCode != nil {
+		how = child.Code(*run.ReturnCode).String()
+	}
+	if run.OutOfMemory {
+		how += ", out of memory"
+	}
+	switch runs := run.Number + 1; {
+	case runs == e.spec.Limits.Runs:
+		how += fmt.Sprintf(" in run %d, the last that --max-process-runs allows", runs)
+	case runs > 1:
+		how += fmt.Sprintf(" in the last of its %d runs", runs)
+	}
+	return fmt.Sprintf("Process %q %s.", p.Name, how)
+}
+
+func (e *engine) describeBlocked() string {
+	blocked := e.plan.Blocked()
+	var names []string
+	for _, process := range blocked[:min(len(blocked), maxNamed)] {
+		names = append(names, fmt.Sprintf("%q", e.spec.Processes[process].Name))
+	}
+	list := strings.Join(names, ", ")
+	if more := len(blocked) - maxNamed; more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
+	}
+	return "So " + list + " can never start."
+}

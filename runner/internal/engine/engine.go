@@ -1,0 +1,216 @@
+// Package engine is the runner process: it starts, reaps and stops a task's
+// processes. One goroutine owns all of its state.
+//
+// It may be killed at any moment. Whatever a successor needs is therefore in
+// the checkpoint or with the executor before it is acted on: see recover.go.
+package engine
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/dirfd"
+	"github.com/dewar/dewar/internal/lineage"
+	"github.com/dewar/dewar/runner/internal/crash"
+	"github.com/dewar/dewar/runner/internal/journal"
+	"github.com/dewar/dewar/runner/internal/logs"
+	"github.com/dewar/dewar/runner/internal/planner"
+	"github.com/dewar/dewar/runner/internal/wire"
+)
+
+type engine struct {
+	conn    *wire.Conn[wire.Notice, wire.Order]
+	orders  chan order // closed when the executor has gone, then set to nil
+	spec    wire.Spec
+	work    *dirfd.Dir
+	journal *journal.Journal
+	logs    *logs.Store
+	marks   lineage.Scheme
+	oom     oomCounter
+
+	plan     *planner.Plan // the ordinary processes', then the final ones'
+	running  map[int]*run  // by pid
+	settling []*leftovers
+	pumps    map[int64]*logs.Pump
+	drained  chan int64 // the IDs of pumps that have ended
+	stop     *wire.Stop
+	sweep    *sweep
+	// terminated holds the start times of the orphans that have had SIGTERM, by pid.
+	terminated map[int]uint64
+
+	// inherited are the processes that dead runners left to the executor, whose
+	// pid is executor. Both are zero for a first runner.
+	inherited []child.Stat
+	executor  int
+
+	wake time.Duration // when advance must next be called, if there is no event
+}
+
+type order struct {
+	wire.Order
+	file *os.File
+}
+
+const never = time.Duration(1<<63 - 1)
+
+// Run does the runner's work, on the descriptors that the executor gave it.
+func Run() error {
+	conn, err := wire.New[wire.Notice, wire.Order](os.NewFile(wire.SocketFD, "descriptor 3"))
+	if err != nil {
+		return fmt.Errorf("only an executor can start the runner: %w", err)
+	}
+	e := &engine{
+		conn:    conn,
+		orders:  make(chan order, 16),
+		marks:   lineage.Current(),
+		running: map[int]*run{},
+		pumps:   map[int64]*logs.Pump{},
+		drained: make(chan int64, 16),
+
+		terminated: map[int]uint64{},
+	}
+	go e.receive(e.orders)
+	if err := e.run(); err != nil {
+		e.notify(wire.Notice{Fatal: err.Error()})
+		return err
+	}
+	return nil
+}
+
+func (e *engine) run() error {
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	if err := child.Adopt(); err != nil {
+		return err
+	}
+	begin, earlier, ok := e.awaitBegin()
+	if !ok {
+		return nil // the executor left before there was a task
+	}
+	if err := e.open(begin); err != nil {
+		return err
+	}
+	e.recover(begin, earlier)
+
+	timer := time.NewTimer(never)
+	done := e.advance()
+	e.notify(wire.Notice{Started: true})
+	for ; !done; done = e.advance() {
+		timer.Reset(e.wake - journal.Now())
+		select {
+		case <-exits:
+			e.reap()
+		case o, ok := <-e.orders:
+			e.obey(o, ok)
+		case id := <-e.drained:
+			delete(e.pumps, id)
+			e.notify(wire.Notice{PipeClosed: id})
+		case <-timer.C:
+		}
+	}
+	e.finish()
+	return nil
+}
+
+func (e *engine) receive(orders chan<- order) {
+	defer close(orders)
+	for {
+		o, file, err := e.conn.Receive()
+		if err != nil {
+			return
+		}
+		orders <- order{o, file}
+	}
+}
+
+func (e *engine) awaitBegin() (begin *wire.Begin, earlier []order, ok bool) {
+	for o := range e.orders {
+		if o.Begin != nil {
+			return o.Begin, earlier, true
+		}
+		earlier = append(earlier, o)
+	}
+	return nil, nil, false
+}
+
+func (e *engine) open(begin *wire.Begin) (err error) {
+	crash.Arm(begin.Predecessors)
+	e.spec = begin.Spec
+	e.work = dirfd.FromFile(os.NewFile(wire.WorkDirFD, checkpoint.WorkDir))
+	if user := e.spec.User; user != nil {
+		e.work = e.work.For(&dirfd.Owner{UID: int(user.Uid), GID: int(user.Gid)})
+	}
+	e.logs = logs.NewStore(e.work, journal.RetainedRuns)
+	e.oom = newOOMCounter(e.spec.OOMCounter)
+
+	var dirs [3]*os.File
+	for i := range dirs {
+		dirs[i] = os.NewFile(uintptr(wire.PlaceFD+i), "checkpoints")
+	}
+	if e.journal, err = journal.Open(journal.PlaceOf(e.spec.TaskID, dirs)); err != nil {
+		return fmt.Errorf("its checkpoint cannot be read: %w", err)
+	}
+	e.journal.OnBacklog = func(err error) {
+		if err != nil {
+			e.notify(wire.Notice{Behind: err.Error()})
+		} else {
+			e.notify(wire.Notice{CaughtUp: true})
+		}
+	}
+	return nil
+}
+
+func (e *engine) obey(o order, executorLives bool) {
+	switch {
+	case !executorLives:
+		e.orders = nil
+		deadline := journal.Now() + e.spec.FinalizationWait
+		if e.stop == nil {
+			e.stop = &wire.Stop{Outcome: wire.Outcome{State: checkpoint.TaskKilled, Cause: "The executor died."}, Deadline: deadline}
+		}
+	case o.Stop != nil:
+		e.stop = o.Stop
+	case o.Exit != nil:
+		if r := e.running[o.Exit.Stat.PID]; r != nil && r.adopted != nil {
+			e.record(r, o.Exit.Code)
+			e.ended(r)
+		}
+		e.notify(wire.Notice{ExitsRecorded: 1})
+	}
+}
+
+// finish lets the executor take its last measurements and have the last word
+// on the outcome, so that the terminal record is the last thing written.
+func (e *engine) finish() {
+	for _, p := range e.pumps {
+		p.Flush()
+	}
+	outcome := e.outcome()
+	e.notify(wire.Notice{Ended: &outcome})
+	for e.orders != nil {
+		o, ok := <-e.orders
+		if o.Finish != nil {
+			outcome = *o.Finish
+		}
+		if o.Finish != nil || !ok {
+			break
+		}
+	}
+	if err := e.journal.Finish(outcome.State, outcome.Cause); err != nil {
+		e.warn(fmt.Errorf("the end of the task is not recorded: %w", err))
+	}
+	e.notify(wire.Notice{Finished: true})
+}
+
+// notify tells the executor. If that has died, receive finds out.
+func (e *engine) notify(notice wire.Notice) { _ = e.conn.Send(notice, nil) }
+
+// warn may be called from any goroutine.
+func (e *engine) warn(err error) { e.notify(wire.Notice{Warning: err.Error()}) }
+
+func (e *engine) wakeAt(at time.Duration) { e.wake = min(e.wake, at) }

@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/runner/internal/journal"
+)
+
+// The processes dealt with here are not all children, so their ends raise no
+// signal. They are looked at on a timer, for as long as there are any.
+const (
+	lookEvery = 5 * time.Millisecond
+	// settleFor bounds the time that a finished run's group has to come to rest.
+	settleFor = 500 * time.Millisecond
+	// orphanGrace is the time between SIGTERM and SIGKILL for what is left at the end.
+	orphanGrace = time.Second
+	// killPatience bounds the wait for a process that SIGKILL does not end:
+	// one stuck in the kernel, or now another user's.
+	killPatience = 3 * time.Second
+)
+
+// leftovers is the process group of a run that has ended.
+//
+// Thermos kills that group too, but up to a second later, and tasks rely on
+// the gap: "setsid server &" as a last command has yet to leave the group, and
+// the tee of "exec > >(tee log)" has yet to write. So the group is killed as
+// soon as all of it is asleep, or after settleFor.
+type leftovers struct {
+	run    *run
+	since  time.Duration
+	atRest time.Duration // when it was first seen so, or zero
+}
+
+func groupExists(id int) bool { return !errors.Is(syscall.Kill(-id, 0), syscall.ESRCH) }
+
+func (e *engine) settle() {
+	if len(e.settling) == 0 {
+		return
+	}
+	groups := map[int][]child.Stat{}
+	for _, stat := range child.WithDescendants(e.orphans()) {
+		groups[stat.Group] = append(groups[stat.Group], stat)
+	}
+	now := journal.Now()
+	e.settling = slices.DeleteFunc(e.settling, func(l *leftovers) bool {
+		gone := !groupExists(l.run.pid) || e.clear(l, groups[l.run.pid], now)
+		if gone {
+			for _, pump := range l.run.pumps {
+				pump.Flush()
+			}
+			e.release(l.run)
+		}
+		return gone
+	})
+	if len(e.settling) > 0 {
+		e.wakeAt(now + lookEvery)
+	}
+}
+
+// clear kills a group if its time has come, and reports whether to give up on it.
+func (e *engine) clear(l *leftovers, members []child.Stat, now time.Duration) (giveUp bool) {
+	if !child.Visible() {
+		_ = syscall.Kill(-l.run.pid, syscall.SIGKILL)
+		return true
+	}
+	// The leader is reaped, so only a member proves that the number is still its group's.
+	ours := slices.ContainsFunc(members, func(s child.Stat) bool { return s.Mark == l.run.mark || s.Mark == 0 })
+	if ours && e.sweep == nil && e.stage() == checkpoint.TaskCleaning && e.spec.Processes[l.run.process].Rules.Once {
+		return false // the whole group has had SIGTERM, and has until the deadline
+	}
+	if slices.ContainsFunc(members, func(s child.Stat) bool { return s.State == 'R' || s.State == 'D' }) {
+		l.atRest = 0
+	} else if l.atRest == 0 {
+		l.atRest = now
+	}
+	// Twice at rest, since one member may wake another between two looks.
+	if ours && (now-l.since >= settleFor || (l.atRest != 0 && now-l.atRest >= lookEvery)) {
+		_ = syscall.Kill(-l.run.pid, syscall.SIGKILL)
+	}
+	return now-l.since >= settleFor+killPatience || (!ours && now-l.since >= settleFor)
+}
+
+// orphans returns the task's processes whose parents have died.
+func (e *engine) orphans() []child.Stat {
+	isTop := func(pid int) bool { return e.running[pid] != nil }
+	var found []child.Stat
+	if !child.Childless() {
+		found = child.Children(os.Getpid(), isTop)
+	}
+	if e.executor == 0 {
+		return found
+	}
+	if os.Getppid() == e.executor {
+		// The executor's own children, such as health checks, have no mark.
+		e.inherited = slices.DeleteFunc(child.Children(e.executor, isTop), func(s child.Stat) bool { return s.Mark == 0 })
+		return append(found, e.inherited...)
+	}
+	for _, last := range e.inherited {
+		if now, ok := child.Inspect(last.PID); ok && now.Start == last.Start && now.State != 'Z' && !isTop(now.PID) {
+			found = append(found, now)
+		}
+	}
+	return found
+}
+
+// terminateOrphans sends SIGTERM to each orphan that has not had it.
+func (e *engine) terminateOrphans() {
+	for _, stat := range e.orphans() {
+		// What is still in a finished run's group is about to be killed with it.
+		inGroup := slices.ContainsFunc(e.settling, func(l *leftovers) bool { return l.run.pid == stat.Group })
+		if start, done := e.terminated[stat.PID]; inGroup || (done && start == stat.Start) {
+			continue
+		}
+		e.terminated[stat.PID] = stat.Start
+		stat.Signal(syscall.SIGTERM)
+		stat.Signal(syscall.SIGCONT)
+	}
+}
+
+// sweep is the last stage, after which nothing of the task is left.
+type sweep struct {
+	killAt time.Duration
+}
+
+// sweepUp reports whether the task's last process has gone.
+func (e *engine) sweepUp() (over bool) {
+	now := journal.Now()
+	if e.sweep == nil {
+		e.sweep = &sweep{killAt: min(now+orphanGrace, max(now, e.deadline()))}
+		// What outstays finalization_wait, or the last final process, gets no more time.
+		for _, r := range e.running {
+			r.signalGroup(syscall.SIGKILL)
+		}
+	}
+	e.sweep.killAt = min(e.sweep.killAt, max(now, e.deadline()))
+	orphans := e.orphans()
+	if len(e.running)+len(e.settling)+len(orphans) == 0 && (child.Childless() || !child.Visible()) {
+		return true
+	}
+	if now < e.sweep.killAt {
+		e.terminateOrphans()
+	} else {
+		for _, stat := range child.WithDescendants(orphans) {
+			stat.Signal(syscall.SIGKILL)
+		}
+	}
+	if now < e.sweep.killAt+killPatience {
+		e.wakeAt(now + lookEvery)
+		return false
+	}
+	for _, r := range e.running {
+		e.journal.Lost(e.spec.Processes[r.process].Name)
+	}
+	e.warn(fmt.Errorf("%d processes did not end on SIGKILL", len(e.running)+len(orphans)))
+	return true
+}

@@ -1,0 +1,169 @@
+package engine
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"syscall"
+
+	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/lineage"
+	"github.com/dewar/dewar/runner/internal/crash"
+	"github.com/dewar/dewar/runner/internal/journal"
+	"github.com/dewar/dewar/runner/internal/logs"
+	"github.com/dewar/dewar/runner/internal/wire"
+)
+
+// profile is sourced by each shell that starts while it exists.
+const profile = ".thermos_profile"
+
+// run is a living top process.
+type run struct {
+	process int
+	pid     int
+	mark    lineage.Mark
+	pumps   []*logs.Pump
+	// adopted is set if an earlier runner started it. It is then the executor's
+	// child, so its pid can be reused before this runner hears of its exit.
+	adopted *child.Stat
+}
+
+// Errors from kill mean that the process has gone, or has made itself another user's.
+
+func (r *run) signal(sig syscall.Signal) {
+	if r.adopted != nil {
+		r.adopted.Signal(sig)
+	} else {
+		_ = syscall.Kill(r.pid, sig)
+	}
+}
+
+func (r *run) signalGroup(sig syscall.Signal) {
+	if r.adopted == nil || r.adopted.Exists() {
+		_ = syscall.Kill(-r.pid, sig)
+	}
+}
+
+// start starts the next run of a process, which the plan counts as running.
+func (e *engine) start(process int) {
+	name := e.spec.Processes[process].Name
+	r, err := e.fork(process, e.journal.Waiting(name))
+	if err != nil {
+		e.journal.NotStarted(name, err)
+		e.plan.Ended(process, e.history(process))
+		return
+	}
+	e.journal.Running(name, r.pid)
+	e.running[r.pid] = r
+}
+
+func (e *engine) fork(process, number int) (*run, error) {
+	p := &e.spec.Processes[process]
+	outputs, err := e.logs.Open(p.Name, number, p.Logs)
+	if err != nil {
+		return nil, err
+	}
+	r := &run{process: process, mark: lineage.New(process, number)}
+	for _, out := range outputs {
+		defer out.Release()
+		if out.Pipe != nil {
+			pipe := &wire.Pipe{ID: e.newPipeID(), Stream: out.Stream}
+			_ = e.conn.Send(wire.Notice{Pipe: pipe}, out.Pipe) // as in notify
+			r.pumps = append(r.pumps, e.startPump(pipe, out.Pipe))
+		}
+	}
+	env := e.spec.Env
+	if e.work.Exists(profile) {
+		env = append(slices.Clip(env), "BASH_ENV="+path.Join(e.spec.Dir, profile))
+	}
+
+	// Where marks cannot be had, the executor does not attempt recovery.
+	_ = e.marks.Wear(r.mark)
+	crash.Point()
+	r.pid, err = child.Start(child.Command{
+		Path:  p.Path,
+		Argv:  p.Argv,
+		Env:   env,
+		Root:  e.spec.Root,
+		Dir:   e.spec.Dir,
+		User:  e.spec.User,
+		Files: []*os.File{nil, outputs[0].File, outputs[1].File},
+	})
+	crash.Point()
+	_ = e.marks.Wear(0)
+	if err != nil {
+		return nil, fmt.Errorf("%w (in %s)", err, e.spec.Dir)
+	}
+	return r, nil
+}
+
+// reap takes in every child that has ended. A run's exit is recorded while it
+// is still a zombie, which would pass to the executor if the runner died.
+func (e *engine) reap() {
+	// A task that makes orphans faster than this reaps them must not keep the
+	// loop from its orders. Each later exit raises SIGCHLD again.
+	const perTurn = 4096
+	var reaped []wire.Reaped
+	for range perTurn {
+		exit, ok := child.Peek()
+		if !ok {
+			break
+		}
+		if r := e.running[exit.PID]; r != nil && r.adopted == nil {
+			e.record(r, exit.Code)
+			reaped = append(reaped, wire.Reaped{Process: r.process, CPU: child.Reap(exit.PID)})
+			e.ended(r)
+			continue
+		}
+		stat, _ := child.Inspect(exit.PID)
+		if cpu := child.Reap(exit.PID); stat.Mark != 0 {
+			reaped = append(reaped, wire.Reaped{Process: stat.Mark.Process(), CPU: cpu})
+		}
+	}
+	if _, more := child.Peek(); more {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGCHLD)
+	}
+	if len(reaped) > 0 {
+		e.notify(wire.Notice{Reaped: reaped})
+	}
+}
+
+func (e *engine) record(r *run, code child.Code) {
+	for _, pump := range r.pumps {
+		pump.Flush()
+	}
+	e.journal.Exited(e.spec.Processes[r.process].Name, int(code), e.oom.explains(code))
+}
+
+// ended follows the record of a run's end. The plan hears of it once the run's
+// group is gone, so that the next run never meets what this one left behind.
+func (e *engine) ended(r *run) {
+	delete(e.running, r.pid)
+	if groupExists(r.pid) {
+		e.settling = append(e.settling, &leftovers{run: r, since: journal.Now()})
+	} else {
+		e.release(r)
+	}
+}
+
+func (e *engine) release(r *run) { e.plan.Ended(r.process, e.history(r.process)) }
+
+// newPipeID returns a number that no earlier runner has used.
+func (e *engine) newPipeID() int64 {
+	id := int64(journal.Now())
+	for e.pumps[id] != nil {
+		id++
+	}
+	return id
+}
+
+func (e *engine) startPump(pipe *wire.Pipe, file *os.File) *logs.Pump {
+	p := e.logs.NewPump(pipe.Stream, file, e.warn)
+	e.pumps[pipe.ID] = p
+	go func() {
+		p.Run()
+		e.drained <- pipe.ID
+	}()
+	return p
+}

@@ -1,0 +1,169 @@
+package engine
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/runner/internal/journal"
+	"github.com/dewar/dewar/runner/internal/planner"
+	"github.com/dewar/dewar/runner/internal/wire"
+)
+
+// startsPerTurn keeps exits and orders from waiting behind a long list of starts.
+const startsPerTurn = 16
+
+// advance takes every step that is due, and reports whether the task is over.
+func (e *engine) advance() (over bool) {
+	e.wake = never
+	e.watchUnparented()
+	e.settle()
+	if e.stage() == checkpoint.TaskActive {
+		outcome, ending := e.runOrdinary()
+		if !ending {
+			return false
+		}
+		e.journal.Cleaning(outcome.State, outcome.Cause)
+		e.beginCleaning()
+	}
+	if e.sweep == nil && !e.stage().Terminal() && journal.Now() < e.deadline() && e.windDown() {
+		e.wakeAt(e.deadline())
+		return false
+	}
+	return e.sweepUp()
+}
+
+func (e *engine) stage() checkpoint.TaskState { return e.journal.State.Current().State }
+
+// runOrdinary starts what is due, until there is a reason for the task to end.
+func (e *engine) runOrdinary() (outcome wire.Outcome, ending bool) {
+	for starts := 0; ; starts++ {
+		failures := len(e.plan.Failed())
+		switch {
+		case e.spec.MaxFailures > 0 && failures >= e.spec.MaxFailures, e.plan.Deadlocked():
+			return wire.Outcome{State: checkpoint.TaskFailed, Cause: e.describeFailure()}, true
+		case e.plan.Complete():
+			return wire.Outcome{State: checkpoint.TaskSuccess, Cause: "Task finished."}, true
+		case e.stop != nil:
+			return e.stop.Outcome, true
+		case e.journal.Overflow() != nil:
+			return wire.Outcome{State: checkpoint.TaskFailed, Cause: "Task failed. Its checkpoint cannot be written: " + e.journal.Overflow().Error()}, true
+		case !e.startNext(starts):
+			return outcome, false
+		}
+	}
+}
+
+// startNext starts a process if one is due and this turn has room for it.
+// Otherwise it arranges for the next turn.
+func (e *engine) startNext(starts int) bool {
+	if starts < startsPerTurn {
+		if process, ok := e.plan.Next(journal.Now()); ok {
+			e.start(process)
+			return true
+		}
+	}
+	if due, ok := e.plan.Due(); ok {
+		e.wakeAt(due)
+	}
+	return false
+}
+
+// beginCleaning asks what is still running to end. As in Thermos, SIGTERM goes
+// to each top process, which may have its own way of stopping its children.
+func (e *engine) beginCleaning() {
+	e.notify(wire.Notice{Ending: new(e.outcome())})
+	for _, r := range e.running {
+		if e.spec.Processes[r.process].Rules.Once {
+			// A plain command's shell does not pass signals on.
+			r.signalGroup(syscall.SIGTERM)
+		} else {
+			r.signal(syscall.SIGTERM)
+		}
+		// A stopped process acts on no signal but SIGKILL.
+		r.signalGroup(syscall.SIGCONT)
+	}
+	e.terminateOrphans()
+}
+
+// windDown waits out CLEANING and runs the final processes. It reports whether
+// there is more of that to do.
+func (e *engine) windDown() (busy bool) {
+	if e.stage() == checkpoint.TaskCleaning {
+		if len(e.running)+len(e.settling) > 0 {
+			return true
+		}
+		e.journal.Finalizing()
+		e.makePlan()
+	}
+	for starts := 0; !e.plan.Complete() && !e.plan.Deadlocked(); starts++ {
+		if !e.startNext(starts) {
+			return true
+		}
+	}
+	return false
+}
+
+// makePlan derives the current stage's plan from the checkpoint.
+func (e *engine) makePlan() {
+	rules := make([]planner.Rules, len(e.spec.Processes))
+	for i, p := range e.spec.Processes {
+		rules[i] = p.Rules
+		rules[i].Absent = p.Final != (e.stage() == checkpoint.TaskFinalizing)
+	}
+	settling := map[int]bool{}
+	for _, l := range e.settling {
+		settling[l.run.process] = true
+	}
+	e.plan = planner.New(rules, e.spec.Limits, func(process int) planner.History {
+		h := e.history(process)
+		h.Running = h.Running || settling[process]
+		return h
+	})
+}
+
+func (e *engine) history(process int) planner.History {
+	p := e.journal.State.Process(e.spec.Processes[process].Name)
+	if p == nil {
+		return planner.History{}
+	}
+	last := p.Last()
+	return planner.History{
+		Runs:      last.Number + 1,
+		Failures:  p.Failures,
+		Running:   !last.State.Terminal(),
+		Succeeded: last.State == checkpoint.RunSuccess,
+		Ended:     last.StoppedMonotonic,
+	}
+}
+
+// cleaning returns the record that ended the ACTIVE stage.
+func (e *engine) cleaning() checkpoint.Status {
+	for _, status := range e.journal.State.Statuses {
+		if status.State == checkpoint.TaskCleaning {
+			return status
+		}
+	}
+	current := e.journal.State.Current()
+	current.Outcome = current.State
+	return current
+}
+
+// outcome is fixed on leaving ACTIVE: the first cause wins.
+func (e *engine) outcome() wire.Outcome {
+	status := e.cleaning()
+	return wire.Outcome{State: status.Outcome, Cause: status.Cause}
+}
+
+// deadline is when everything is killed. A stop that ended the task replaces
+// finalization_wait, as in Thermos; one that came later can only shorten it.
+func (e *engine) deadline() time.Duration {
+	natural := e.cleaning().Monotonic + e.spec.FinalizationWait
+	switch {
+	case e.stop == nil:
+		return natural
+	case e.stop.Outcome == e.outcome():
+		return e.stop.Deadline
+	}
+	return min(natural, e.stop.Deadline)
+}

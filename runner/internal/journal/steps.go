@@ -1,0 +1,111 @@
+package journal
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/proto/thermos"
+)
+
+// Now reads the clock that delays and deadlines are counted on. Unlike Go's
+// monotonic readings, it means the same to a runner, its successor and the executor.
+func Now() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // fails only for an unknown clock
+	return time.Duration(now.Nano())
+}
+
+// Cleaning records that the task is being stopped, and how it will end.
+func (j *Journal) Cleaning(outcome checkpoint.TaskState, cause string) {
+	record := taskRecord(checkpoint.TaskCleaning, os.Getpid(), cause)
+	record.TaskStatus.Outcome = new(thermos.TaskState(outcome))
+	j.append(record)
+}
+
+// Finalizing records that the final processes may start.
+func (j *Journal) Finalizing() {
+	j.append(taskRecord(checkpoint.TaskFinalizing, os.Getpid(), ""))
+}
+
+// Waiting records that a run is about to start, unless that is recorded
+// already, and returns its number.
+func (j *Journal) Waiting(name string) (run int) {
+	failures := 0
+	if p := j.State.Process(name); p != nil {
+		if p.Last().State == checkpoint.RunWaiting {
+			return p.Last().Number
+		}
+		run, failures = p.Last().Number+1, p.Failures
+	}
+	j.step(name, checkpoint.RunWaiting, thermos.ProcessStatus{Run: new(int64(run)), Failures: new(int64(failures))})
+	j.compactIfDue()
+	return run
+}
+
+// Running records the start of a waiting run, or what is missing of it.
+func (j *Journal) Running(name string, pid int) {
+	run, now, id := j.State.Process(name).Last(), seconds(), new(int32(pid))
+	if run.State == checkpoint.RunWaiting {
+		j.step(name, checkpoint.RunForked, thermos.ProcessStatus{CoordinatorPid: id, ForkTime: now})
+	}
+	if run.State == checkpoint.RunForked {
+		j.step(name, checkpoint.RunRunning, thermos.ProcessStatus{Pid: id, StartTime: now})
+	}
+}
+
+// Exited records the end of a run: its exit code, or minus its signal.
+func (j *Journal) Exited(name string, code int, outOfMemory bool) {
+	state, fields := checkpoint.RunFailed, thermos.ProcessStatus{ReturnCode: new(int32(code))}
+	if code == 0 {
+		state = checkpoint.RunSuccess
+	} else if code < 0 {
+		state = checkpoint.RunKilled
+	}
+	if outOfMemory {
+		fields.OutOfMemory = &outOfMemory
+	}
+	j.end(name, state, fields)
+}
+
+// NotStarted records that a waiting run could not be started.
+func (j *Journal) NotStarted(name string, cause error) {
+	j.end(name, checkpoint.RunFailed, thermos.ProcessStatus{StartError: new(cause.Error())})
+}
+
+// Lost records that the end of a run cannot be known.
+func (j *Journal) Lost(name string) {
+	j.end(name, checkpoint.RunLost, thermos.ProcessStatus{})
+}
+
+func (j *Journal) end(name string, state checkpoint.RunState, fields thermos.ProcessStatus) {
+	fields.StopTime, fields.MonotonicNs = seconds(), new(int64(Now()))
+	j.step(name, state, fields)
+}
+
+func (j *Journal) step(name string, state checkpoint.RunState, fields thermos.ProcessStatus) {
+	var seq int64
+	if p := j.State.Process(name); p != nil {
+		seq = p.Seq + 1
+	}
+	fields.Process, fields.State, fields.Seq = &name, new(thermos.ProcessState(state)), &seq
+	j.append(&thermos.RunnerCkpt{ProcessStatus: &fields})
+}
+
+func taskRecord(state checkpoint.TaskState, runnerPID int, cause string) *thermos.RunnerCkpt {
+	status := &thermos.TaskStatus{
+		State:       new(thermos.TaskState(state)),
+		TimestampMs: new(time.Now().UnixMilli()),
+		RunnerPid:   new(int32(runnerPID)),
+		RunnerUID:   new(int32(os.Getuid())),
+		MonotonicNs: new(int64(Now())),
+	}
+	if cause != "" {
+		status.Cause = &cause
+	}
+	return &thermos.RunnerCkpt{TaskStatus: status}
+}
+
+func seconds() *float64 { return new(float64(time.Now().UnixMicro()) / 1e6) }

@@ -1,0 +1,219 @@
+package logs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"github.com/dewar/dewar/internal/dirfd"
+	"github.com/dewar/dewar/runner/internal/crash"
+)
+
+// chunkBytes is a pipe's default capacity, and so the most that a file can
+// pass its rotation size by.
+const chunkBytes = 64 << 10
+
+// buffers are shared, since most pumps are idle most of the time.
+var buffers = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
+
+// Pump moves a stream from its pipe to its file, and to the console if asked.
+//
+// It splices: bytes leave the pipe only as they enter the file, so a runner
+// that is killed holds none, and its successor carries on from the same pipe.
+type Pump struct {
+	store  *Store
+	stream Stream
+	pipe   *os.File
+	warn   func(error)
+
+	mu     sync.Mutex // Flush and Run take turns
+	file   *os.File   // nil until needed, and after a rotation
+	warned bool
+}
+
+// NewPump returns a Pump that owns pipe. Output that cannot be stored is
+// dropped, so that the process never blocks on a full disk; warn is told once.
+func (s *Store) NewPump(stream Stream, pipe *os.File, warn func(error)) *Pump {
+	return &Pump{store: s, stream: stream, pipe: pipe, warn: warn}
+}
+
+// Run pumps until every writer has closed the pipe.
+func (p *Pump) Run() {
+	defer p.close()
+	raw, err := p.pipe.SyscallConn()
+	if err == nil {
+		err = raw.Read(func(fd uintptr) (done bool) {
+			for {
+				if n, err := p.move(int(fd)); n == 0 {
+					return !errors.Is(err, syscall.EAGAIN)
+				}
+				runtime.Gosched() // a flood must not hold up the runner's loop
+			}
+		})
+	}
+	if err != nil {
+		p.warn(fmt.Errorf("read the output of %q: %w", p.stream.Process, err))
+	}
+}
+
+// Flush stores what is in the pipe now, so that a run's logs are whole before
+// anything that follows the run looks at them.
+func (p *Pump) Flush() {
+	const largestPipe = 1 << 20
+	raw, err := p.pipe.SyscallConn()
+	if err != nil {
+		return
+	}
+	// An error means that Run has finished.
+	_ = raw.Control(func(fd uintptr) {
+		for moved := 0; moved < largestPipe; {
+			n, _ := p.move(int(fd))
+			if n == 0 {
+				return
+			}
+			moved += n
+		}
+	})
+}
+
+func (p *Pump) close() {
+	p.pipe.Close()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.file.Close()
+}
+
+// move takes one chunk from the pipe. It returns zero at the end of the
+// stream, or with EAGAIN if the pipe is empty.
+func (p *Pump) move(pipe int) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	size, storeErr := p.prepare()
+	var n int
+	if storeErr == nil {
+		var err error
+		if n, err = splice(pipe, int(p.file.Fd()), chunkBytes); errors.Is(err, syscall.EAGAIN) {
+			return 0, err
+		} else if err == nil && n == 0 {
+			return 0, nil
+		}
+	}
+	if n > 0 && p.stream.Policy.Console {
+		buffer := buffers.Get().(*[chunkBytes]byte)
+		defer buffers.Put(buffer)
+		read, _ := p.file.ReadAt(buffer[:n], size)
+		_, _ = p.stream.console().Write(buffer[:read]) // the file has it
+	}
+	if n <= 0 {
+		return p.copy(pipe, storeErr)
+	}
+	crash.Point()
+	p.rotateIfFull(size + int64(n))
+	return n, nil
+}
+
+// copy is move for when splicing failed: the file system cannot do it, or is full.
+func (p *Pump) copy(pipe int, storeErr error) (int, error) {
+	buffer := buffers.Get().(*[chunkBytes]byte)
+	defer buffers.Put(buffer)
+	n, err := syscall.Read(pipe, buffer[:])
+	if n <= 0 {
+		return 0, err
+	}
+	if p.stream.Policy.Console {
+		_, _ = p.stream.console().Write(buffer[:n])
+	}
+	if storeErr == nil {
+		_, storeErr = p.file.Write(buffer[:n])
+	}
+	if storeErr == nil {
+		_, storeErr = p.prepare()
+	}
+	p.complain("output is being dropped", storeErr)
+	return n, nil
+}
+
+// prepare returns the size of the current file, which is then open at its end.
+func (p *Pump) prepare() (size int64, err error) {
+	if p.file == nil {
+		if err := p.inDir(p.open); err != nil {
+			return 0, err
+		}
+	}
+	// The task may have truncated the file, and splice refuses O_APPEND.
+	if size, err = p.file.Seek(0, io.SeekEnd); err != nil {
+		return 0, err
+	}
+	if p.rotateIfFull(size) {
+		return 0, nil
+	}
+	if p.file == nil {
+		return 0, errors.New("the log file could not be replaced")
+	}
+	return size, nil
+}
+
+func (p *Pump) open(dir *dirfd.Dir) (err error) {
+	name := p.stream.fileName()
+	if p.file, err = dir.OpenFile(name, os.O_RDWR); err != nil {
+		p.file, err = dir.Create(name, os.O_RDWR, 0o644)
+	}
+	return err
+}
+
+// rotateIfFull reports whether it has started a new file.
+func (p *Pump) rotateIfFull(size int64) bool {
+	if limit := p.stream.Policy.RotateBytes; limit <= 0 || size < limit {
+		return false
+	}
+	err := p.inDir(p.rotate)
+	p.complain("its log could not be rotated", err)
+	return err == nil
+}
+
+// rotate shifts the backups only as far as the first gap, so a rotation that a
+// crash interrupted is finished, not repeated.
+func (p *Pump) rotate(dir *dirfd.Dir) error {
+	name := func(age int) string {
+		if age == 0 {
+			return p.stream.fileName()
+		}
+		return p.stream.fileName() + "." + strconv.Itoa(age)
+	}
+	gap := 0
+	for gap < p.stream.Policy.Backups && dir.Exists(name(gap)) {
+		gap++
+	}
+	for age := gap; age > 0; age-- {
+		if err := dir.Rename(name(age-1), dir, name(age)); err != nil {
+			return err
+		}
+		crash.Point()
+	}
+	p.file.Close()
+	var err error
+	p.file, err = dir.Create(name(0), os.O_RDWR, 0o644)
+	return err
+}
+
+// inDir finds the run's directory anew each time: the task may have removed it.
+func (p *Pump) inDir(do func(*dirfd.Dir) error) error {
+	dir, err := p.store.mkdir(p.stream.Process, p.stream.Run)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return do(dir)
+}
+
+func (p *Pump) complain(what string, err error) {
+	if err != nil && !p.warned {
+		p.warned = true
+		p.warn(fmt.Errorf("process %q: %s: %w", p.stream.Process, what, err))
+	}
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package logs
+
+import "errors"
+
+func splice(_, _, _ int) (int, error) { return 0, errors.ErrUnsupported }

@@ -1,0 +1,168 @@
+// Package logs gives each run its stdout and stderr, at Thermos's paths.
+package logs
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/dirfd"
+)
+
+// Policy says where a process's output goes.
+type Policy struct {
+	File, Console bool
+	// RotateBytes, if above zero, rotates the file and keeps Backups old ones.
+	RotateBytes int64
+	Backups     int
+}
+
+// piped reports whether output must pass through the runner. Otherwise the
+// process writes straight to its destination, at no cost.
+func (p Policy) piped() bool { return p.File && (p.Console || p.RotateBytes > 0) }
+
+// Stream is one of a run's two outputs.
+type Stream struct {
+	Process string
+	Run     int
+	Stderr  bool
+	Policy  Policy
+}
+
+func (s Stream) fileName() string {
+	if s.Stderr {
+		return "stderr"
+	}
+	return "stdout"
+}
+
+func (s Stream) console() *os.File {
+	if s.Stderr {
+		return os.Stderr
+	}
+	return os.Stdout
+}
+
+// Output is a stream that is ready for a process.
+type Output struct {
+	Stream Stream
+	// File is what the process writes to. Nil is the null device.
+	File *os.File
+	// Pipe, if not nil, is File's other end, and needs a Pump.
+	Pipe *os.File
+}
+
+// Release closes the runner's copy of File.
+func (o Output) Release() {
+	if o.File != nil && o.Stream.Policy.File {
+		o.File.Close()
+	}
+}
+
+// Store is the log directories of a task.
+type Store struct {
+	work   *dirfd.Dir
+	retain int
+}
+
+// NewStore returns a Store in the task's working directory that keeps the logs
+// of each process's newest retain runs.
+func NewStore(work *dirfd.Dir, retain int) *Store { return &Store{work: work, retain: retain} }
+
+// Open creates a run's log directory and returns its stdout and stderr.
+func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output, err error) {
+	if run >= s.retain {
+		s.discard(process, run-s.retain)
+	}
+	dir, err := s.mkdir(process, run)
+	if err != nil && policy.File {
+		return outputs, err
+	}
+	if err == nil {
+		defer dir.Close()
+	}
+	for i := range outputs {
+		outputs[i], err = open(dir, Stream{Process: process, Run: run, Stderr: i == 1, Policy: policy})
+		if err != nil {
+			for _, out := range outputs {
+				out.Release()
+				out.Pipe.Close()
+			}
+			return [2]Output{}, err
+		}
+	}
+	return outputs, nil
+}
+
+func open(dir *dirfd.Dir, stream Stream) (Output, error) {
+	out := Output{Stream: stream}
+	if !stream.Policy.File {
+		if stream.Policy.Console {
+			out.File = stream.console()
+		}
+		return out, nil
+	}
+	file, err := dir.Create(stream.fileName(), os.O_WRONLY|os.O_APPEND, 0o644)
+	if err != nil || !stream.Policy.piped() {
+		out.File = file
+		return out, err
+	}
+	file.Close()
+	if out.Pipe, out.File, err = os.Pipe(); err != nil {
+		return out, err
+	}
+	// A process that opens /dev/stdout needs to own the pipe behind it.
+	return out, dir.Give(out.File)
+}
+
+func (s *Store) mkdir(process string, run int) (*dirfd.Dir, error) {
+	return s.work.Mkdir(0o755, checkpoint.LogsDir, process, strconv.Itoa(run))
+}
+
+// discard removes an old run's logs, as far as the task has left them removable.
+func (s *Store) discard(process string, run int) {
+	if dir, err := s.work.Sub(checkpoint.LogsDir, process); err == nil {
+		_ = dir.RemoveDir(strconv.Itoa(run))
+		dir.Close()
+	}
+}
+
+// LastErrors returns the last few lines of a run's stderr as printable text,
+// or nothing if they cannot be read.
+func (s *Store) LastErrors(process string, run int) string {
+	const maxBytes, maxLines = 1024, 5
+	dir, err := s.work.Sub(checkpoint.LogsDir, process, strconv.Itoa(run))
+	if err != nil {
+		return ""
+	}
+	defer dir.Close()
+	text := tail(dir, "stderr", maxBytes)
+	text = append(tail(dir, "stderr.1", maxBytes-int64(len(text))), text...)
+	lines := bytes.Split(bytes.TrimSpace(text), []byte("\n"))
+	text = bytes.Join(lines[max(0, len(lines)-maxLines):], []byte("\n"))
+	return strings.Map(func(r rune) rune {
+		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, strings.ReplaceAll(string(text), "\r\n", "\n"))
+}
+
+func tail(dir *dirfd.Dir, name string, limit int64) []byte {
+	file, err := dir.OpenFile(name, os.O_RDONLY)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil
+	}
+	text := make([]byte, min(size, limit))
+	n, _ := file.ReadAt(text, size-int64(len(text))) // what was read stands
+	return text[:n]
+}

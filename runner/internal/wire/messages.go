@@ -1,0 +1,113 @@
+package wire
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/runner/internal/logs"
+	"github.com/dewar/dewar/runner/internal/planner"
+)
+
+// The descriptors that a runner starts with, after the standard three.
+const (
+	SocketFD  = 3
+	WorkDirFD = 4
+	PlaceFD   = 5 // and the next two: see journal.Place
+)
+
+// Order is a message to the runner. One field is set. A successor is first
+// given the pipes, exits and stop that are outstanding, and then Begin.
+type Order struct {
+	Begin *Begin
+	// Pipe comes with the read end of a pipe that an earlier runner made.
+	Pipe *Pipe
+	// Exit is the end of a process that a dead runner left to the executor.
+	Exit *child.Orphan
+	Stop *Stop
+	// Finish answers Ended with the terminal state to record.
+	Finish *Outcome
+}
+
+// Notice is a message from the runner.
+type Notice struct {
+	Started bool
+	Ending  *Outcome
+	// Ended says that nothing of the task is left.
+	Ended *Outcome
+	// Finished says that the terminal state is recorded.
+	Finished bool
+
+	// Pipe comes with a pipe's read end, for the executor to hold: the pipe
+	// then outlives the runner. PipeClosed releases the one with that ID.
+	Pipe       *Pipe
+	PipeClosed int64
+	// ExitsRecorded says that so many more Exit orders are in the checkpoint.
+	ExitsRecorded int
+	Reaped        []Reaped
+
+	// Behind says that the checkpoint lacks steps, and why. CaughtUp undoes it.
+	Behind   string
+	CaughtUp bool
+	Warning  string
+	// Fatal says why this runner, and any other, cannot run the task.
+	Fatal string
+}
+
+// Begin starts a runner's work.
+type Begin struct {
+	Spec         Spec
+	Predecessors int
+	// Orphans are the living processes that the predecessors left.
+	Orphans []child.Stat
+}
+
+// Pipe names the pipe of a stream.
+type Pipe struct {
+	ID     int64
+	Stream logs.Stream
+}
+
+// Outcome is a terminal state and its cause.
+type Outcome struct {
+	State checkpoint.TaskState
+	Cause string
+}
+
+// Stop asks that the task end by Deadline, a reading of journal.Now.
+type Stop struct {
+	Outcome  Outcome
+	Deadline time.Duration
+}
+
+// Reaped is CPU time that has left the process tree, by the index of the task
+// process that it belongs to.
+type Reaped struct {
+	Process int
+	CPU     child.CPU
+}
+
+// Spec is a task with every choice made.
+type Spec struct {
+	TaskID           string
+	Processes        []Process
+	Limits           planner.Limits
+	MaxFailures      int
+	FinalizationWait time.Duration
+
+	Env        []string
+	Root, Dir  string
+	User       *syscall.Credential
+	OOMCounter string
+}
+
+// Process is one of a Spec's processes.
+type Process struct {
+	Name  string
+	Path  string
+	Argv  []string
+	Final bool
+	Rules planner.Rules
+	Logs  logs.Policy
+}

@@ -1,0 +1,145 @@
+package runner
+
+import (
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/runner/internal/wire"
+)
+
+// process is one runner process, and the connection to it.
+type process struct {
+	*child.Process
+	conn *wire.Conn[wire.Order, wire.Notice]
+	// notices is closed when the process has died and all it said has been read.
+	notices chan notice
+	// outbox keeps the supervisor from waiting on a process that is stopped.
+	outbox *mailbox[order]
+	writer sync.WaitGroup
+	quit   chan struct{}
+}
+
+type notice struct {
+	wire.Notice
+	file *os.File
+}
+
+type order struct {
+	wire.Order
+	file *os.File
+}
+
+// spawn starts a runner process with the given directories as its descriptors.
+func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process, error) {
+	self, err := child.Self()
+	if err != nil {
+		return nil, err
+	}
+	near, far, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer far.Close()
+	p := &process{notices: make(chan notice, 16), outbox: newMailbox[order](), quit: make(chan struct{})}
+	if p.conn, err = wire.New[wire.Order, wire.Notice](near); err != nil {
+		return nil, err
+	}
+	p.Process, err = reaper.Start(child.Command{
+		Path:  self,
+		Argv:  []string{"dewar", Arg},
+		Env:   processEnv(),
+		Files: append([]*os.File{nil, os.Stdout, os.Stderr, far}, dirs...),
+		Enter: enter,
+	})
+	if err != nil {
+		p.conn.Close()
+		return nil, err
+	}
+	go p.read()
+	p.writer.Go(p.write)
+	return p, nil
+}
+
+// processEnv is what tunes the runner itself. The task's own comes in its spec.
+func processEnv() []string {
+	// Of two settings Go takes the first. The runner's work is one loop, and
+	// each further processor would cost it memory.
+	env := []string{"GOMAXPROCS=1"}
+	for _, setting := range os.Environ() {
+		switch name, _, _ := strings.Cut(setting, "="); name {
+		case "GODEBUG", "GOTRACEBACK", "GORACE", "GOCOVERDIR", "DEWAR_CRASH_AT":
+			env = append(env, setting)
+		}
+	}
+	return env
+}
+
+func (p *process) read() {
+	defer close(p.notices)
+	for {
+		n, file, err := p.conn.Receive()
+		if err != nil {
+			return
+		}
+		p.notices <- notice{n, file}
+	}
+}
+
+func (p *process) write() {
+	for {
+		select {
+		case <-p.quit:
+			return
+		case <-p.outbox.ready:
+		}
+		for _, o := range p.outbox.take() {
+			if p.conn.Send(o.Order, o.file) != nil {
+				return // it has died, and read reports that
+			}
+		}
+	}
+}
+
+func (p *process) send(o wire.Order) { p.outbox.put(order{Order: o}) }
+
+// bury makes sure that the process is dead, and returns how it died. From then
+// on its children are the caller's.
+func (p *process) bury() child.Code {
+	p.Kill()
+	close(p.quit)
+	p.conn.Close()
+	p.writer.Wait()
+	for n := range p.notices {
+		n.file.Close()
+	}
+	return p.Wait()
+}
+
+// mailbox is a queue whose senders never wait.
+type mailbox[T any] struct {
+	ready chan struct{}
+	mu    sync.Mutex
+	items []T
+}
+
+func newMailbox[T any]() *mailbox[T] { return &mailbox[T]{ready: make(chan struct{}, 1)} }
+
+func (m *mailbox[T]) put(item T) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.items = append(m.items, item)
+	select {
+	case m.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (m *mailbox[T]) take() []T {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	items := m.items
+	m.items = nil
+	return items
+}

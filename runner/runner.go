@@ -1,0 +1,161 @@
+// Package runner runs a task's processes by Thermos's rules, and checkpoints
+// every step. It knows nothing of Mesos.
+//
+// The work is done in a second process, which is the calling binary started
+// again: its main must call Serve when its first argument is Arg. If that
+// process dies another takes over, and the task does not notice.
+//
+// Start makes the caller a child subreaper that waits for all its children. So
+// a process can have one Runner at a time, and can no longer use os/exec.
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/runner/internal/engine"
+	"github.com/dewar/dewar/runner/internal/journal"
+	"github.com/dewar/dewar/runner/internal/wire"
+	"github.com/dewar/dewar/runner/task"
+)
+
+// Arg is the first argument of the runner process.
+const Arg = "runner"
+
+// Serve is the runner process. It returns when the task has ended.
+func Serve() error { return engine.Run() }
+
+// Config describes a task and where it runs.
+type Config struct {
+	// Task is valid, and its templates are bound. Its Resources are recorded as
+	// the reservation.
+	Task   *task.Task
+	TaskID string
+	// Command, if set, makes the task's only process a plain command: it runs
+	// once, and its whole group gets SIGTERM and the time to act on it.
+	Command *Command
+
+	// Sandbox is the directory for checkpoints. It must hold the task's working
+	// directory, checkpoint.WorkDir.
+	Sandbox string
+	// Root, if set, is the processes' root directory. Dir, if set, is the path
+	// by which they reach the working directory.
+	Root, Dir string
+	// Enter, if set, is given each fork of a runner process, to call on a thread
+	// that is in the task's mount namespace.
+	Enter func(fork func())
+	// User, if set, is who the processes run as.
+	User *syscall.Credential
+	// Env is their whole environment.
+	Env []string
+
+	// UserName, Hostname and Ports are only recorded.
+	UserName, Hostname string
+	Ports              map[string]int
+
+	// Logger is for processes without their own. Nil is task.NewLogger.
+	Logger *task.Logger
+	// MaxRuns is the number of the run that fails a process. Zero is no limit.
+	MaxRuns int
+	// OOMCounter, if set, is the cgroup file whose "oom_kill" line counts the
+	// task's processes that the kernel has killed for lack of memory.
+	OOMCounter string
+
+	// OnReaped, if set, is told the CPU time of each process that has ended and
+	// had no parent in the task, with its index in Task.Processes.
+	OnReaped func(process int, user, system time.Duration)
+	// Log, if set, receives warnings.
+	Log *zap.Logger
+}
+
+// Command is a program and its arguments, the first of which is its name.
+type Command struct {
+	Path string
+	Argv []string
+}
+
+// Outcome is a terminal state, and why the task reached it.
+type Outcome struct {
+	State checkpoint.TaskState
+	Cause string
+}
+
+// Stage is how far a task has come.
+type Stage int
+
+// Each stage is reported once, in this order.
+const (
+	// Started: the first processes are running.
+	Started Stage = iota + 1
+	// Ending: the processes are being stopped, and the final ones run next.
+	Ending
+	// Ended: no process is left. The caller must now call Finish.
+	Ended
+)
+
+// Event is a task's arrival at a stage. From Ending on it has an Outcome.
+type Event struct {
+	Stage   Stage
+	Outcome Outcome
+}
+
+// Runner is a running task. Its methods are safe for concurrent use.
+type Runner struct {
+	events chan Event
+	stops  chan wire.Stop
+	finish chan wire.Outcome
+	done   chan struct{}
+}
+
+// Start starts the task. After an error, no process of it has run.
+func Start(cfg Config) (*Runner, error) {
+	if cfg.Task == nil || cfg.TaskID == "" {
+		return nil, errors.New("a runner needs a task and its id")
+	}
+	if cfg.Log == nil {
+		cfg.Log = zap.NewNop()
+	}
+	r := &Runner{
+		events: make(chan Event, Ended),
+		stops:  make(chan wire.Stop),
+		finish: make(chan wire.Outcome),
+		done:   make(chan struct{}),
+	}
+	s, err := newSupervisor(cfg, r)
+	if err != nil {
+		return nil, fmt.Errorf("start the runner: %w", err)
+	}
+	go s.run()
+	return r, nil
+}
+
+// Events returns the task's progress. It need not be read.
+func (r *Runner) Events() <-chan Event { return r.events }
+
+// Stop ends the task with the given outcome, unless it is already ending. The
+// processes get SIGTERM, the final ones run, and after grace all get SIGKILL.
+// A later call can only bring that moment forward.
+func (r *Runner) Stop(outcome Outcome, grace time.Duration) {
+	select {
+	case r.stops <- wire.Stop{Outcome: wire.Outcome(outcome), Deadline: journal.Now() + bounded(grace)}:
+	case <-r.done:
+	}
+}
+
+// Finish waits for the task to end, and records its terminal state. That need
+// not be the one in the Ended event: the caller may know more.
+func (r *Runner) Finish(outcome Outcome) {
+	select {
+	case r.finish <- wire.Outcome(outcome):
+	case <-r.done:
+	}
+	<-r.done
+}
+
+// bounded keeps a duration where adding it to a clock reading cannot overflow.
+func bounded(d time.Duration) time.Duration { return min(max(d, 0), 100*365*24*time.Hour) }

@@ -1,0 +1,100 @@
+package runner
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/proto/thermos"
+	"github.com/dewar/dewar/runner/internal/logs"
+	"github.com/dewar/dewar/runner/internal/planner"
+	"github.com/dewar/dewar/runner/internal/wire"
+	"github.com/dewar/dewar/runner/task"
+)
+
+func (c *Config) workDir() string { return filepath.Join(c.Sandbox, checkpoint.WorkDir) }
+
+// spec makes every choice that the runner process would otherwise have to.
+func (c *Config) spec() wire.Spec {
+	spec := wire.Spec{
+		TaskID:           c.TaskID,
+		Limits:           planner.Limits{Concurrency: c.Task.MaxConcurrency, Runs: c.MaxRuns},
+		MaxFailures:      c.Task.MaxFailures,
+		FinalizationWait: bounded(c.Task.FinalizationWait),
+		Env:              c.Env,
+		Root:             c.Root,
+		Dir:              cmp.Or(c.Dir, c.workDir()),
+		User:             c.User,
+		OOMCounter:       c.OOMCounter,
+	}
+	index := map[string]int{}
+	for i, p := range c.Task.Processes {
+		index[p.Name] = i
+		spec.Processes = append(spec.Processes, c.process(p))
+	}
+	for _, constraint := range c.Task.Constraints {
+		for i := 1; i < len(constraint.Order); i++ {
+			before, known := index[constraint.Order[i-1]]
+			// In a valid task a constraint's names are all known or all unknown.
+			if known {
+				rules := &spec.Processes[index[constraint.Order[i]]].Rules
+				rules.After = append(rules.After, before)
+			}
+		}
+	}
+	return spec
+}
+
+func (c *Config) process(p task.Process) wire.Process {
+	process := wire.Process{
+		Name:  p.Name,
+		Argv:  []string{"/bin/bash", "-c", p.Cmdline},
+		Final: p.Final,
+		Rules: planner.Rules{MaxFailures: p.MaxFailures, Daemon: p.Daemon, Ephemeral: p.Ephemeral, MinDuration: bounded(p.MinDuration)},
+		Logs:  logPolicy(cmp.Or(p.Logger, c.Logger, task.NewLogger())),
+	}
+	if c.Command != nil {
+		process.Path, process.Argv, process.Rules.Once = c.Command.Path, c.Command.Argv, true
+	}
+	return process
+}
+
+func logPolicy(logger *task.Logger) logs.Policy {
+	both := logger.Destination == task.DestinationBoth
+	policy := logs.Policy{
+		File:    both || logger.Destination == task.DestinationFile,
+		Console: both || logger.Destination == task.DestinationConsole,
+	}
+	if logger.Mode == task.ModeRotate && logger.Rotate.Backups > 0 {
+		policy.RotateBytes, policy.Backups = logger.Rotate.LogSizeBytes, logger.Rotate.Backups
+	}
+	return policy
+}
+
+func (c *Config) header() *thermos.RunnerHeader {
+	uid := os.Getuid()
+	if c.User != nil {
+		uid = int(c.User.Uid)
+	}
+	ports := map[string]int64{}
+	for name, port := range c.Ports {
+		ports[name] = int64(port)
+	}
+	reserved := c.Task.Resources
+	return &thermos.RunnerHeader{
+		TaskID:       &c.TaskID,
+		LaunchTimeMs: new(time.Now().UnixMilli()),
+		Sandbox:      new(c.workDir()),
+		LogDir:       new(filepath.Join(c.workDir(), checkpoint.LogsDir)),
+		Hostname:     &c.Hostname,
+		User:         &c.UserName,
+		UID:          new(int32(uid)),
+		Ports:        ports,
+		Cpus:         &reserved.CPU,
+		MemBytes:     &reserved.RAMBytes,
+		DiskBytes:    &reserved.DiskBytes,
+		Gpus:         new(int32(reserved.GPU)),
+	}
+}

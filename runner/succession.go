@@ -1,0 +1,97 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/lineage"
+	"github.com/dewar/dewar/runner/internal/journal"
+	"github.com/dewar/dewar/runner/internal/wire"
+)
+
+// More than maxDeaths runner processes dying within deathWindow fail the task.
+const (
+	maxDeaths   = 20
+	deathWindow = time.Minute
+)
+
+// replace starts a successor to a runner process that has died, and hands it
+// all that the checkpoint does not hold. Its error completes "The runner ...".
+func (s *supervisor) replace(death child.Code) error {
+	s.deaths = append(s.deaths, time.Now())
+	switch recent := len(s.deaths) - 1 - maxDeaths; {
+	case recent >= 0 && time.Since(s.deaths[recent]) < deathWindow:
+		return fmt.Errorf("keeps dying: %d times within a minute, and the last one %v", maxDeaths+1, death)
+	case s.hopeless != "":
+		return fmt.Errorf("%v and cannot be replaced: %s", death, s.hopeless)
+	case s.behind != "":
+		return fmt.Errorf("%v while its checkpoint could not be written: %s", death, s.behind)
+	case !child.Visible() || !lineage.Current().Usable():
+		return fmt.Errorf("%v, and on this system its processes cannot be found again", death)
+	}
+	s.cfg.Log.Warn("the runner "+death.String()+"; starting its successor", zap.Int("deaths", len(s.deaths)))
+	if err := s.spawn(); err != nil {
+		return fmt.Errorf("%v, and no other could be started: %w", death, err)
+	}
+
+	for _, pipe := range s.pipes {
+		s.process.outbox.put(pipe)
+	}
+	for _, exit := range s.exits {
+		s.process.send(wire.Order{Exit: &exit})
+	}
+	s.orderStop()
+	begin := &wire.Begin{Spec: s.cfg.spec(), Predecessors: len(s.deaths)}
+	s.reaper.Orphans(func(living []child.Stat) {
+		begin.Orphans = living
+		s.forwardExits()
+	})
+	s.process.send(wire.Order{Begin: begin})
+	return nil
+}
+
+// abandon ends a task that has no runner any more. Final processes do not run.
+func (s *supervisor) abandon(why error) {
+	s.cfg.Log.Error("the runner " + why.Error())
+	j, err := journal.Open(s.place)
+	if err == nil {
+		for _, p := range j.State.Processes {
+			if state := p.Last().State; state == checkpoint.RunForked || state == checkpoint.RunRunning {
+				killUnseen(p.Last().PID)
+				j.Lost(p.Name)
+			}
+		}
+	}
+	s.reaper.KillOrphans(overdue)
+
+	if s.reached < Ending {
+		s.outcome = wire.Outcome{State: checkpoint.TaskFailed, Cause: "Task failed. The runner " + why.Error() + "."}
+	}
+	s.reach(Ended)
+	for s.finish == nil {
+		select {
+		case <-s.api.stops:
+		case outcome := <-s.api.finish:
+			s.finish = &outcome
+		}
+	}
+	if j != nil {
+		err = errors.Join(err, j.Finish(s.finish.State, s.finish.Cause))
+	}
+	if err != nil {
+		s.cfg.Log.Warn("the end of the task is not recorded", zap.Error(err))
+	}
+}
+
+// killUnseen kills a run's group on a system where KillOrphans cannot find it.
+func killUnseen(pid int) {
+	if !child.Visible() && pid > 1 {
+		_ = syscall.Kill(-pid, syscall.SIGKILL)
+	}
+}
