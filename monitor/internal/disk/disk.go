@@ -1,0 +1,72 @@
+// Package disk measures the space that a task's directory takes, and says when
+// that is certainly more than the task reserved.
+//
+// The figure is what du -sx would print, plus files that are deleted but still
+// open, minus volumes. A Collector keeps the schedule; its sampler chooses a
+// method and confirms an overrun; a tree holds a total for each directory and
+// re-reads all of them (the walk) or those that inotify marked (incremental).
+// docs/disk.md describes the methods and their limits.
+package disk
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// Config says what to measure, and how often.
+type Config struct {
+	// Dir is the task's working directory.
+	Dir string
+	// Volumes are absolute paths that are not counted.
+	Volumes []string
+	// LimitBytes is the reservation. Zero measures, but has no tripwire and
+	// never reports an overrun.
+	LimitBytes int64
+	// Interval is the time between scheduled samples. It must be positive.
+	Interval time.Duration
+	// CPUBudget is the fraction of a core to use after the first sample.
+	// Zero means DefaultCPUBudget.
+	CPUBudget float64
+	// PIDs lists the task's live processes, and should include the process
+	// that starts them: while none of these runs, the task counts as idle.
+	// If it is nil, open files are not looked for.
+	PIDs func() []int
+	// Log may be nil.
+	Log *zap.Logger
+}
+
+// DefaultCPUBudget is 2% of a core.
+const DefaultCPUBudget = 0.02
+
+// The values of Reading.Method.
+const (
+	MethodQuota       = "quota"
+	MethodWalk        = "walk"
+	MethodIncremental = "incremental"
+)
+
+// Reading is one measurement.
+type Reading struct {
+	UsedBytes int64
+	Method    string
+	// LowerBound is set when some of the space could not be measured.
+	LowerBound bool
+	// Overrun is set when the task was confirmed to hold more than LimitBytes.
+	Overrun bool
+	// Largest says where the space went, largest first. It is filled only on
+	// an overrun.
+	Largest []Directory
+}
+
+// Directory is a place that holds much of a task's space.
+type Directory struct {
+	// Path is relative to Config.Dir, or is DeletedFiles. The task chose it, so
+	// it may hold any bytes.
+	Path string
+	// Bytes leaves out what other entries of the same list hold.
+	Bytes int64
+}
+
+// DeletedFiles is the Path under which deleted but open files are listed.
+const DeletedFiles = "(deleted files still open)"

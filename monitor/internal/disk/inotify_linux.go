@@ -1,0 +1,154 @@
+package disk
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+
+	"golang.org/x/sys/unix"
+)
+
+// changes are the events that can alter a directory's total. The last close of
+// a file is the only sign of writes through a mapping that has since gone.
+const changes = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE
+
+// maxEventBytes bounds one drain, so that a flood cannot keep it going.
+const maxEventBytes = 4 << 20
+
+// watcher is an inotify instance. Nothing waits on it: events lie in the
+// kernel's queue until a sample wants them.
+type watcher struct {
+	fd       int
+	share    *share
+	dirs     map[int32]*dir
+	position int64 // bytes of events read so far
+	buffer   []byte
+}
+
+func newWatcher(rootFD int) (*watcher, error) {
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(rootFD, &fs); err != nil {
+		return nil, fmt.Errorf("statfs: %w", err)
+	}
+	const zfsMagic = 0x2fc12fc1
+	switch uint32(fs.Type) {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
+		unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfsMagic:
+	default:
+		return nil, fmt.Errorf("a file system of type %#x may change without inotify events", fs.Type)
+	}
+	share, err := newShare()
+	if err != nil {
+		return nil, err
+	}
+	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if err != nil {
+		share.release()
+		return nil, fmt.Errorf("no inotify instance (raise fs.inotify.max_user_instances): %w", err)
+	}
+	return &watcher{fd: fd, share: share, dirs: map[int32]*dir{}, buffer: make([]byte, 16<<10)}, nil
+}
+
+func (w *watcher) close() {
+	_ = unix.Close(w.fd)
+	w.share.release()
+}
+
+// add watches the directory open at fd. Unless everyEvent is set the watch fires
+// once, so a flood of writes costs neither the task nor the queue any more than
+// one write does.
+func (w *watcher) add(d *dir, fd int, everyEvent bool) error {
+	if d.watch == 0 {
+		if err := w.share.cover(len(w.dirs) + 1); err != nil {
+			return err
+		}
+	}
+	mask := uint32(changes | unix.IN_ONLYDIR)
+	if !everyEvent {
+		mask |= unix.IN_ONESHOT
+	}
+	watch, err := unix.InotifyAddWatch(w.fd, fdPath(fd), mask)
+	if errors.Is(err, unix.ENOSPC) {
+		return errors.New("no inotify watches left (raise fs.inotify.max_user_watches)")
+	} else if err != nil {
+		return fmt.Errorf("adding an inotify watch: %w", err)
+	}
+	delete(w.dirs, d.watch)
+	d.watch = int32(watch)
+	w.dirs[d.watch] = d
+	return nil
+}
+
+func (w *watcher) remove(d *dir) {
+	if d.watch != 0 {
+		_, _ = unix.InotifyRmWatch(w.fd, uint32(d.watch)) // it may have gone with the directory
+		delete(w.dirs, d.watch)
+		d.watch = 0
+	}
+}
+
+// end returns the position that the next event to be queued will have.
+func (w *watcher) end() int64 {
+	queued, err := unix.IoctlGetUint32(w.fd, unix.TIOCINQ) // FIONREAD
+	if err != nil {
+		return math.MaxInt64
+	}
+	return w.position + int64(queued)
+}
+
+// drain hands over the queued events, and says whether that was all of them.
+func (w *watcher) drain(handle func(*dir, event)) (complete bool) {
+	const longestEvent = unix.SizeofInotifyEvent + unix.NAME_MAX + 1
+	complete = true
+	for stop := w.position + maxEventBytes; w.position < stop; {
+		n, err := unix.Read(w.fd, w.buffer)
+		if err != nil {
+			return complete && errors.Is(err, unix.EAGAIN)
+		}
+		for e := range events(w.buffer[:n], w.position) {
+			if e.mask&unix.IN_Q_OVERFLOW != 0 {
+				complete = false
+			} else if d := w.dirs[e.watch]; d != nil {
+				if e.mask&unix.IN_IGNORED != 0 {
+					delete(w.dirs, e.watch)
+					d.watch = 0
+				}
+				handle(d, e)
+			}
+		}
+		w.position += int64(n)
+		if n <= len(w.buffer)-longestEvent {
+			return complete
+		}
+	}
+	return false
+}
+
+// event is a struct inotify_event. Its name lies in the buffer that was parsed.
+type event struct {
+	watch    int32
+	mask     uint32
+	name     []byte
+	position int64 // in the stream of all events
+}
+
+func events(buffer []byte, position int64) iter.Seq[event] {
+	const maskAt, lengthAt, nameAt = 4, 12, unix.SizeofInotifyEvent
+	return func(yield func(event) bool) {
+		for rest := buffer; len(rest) >= nameAt; {
+			length := nameAt + int64(binary.NativeEndian.Uint32(rest[lengthAt:]))
+			if length > int64(len(rest)) {
+				return
+			}
+			name, _, _ := bytes.Cut(rest[nameAt:length], []byte{0})
+			watch, mask := int32(binary.NativeEndian.Uint32(rest)), binary.NativeEndian.Uint32(rest[maskAt:])
+			if !yield(event{watch, mask, name, position + int64(len(buffer)-len(rest))}) {
+				return
+			}
+			rest = rest[length:]
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package disk
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// process is one of the task's. It may be in a mount namespace where the tree
+// has another path, as it is when the task has an image.
+type process struct {
+	dir      string
+	examined bool
+	chroot   string
+	isRoot   map[string]bool // of the tree, by path; nil in our own namespace
+}
+
+func (p *process) locate(t *tree, name string) (string, bool) {
+	if !p.examined {
+		p.examined = true
+		ours, err1 := os.Readlink("/proc/self/ns/mnt")
+		theirs, err2 := os.Readlink(p.dir + "/ns/mnt")
+		if errors.Join(err1, err2) == nil && ours != theirs {
+			p.chroot, _ = os.Readlink(p.dir + "/root") // without it nothing is found
+			p.isRoot = map[string]bool{}
+		}
+	}
+	name, reachable := beneath(p.chroot, name)
+	if !reachable {
+		return "", false
+	}
+	for dir := path.Dir(name); dir != "." && dir != "/"; dir = path.Dir(dir) {
+		isRoot, known := p.isRoot[dir]
+		if !known {
+			info, err := statAt(unix.AT_FDCWD, p.dir+"/root/"+dir, unix.AT_SYMLINK_NOFOLLOW)
+			isRoot = err == nil && info.dev == t.dev && info.ino == t.root.ino
+			p.isRoot[dir] = isRoot
+		}
+		if isRoot {
+			return beneath(dir, name)
+		}
+	}
+	return "", false
+}
+
+// mapping is a line of /proc/PID/maps.
+type mapping struct {
+	addresses     string // as map_files spells them
+	ino           uint64
+	path          string
+	removed       bool
+	writesThrough bool
+}
+
+// parseMapping accepts only a file that is deleted, or shared and writable.
+// procfs's parser would allocate for each of a JVM's thousands of other lines,
+// and joins the spaces in a path.
+func parseMapping(line []byte) (mapping, bool) {
+	var fields [5][]byte // addresses, permissions, offset, device, inode
+	for i := range fields {
+		fields[i], line, _ = bytes.Cut(line, []byte(" "))
+	}
+	name, removed := bytes.CutSuffix(bytes.TrimLeft(line, " "), []byte(deletedSuffix))
+	writesThrough := len(fields[1]) == 4 && fields[1][1] == 'w' && fields[1][3] == 's'
+	if !removed && !writesThrough || !bytes.HasPrefix(name, []byte("/")) {
+		return mapping{}, false
+	}
+	ino, err := strconv.ParseUint(string(fields[4]), 10, 64)
+	start, end, _ := strings.Cut(string(fields[0]), "-")
+	return mapping{
+		addresses:     strings.TrimLeft(start, "0") + "-" + strings.TrimLeft(end, "0"),
+		ino:           ino,
+		path:          strings.ReplaceAll(string(name), `\012`, "\n"),
+		removed:       removed,
+		writesThrough: writesThrough,
+	}, err == nil
+}

@@ -1,0 +1,97 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const maxTickets = 64
+
+// share is one task's part of the inotify limits, which all of a user's
+// processes draw on. The executors of a host have a quarter of the instances
+// and half of the watches between them, divided into tickets; one task holds at
+// most half of the tickets.
+//
+// A ticket is held by binding an abstract socket name, which needs no common
+// directory and is given back by the kernel however the holder ends. The socket
+// never listens.
+type share struct {
+	prefix           string
+	tickets          int
+	watchesPerTicket int
+	next             int // the first ticket not yet tried
+	held             []int
+}
+
+// newShare returns a share with one ticket.
+func newShare() (*share, error) {
+	instances, err := inotifyLimit("max_user_instances")
+	if err != nil {
+		return nil, err
+	}
+	watches, err := inotifyLimit("max_user_watches")
+	if err != nil {
+		return nil, err
+	}
+	s := divide(fmt.Sprintf("@dewar/inotify/%d/", os.Geteuid()), instances, watches)
+	return s, s.cover(1)
+}
+
+func divide(prefix string, instances, watches int) *share {
+	tickets := min(instances/4, maxTickets)
+	return &share{prefix: prefix, tickets: tickets, watchesPerTicket: watches / 2 / max(1, tickets)}
+}
+
+func inotifyLimit(name string) (int, error) {
+	text, err := os.ReadFile("/proc/sys/fs/inotify/" + name)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(strings.TrimSpace(string(text)))
+}
+
+// cover takes tickets until they allow that many watches.
+func (s *share) cover(watches int) error {
+	for len(s.held)*s.watchesPerTicket < watches {
+		if len(s.held) >= s.tickets/2 || s.watchesPerTicket == 0 {
+			return fmt.Errorf("it has more directories than a task's share of %d watches (raise fs.inotify.max_user_watches)",
+				len(s.held)*s.watchesPerTicket)
+		}
+		if err := s.takeTicket(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *share) takeTicket() error {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("claiming a share of inotify: %w", err)
+	}
+	for range s.tickets {
+		err = unix.Bind(fd, &unix.SockaddrUnix{Name: s.prefix + strconv.Itoa(s.next%s.tickets)})
+		s.next++
+		if err == nil {
+			s.held = append(s.held, fd)
+			return nil
+		}
+	}
+	_ = unix.Close(fd)
+	if errors.Is(err, unix.EADDRINUSE) {
+		return errors.New("other tasks hold Dewar's whole share of inotify (raise fs.inotify.max_user_instances and max_user_watches)")
+	}
+	return fmt.Errorf("claiming a share of inotify: %w", err)
+}
+
+func (s *share) release() {
+	for _, fd := range s.held {
+		_ = unix.Close(fd)
+	}
+	s.held = nil
+}
