@@ -104,7 +104,7 @@ func withUser(text string, u *User) (string, error) {
 	case !ok:
 		return appendLine(text, fmt.Sprintf("%s:x:%d:%d::/home/%[1]s:/bin/sh", u.Name, u.UID, u.GID)), nil
 	case had.name != u.Name || had.id != u.UID || had.fields[3] != strconv.Itoa(u.GID):
-		return "", fmt.Errorf("User group result uid=%d(%.64s) gid=%.16s from task image does not start with expected prefix uid=%d(%s) gid=%d(%s)", //nolint:staticcheck // Thermos's words
+		return "", fmt.Errorf("User group result uid=%d(%.64s) gid=%.16s from task image does not start with expected prefix uid=%d(%s) gid=%d(%s)",
 			had.id, had.name, had.fields[3], u.UID, u.Name, u.GID, u.Group)
 	}
 	return text, nil
