@@ -45,6 +45,7 @@ func newRoot() *cobra.Command {
 	root.SetGlobalNormalizationFunc(normalizeFlag)
 	root.AddCommand(
 		newCheck(),
+		newRead(),
 	)
 	return root
 }
