@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/apache/thrift/lib/go/thrift"
 
@@ -60,7 +61,7 @@ func readAssignedTask(data []byte) (*wire.AssignedTask, error) {
 	}
 	at := len(data) - buffer.Len()
 	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+	case strings.HasSuffix(err.Error(), io.EOF.Error()): // the library keeps only the text
 		return nil, fmt.Errorf("the Thrift data is cut short: it ends inside a field, after %d bytes", len(data))
 	case protocol.items > maxItems:
 		return nil, fmt.Errorf("a Thrift length before byte %d claims more items than the limit of %d", at, maxItems)

@@ -12,6 +12,7 @@ import (
 const (
 	MaxBytes  = 16 << 20
 	maxValues = 1 << 20
+	maxOpen   = 1 << 18 // values in a JSON list or object, with those around it
 	maxDepth  = 64
 )
 

@@ -13,7 +13,8 @@ import (
 func looksLikeJSON(data []byte) bool {
 	rest, isObject := bytes.CutPrefix(bytes.TrimSpace(data), []byte("{"))
 	if !isObject {
-		return bytes.HasPrefix(rest, []byte("["))
+		// A list, or a comment that JSON's reader can explain.
+		return bytes.IndexAny(rest, "[/") == 0
 	}
 	first, _ := utf8.DecodeRune(bytes.TrimSpace(rest))
 	return strings.ContainsRune(`"}/“”`, first)
@@ -128,6 +129,9 @@ func (r *jsonReader) items(closer byte, depth int) (items []Node, err error) {
 		item, err := r.value(depth + 1)
 		if err != nil {
 			return nil, err
+		}
+		if len(r.pending) == maxOpen {
+			return nil, problemAt(r.line, "a list or object has more values than the limit of %d; split the task", maxOpen)
 		}
 		item.Key = key
 		r.pending = append(r.pending, item)

@@ -68,18 +68,30 @@ func explainYAML(data []byte, err error) error {
 	if strings.Contains(cause, "max depth") {
 		return new(allowance).spend(line, maxDepth+1)
 	}
-	// The library blames the line where the value began, which may be the one before.
+	// The library may blame the line before or after, and does not number the first.
 	number := 0
 	for text := range bytes.Lines(data) {
-		if number++; number < line || number > line+1 {
-			continue
-		}
-		indent := text[:len(text)-len(bytes.TrimLeft(text, " \t\u00A0"))]
-		if bytes.ContainsAny(indent, "\t\u00A0") {
-			return problemAt(number, "invalid YAML: indented with a tab or a no-break space; use plain spaces")
+		if number++; number >= line-1 && number <= line+1 {
+			if slip := commonSlip(text); slip != "" {
+				return problemAt(number, "invalid YAML: %s", slip)
+			}
 		}
 	}
 	return problemAt(line, `invalid YAML: %.200s; check the indentation, and quote a value that holds ": " or begins with a symbol`, cause)
+}
+
+// commonSlip names what editors and web pages do to a line that YAML forbids.
+func commonSlip(line []byte) string {
+	text := bytes.TrimLeft(line, " ")
+	switch {
+	case bytes.HasPrefix(text, []byte("\t")):
+		return "indented with a tab; use spaces"
+	case bytes.Contains(text, []byte("\u00A0")):
+		return "the line holds a no-break space; use plain spaces"
+	case bytes.HasPrefix(text, []byte("```")):
+		return "a Markdown fence surrounds the task; remove it"
+	}
+	return ""
 }
 
 type position struct{ line, column int }

@@ -162,9 +162,8 @@ func (v *Value) warnOf(member *document.Node, repeated bool, warnings *Warnings)
 func (v *Value) missing(field *Type, in *document.Node) error {
 	absent := Value{parent: v, key: field.Name, line: v.line}
 	for _, member := range in.Items[:min(len(in.Items), maxWarnings)] {
-		if v.typ.field(member.Key) < 0 && distance(member.Key, field.Name) <= 2 {
-			absent.line = member.Line
-			return absent.Problem("missing; rename %s to %q", document.Quote(member.Key), field.Name)
+		if v.typ.field(member.Key) < 0 && v.typ.nearestField(member.Key) == field.Name {
+			return absent.Problem("missing; add it, or rename the unknown field %s to %q", document.Quote(member.Key), field.Name)
 		}
 	}
 	return absent.Problem("missing; add this field, which has no default")
