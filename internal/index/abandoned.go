@@ -1,0 +1,123 @@
+package index
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	// recentWrite is how long a write vouches for a task, without a look at its lock.
+	recentWrite = 3 * time.Second
+	// succession is far longer than a runner's successor takes to get the lock.
+	succession = 150 * time.Millisecond
+)
+
+// advance brings followers up to date, and finds those whose writer is gone.
+func advance(followers []*follower) {
+	var suspects []*follower
+	locks := new(lockTable)
+	for _, f := range followers {
+		f.ifReading(func(r *reading) {
+			first := f.snapshot.Load() == nil
+			if changed := f.read(); f.reading == nil || changed && !first {
+				return
+			}
+			switch gone := r.writerIsGone(locks); {
+			case gone && !r.abandoned:
+				suspects = append(suspects, f)
+			case !gone && r.abandoned:
+				r.abandoned = false
+				f.publish(false)
+			}
+		})
+	}
+	if len(suspects) == 0 {
+		return
+	}
+	time.Sleep(succession)
+	locks = new(lockTable)
+	for _, f := range suspects {
+		f.ifReading(func(r *reading) {
+			// The lock before the file: a runner that ends well writes, then unlocks.
+			if r.writerIsGone(locks) && !f.read() {
+				r.abandoned = true
+				f.publish(false)
+			}
+		})
+	}
+}
+
+func (f *follower) ifReading(do func(*reading)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.reading != nil {
+		do(f.reading)
+	}
+}
+
+func (r *reading) lastWrite() time.Time {
+	if r.runner.seen.modified == 0 {
+		return r.base.Header.Launched
+	}
+	return time.Unix(0, max(r.runner.seen.modified, r.usage.seen.modified))
+}
+
+// writerIsGone reports whether nobody holds the checkpoint's lock. In doubt,
+// somebody does.
+func (r *reading) writerIsGone(locks *lockTable) bool {
+	if time.Since(r.lastWrite()).Abs() < recentWrite {
+		return false
+	}
+	// Thermos gives up if it finds its checkpoint locked, however briefly.
+	if r.state.Header == nil || r.state.Header.FormatVersion == 0 {
+		return locks.lacks(r.runner.seen.inode)
+	}
+	file, _, err := openRegular(r.base.Sandbox, r.runner.name)
+	if err != nil {
+		return unlessMissing(err) == nil
+	}
+	defer file.Close()
+	if syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
+		return false
+	}
+	// Closing would not do: a child between fork and exec shares the descriptor.
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+	return true
+}
+
+// lockTable is the kernel's list of locked files, read when first needed.
+type lockTable struct {
+	read   bool
+	inodes map[uint64]bool // nil if the list is missing or partial
+}
+
+func (l *lockTable) lacks(inode uint64) bool {
+	// In any PID namespace but the first, the list leaves out outsiders' locks.
+	const firstNamespace = "pid:[4026531836]"
+	if !l.read {
+		l.read = true
+		if namespace, _ := os.Readlink("/proc/self/ns/pid"); namespace == firstNamespace {
+			if text, err := os.ReadFile("/proc/locks"); err == nil {
+				l.inodes = lockedInodes(string(text))
+			}
+		}
+	}
+	return l.inodes != nil && !l.inodes[inode]
+}
+
+// lockedInodes reads lines like "1: FLOCK ADVISORY WRITE 70 fe:01:1234 0 EOF".
+// It leaves the device out, because btrfs and overlayfs show stat another one.
+func lockedInodes(text string) map[uint64]bool {
+	inodes := map[uint64]bool{}
+	for field := range strings.FieldsSeq(text) {
+		if parts := strings.Split(field, ":"); len(parts) == 3 {
+			if inode, err := strconv.ParseUint(parts[2], 10, 64); err == nil {
+				inodes[inode] = true
+			}
+		}
+	}
+	return inodes
+}

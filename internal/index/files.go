@@ -1,0 +1,144 @@
+package index
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"syscall"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/proto/usage"
+	"github.com/dewar/dewar/runner/task"
+)
+
+// What is read of a task's files. Each is above what Dewar writes, and bounds
+// what a task can cost a viewer by growing them.
+const (
+	maxCheckpointBytes = 64 << 20
+	maxUsageBytes      = 4 << 20
+	maxDefinitionBytes = 32 << 20
+)
+
+// ErrNotRegular is the refusal to open a directory, FIFO, socket or device.
+var ErrNotRegular = errors.New("not a regular file")
+
+// Open opens a regular file for reading, by its path in the sandbox, such as
+// one in checkpoint.LogDir. It never leaves the sandbox, by `..` or by a link,
+// and never blocks on a FIFO.
+func (t *Task) Open(name string) (*os.File, error) {
+	file, _, err := openRegular(t.Sandbox, name)
+	return file, err
+}
+
+func openRegular(sandbox, name string) (*os.File, fs.FileInfo, error) {
+	root, err := os.OpenRoot(sandbox)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer root.Close()
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = &fs.PathError{Op: "open", Path: name, Err: ErrNotRegular}
+	}
+	if err != nil {
+		file.Close()
+		return nil, nil, err
+	}
+	return file, info, nil
+}
+
+// Samples calls each with the task's samples, oldest first, the summary's
+// record among them. A task without a usage file has none. An error from each
+// ends the reading and is returned.
+func (t *Task) Samples(each func(*usage.Sample) error) error {
+	file, err := t.Open(path.Join(checkpoint.RecordDir(t.ID), checkpoint.UsageFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = checkpoint.ReadUsage(io.LimitReader(file, maxUsageBytes), 0, each)
+	return err
+}
+
+// History folds the whole checkpoint, with every run that it holds. Beside an
+// error, the state holds the records before it, and is never nil.
+func (t *Task) History() (*checkpoint.State, error) {
+	state := new(checkpoint.State)
+	file, err := t.Open(path.Join(checkpoint.RecordDir(t.ID), checkpoint.RunnerFile))
+	if err != nil {
+		return state, err
+	}
+	defer file.Close()
+	_, err = state.Fold(io.LimitReader(file, maxCheckpointBytes), 0)
+	return state, err
+}
+
+// Definition reads the bound task: its commands, and the processes that have
+// not started yet.
+func (t *Task) Definition() (*task.Task, error) {
+	data, err := t.DefinitionJSON()
+	if err != nil {
+		return nil, err
+	}
+	definition := new(task.Task)
+	if err := json.Unmarshal(data, definition); err != nil {
+		return nil, fmt.Errorf("read the task's definition: %w", err)
+	}
+	return definition, nil
+}
+
+// DefinitionJSON reads the bound task as the runner stored it.
+func (t *Task) DefinitionJSON() ([]byte, error) {
+	// In this order a file that is being moved cannot be missed.
+	file, info, err := openRegular(t.Sandbox, path.Join(checkpoint.ActiveDir, t.ID))
+	if errors.Is(err, fs.ErrNotExist) {
+		file, info, err = openRegular(t.Sandbox, path.Join(checkpoint.FinishedDir, t.ID))
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info.Size() > maxDefinitionBytes {
+		return nil, tooLarge("the task's definition", info.Size(), maxDefinitionBytes)
+	}
+	return io.ReadAll(io.LimitReader(file, maxDefinitionBytes))
+}
+
+func tooLarge(what string, size, limit int64) error {
+	return fmt.Errorf("%s has %d bytes, above the limit of %d", what, size, limit)
+}
+
+// taskIn returns the id of the task in a sandbox. An executor runs one.
+func taskIn(sandbox string) (string, error) {
+	root, err := os.OpenRoot(sandbox)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	for _, name := range [...]string{checkpoint.ActiveDir, checkpoint.FinishedDir} {
+		dir, err := root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return "", err
+		}
+		ids, err := dir.Readdirnames(1)
+		dir.Close()
+		if err == nil {
+			return ids[0], nil
+		} else if !errors.Is(err, io.EOF) {
+			return "", err
+		}
+	}
+	return "", fmt.Errorf("no task has started in %s: %w", sandbox, fs.ErrNotExist)
+}

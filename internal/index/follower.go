@@ -1,0 +1,176 @@
+package index
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/proto/thermos"
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// What a snapshot may hold, whatever a task writes into its checkpoint.
+const (
+	maxStatuses  = 100
+	maxProcesses = 20_000
+	maxTextBytes = 8 << 10
+)
+
+// follower keeps up with one task's files.
+type follower struct {
+	snapshot atomic.Pointer[Task]
+
+	mu      sync.Mutex
+	reading *reading // nil once the terminal state is recorded: nothing follows it
+}
+
+type reading struct {
+	base          Task // what does not come from the two streams
+	runner, usage stream
+	state         checkpoint.State
+	latest        usage.Latest
+	reserved      resources
+	described     bool
+	abandoned     bool
+}
+
+type resources struct {
+	CPU       float64
+	RAM, Disk int64
+	GPU       int
+}
+
+func newFollower(sandbox, id string) *follower {
+	f := new(follower)
+	records := checkpoint.RecordDir(id)
+	f.reading = &reading{
+		base:   Task{ID: id, Sandbox: sandbox, follower: f},
+		runner: stream{name: path.Join(records, checkpoint.RunnerFile), limit: maxCheckpointBytes},
+		usage:  stream{name: path.Join(records, checkpoint.UsageFile), limit: maxUsageBytes},
+	}
+	// …/frameworks/FRAMEWORK/executors/EXECUTOR/runs/CONTAINER
+	if parts := strings.Split(sandbox, string(filepath.Separator)); len(parts) > 6 && parts[len(parts)-2] == "runs" {
+		f.reading.base.FrameworkID, f.reading.base.ExecutorID = parts[len(parts)-5], parts[len(parts)-3]
+	}
+	// Until a header says better.
+	if info, err := os.Stat(sandbox); err == nil {
+		f.reading.base.Header.Launched = info.ModTime()
+	}
+	return f
+}
+
+// read takes in what was appended, and reports whether there was any. The
+// caller holds mu.
+func (f *follower) read() bool {
+	r := f.reading
+	// The checkpoint first: once it has ended, the usage file is complete.
+	folded := r.runner.follow(r.base.Sandbox, r.fold)
+	sampled := r.usage.follow(r.base.Sandbox, r.sample)
+	if !folded && !sampled {
+		return false
+	}
+	if folded && !r.described {
+		r.describe()
+	}
+	r.abandoned = false
+	f.publish(folded)
+	if r.state.Current().State.Terminal() {
+		f.reading = nil
+	}
+	return true
+}
+
+func (r *reading) fold(file io.ReaderAt, offset, size int64) (int64, error) {
+	if offset == 0 {
+		r.state = checkpoint.State{KeepRuns: 1}
+	}
+	return checkpoint.ReadRecords(io.NewSectionReader(file, offset, size-offset), offset, func(record *thermos.RunnerCkpt) error {
+		if len(r.state.Statuses) >= maxStatuses || len(r.state.Processes) > maxProcesses {
+			return fmt.Errorf("more than %d task states or %d processes", maxStatuses, maxProcesses)
+		}
+		return r.state.Apply(record)
+	})
+}
+
+func (r *reading) sample(file io.ReaderAt, offset, size int64) (end int64, err error) {
+	if offset > 0 {
+		return readSamples(io.NewSectionReader(file, offset, size-offset), offset, &r.latest)
+	}
+	wantsGPU := r.state.Header != nil && r.state.Header.GPUs > 0
+	r.latest, end, err = readNewest(file, size, func(l *usage.Latest) bool {
+		return l.Summary != nil || l.Process != nil && l.Disk != nil && (l.GPU != nil || !wantsGPU)
+	})
+	return end, err
+}
+
+// describe reads the two things that only the definition has. If that fails it
+// is tried again after the next record; Task.Definition tells why.
+func (r *reading) describe() {
+	var definition struct {
+		Name      string
+		Resources resources
+	}
+	if data, err := r.base.DefinitionJSON(); err == nil && json.Unmarshal(data, &definition) == nil {
+		r.base.Name, r.reserved, r.described = clip(definition.Name), definition.Resources, true
+	}
+}
+
+// publish makes a new snapshot. Unless folded, it shares the last one's lists.
+func (f *follower) publish(folded bool) {
+	r := f.reading
+	t := r.base
+	if r.state.Header != nil {
+		t.Header, t.Thermos = *r.state.Header, r.state.Header.FormatVersion == 0
+	}
+	if h := &t.Header; t.Thermos {
+		h.CPUs, h.MemBytes, h.DiskBytes, h.GPUs = r.reserved.CPU, r.reserved.RAM, r.reserved.Disk, r.reserved.GPU
+	}
+	if last := f.snapshot.Load(); last != nil && !folded {
+		t.Statuses, t.Processes = last.Statuses, last.Processes
+	} else {
+		t.Statuses = slices.Clone(r.state.Statuses)
+		t.Processes = make([]checkpoint.Process, len(r.state.Processes))
+		for i, p := range r.state.Processes {
+			t.Processes[i] = *p
+			t.Processes[i].Runs = slices.Clone(p.Runs)
+		}
+	}
+
+	current := r.state.Current()
+	t.State = current.State
+	for _, status := range t.Statuses {
+		t.Cause = cmp.Or(status.Cause, t.Cause)
+	}
+	t.Cause = clip(t.Cause)
+	switch {
+	case current.State.Terminal():
+		t.Ended = current.Time
+	case r.abandoned:
+		t.State, t.Abandoned, t.Ended = checkpoint.TaskLost, true, r.lastWrite()
+		t.Cause = "The task has no runner, and recorded no end: its container was destroyed, or the machine restarted."
+	}
+
+	t.Latest, t.Usage, t.Summary = r.latest, r.latest.Merged(), r.latest.Summary
+	if r.runner.err != nil {
+		t.Err = fmt.Errorf("read the checkpoint: %w", r.runner.err)
+	} else if err := unlessMissing(r.usage.err); err != nil {
+		t.Err = fmt.Errorf("read the usage file: %w", err)
+	}
+	f.snapshot.Store(&t)
+}
+
+func clip(text string) string {
+	if len(text) <= maxTextBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxTextBytes], "") + "…"
+}

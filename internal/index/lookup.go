@@ -1,0 +1,83 @@
+package index
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The reasons why a lookup fails, for errors.Is.
+var (
+	ErrNotFound  = errors.New("no task")
+	ErrAmbiguous = errors.New("several tasks")
+)
+
+// Find is Lookup for a command that wants one task: of all those beneath roots
+// (DefaultRoots if there are none), it reads only the ones that match.
+func Find(roots []string, id string) (*Task, error) {
+	x := New(roots...)
+	x.wanted = func(candidate string) bool { return strings.HasPrefix(candidate, id) }
+	unread := x.Refresh()
+	t, err := x.Lookup(id)
+	if unread != nil && errors.Is(err, ErrNotFound) {
+		return nil, fmt.Errorf("%w (%w)", err, unread)
+	}
+	return t, err
+}
+
+// InSandbox returns the task in a Mesos sandbox. Until one has started there,
+// the error is an fs.ErrNotExist.
+func InSandbox(sandbox string) (*Task, error) {
+	sandbox, err := filepath.Abs(sandbox)
+	if err != nil {
+		return nil, err
+	}
+	id, err := taskIn(sandbox)
+	if err != nil {
+		return nil, err
+	}
+	f := newFollower(sandbox, id)
+	advance([]*follower{f})
+	return f.snapshot.Load(), nil
+}
+
+// Lookup returns the task with that id, or else the one whose id begins so. Of
+// several runs of one id it returns the newest.
+func (x *Index) Lookup(id string) (*Task, error) {
+	var found *Task
+	var ids []string
+	for _, t := range x.Tasks() {
+		if t.ID == id {
+			return t, nil
+		}
+		if id != "" && strings.HasPrefix(t.ID, id) {
+			if ids = append(ids, t.ID); found == nil {
+				found = t
+			}
+		}
+	}
+	slices.Sort(ids)
+	switch ids = slices.Compact(ids); len(ids) {
+	case 0:
+		return nil, fmt.Errorf("%w %q in %s; `dewar status` lists the tasks, and --mesos-root names another directory",
+			ErrNotFound, id, strings.Join(x.roots, " or "))
+	case 1:
+		return found, nil
+	}
+	return nil, fmt.Errorf("%w begin with %q: %s; give more of the id", ErrAmbiguous, id, some(ids))
+}
+
+func some(ids []string) string {
+	const most = 5
+	var quoted []string
+	for _, id := range ids[:min(len(ids), most)] {
+		quoted = append(quoted, strconv.Quote(id))
+	}
+	if len(ids) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(ids)-most)
+	}
+	return strings.Join(quoted, ", ")
+}

@@ -1,0 +1,103 @@
+package index
+
+import (
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// Task is a snapshot of one task. Nothing changes it, and callers must not.
+// The task's user can write every string in it but Sandbox and the two ids
+// beside it: escape them for a terminal, and open no path that Header names.
+type Task struct {
+	ID string
+	// Name is the task's own name, or empty if its definition is unreadable.
+	Name string
+	// Sandbox is the Mesos sandbox, an absolute path.
+	Sandbox     string
+	FrameworkID string
+	ExecutorID  string
+
+	// Header holds the launch time, user, ports and reservation. For Thermos,
+	// which records no reservation there, that comes from the definition.
+	Header checkpoint.Header
+	// Thermos is set if Thermos runs the task. It has no usage then.
+	Thermos bool
+
+	// State is the newest recorded one, or LOST if Abandoned.
+	State checkpoint.TaskState
+	// Cause says why the task is ending or has ended, if that is known.
+	Cause string
+	// Abandoned is set if the checkpoint has no terminal state and no writer:
+	// the task's container was destroyed, or the machine restarted.
+	Abandoned bool
+	// Ended is zero until State is terminal. If Abandoned, it is the last write.
+	Ended time.Time
+	// Statuses are the recorded states, oldest first.
+	Statuses []checkpoint.Status
+	// Processes are those that have started, in that order, each with only its
+	// newest run. History has the others.
+	Processes []checkpoint.Process
+
+	// Latest is each collector's newest sample. Of a task that had ended when
+	// it was first read, the older ones may be missing.
+	Latest usage.Latest
+	// Usage is Latest merged into one sample, or nil if there is none.
+	Usage *usage.Sample
+	// Summary is what an ended task used in all, or nil.
+	Summary *usage.Summary
+
+	// Err says what could not be read. The rest holds what could.
+	Err error
+
+	follower *follower
+}
+
+// Active reports whether the task has not ended.
+func (t *Task) Active() bool { return !t.State.Terminal() }
+
+// Stale reports whether the task is active and a collector's sample is overdue.
+// Latest tells which.
+func (t *Task) Stale(now time.Time) bool {
+	for _, sample := range [...]*usage.Sample{t.Latest.Process, t.Latest.GPU, t.Latest.Disk} {
+		if t.Active() && sample != nil && sample.Stale(now) {
+			return true
+		}
+	}
+	return false
+}
+
+// Elapsed returns how long the task has run, or ran.
+func (t *Task) Elapsed(now time.Time) time.Duration {
+	if !t.Active() {
+		now = t.Ended
+	}
+	return max(0, now.Sub(t.Header.Launched))
+}
+
+// Restarts counts the runs after each process's first.
+func (t *Task) Restarts() int {
+	restarts := 0
+	for i := range t.Processes {
+		restarts += t.Processes[i].Last().Number
+	}
+	return restarts
+}
+
+// Process returns the process of that name, or nil if it has not started.
+func (t *Task) Process(name string) *checkpoint.Process {
+	for i := range t.Processes {
+		if t.Processes[i].Name == name {
+			return &t.Processes[i]
+		}
+	}
+	return nil
+}
+
+// Reload reads what was appended to this task's files alone, and returns the
+// newest snapshot: the same pointer as before if nothing has changed.
+func (t *Task) Reload() *Task {
+	advance([]*follower{t.follower})
+	return t.follower.snapshot.Load()
+}
