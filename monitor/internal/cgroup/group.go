@@ -1,0 +1,179 @@
+package cgroup
+
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/monitor/internal/keyed"
+)
+
+// The sources that a figure can have.
+const (
+	V1 = "cgroup1"
+	V2 = "cgroup2"
+)
+
+// CPU is a group's processor time. Total is exact; User and System are only
+// sampled, and give its proportions.
+type CPU struct {
+	Source              string
+	Total, User, System time.Duration
+}
+
+// Memory is what is charged to a group. Resident is anonymous and shared
+// memory, and Cache the pages of files.
+type Memory struct {
+	Source                    string
+	ResidentBytes, CacheBytes uint64
+}
+
+// Stats is one reading. What is nil is unknown, or for a limit, not set.
+type Stats struct {
+	CPU                       *CPU
+	Cores                     *float64 // the quota
+	ThrottledSecs             *float64
+	Periods, ThrottledPeriods *uint64
+
+	Memory                          *Memory
+	PeakBytes, LimitBytes, OOMKills *uint64
+
+	PIDs, PIDsLimit       *uint64
+	ReadBytes, WriteBytes *uint64
+
+	CPUPressureSecs, MemoryPressureSecs, IOPressureSecs *float64
+}
+
+// Group reads the groups that are the task's own. It keeps their files open, so
+// that a reading is one system call a file. Read is not safe for concurrent use.
+type Group struct {
+	own    map[string]place
+	shared error
+	files  map[file]int // a descriptor, or -1 for a file that does not exist
+	buffer keyed.Buffer
+}
+
+type file struct{ dir, name string }
+
+// Open returns those of the groups that are the owner's, which may be none.
+func (p Places) Open(owner Owner) *Group {
+	own, refused := p.own(owner)
+	g := &Group{own: own, files: map[file]int{}}
+	g.shared = cmp.Or(refused["memory"], refused["cpuacct"], refused[unified])
+	if len(p.byController) == 0 {
+		g.shared = errors.New("no cgroup file system is mounted")
+	}
+	return g
+}
+
+// Shared returns the reason why a group that counts CPU or memory is not the
+// task's own, or nil.
+func (g *Group) Shared() error { return g.shared }
+
+// OOMCounterPath returns the file that has an "oom_kill N" line, or "". It may
+// be called at any time.
+func (g *Group) OOMCounterPath() string {
+	for _, f := range []file{
+		{g.own["memory"].dir, "memory.oom_control"},
+		{g.own[unified].dir, "memory.events"},
+		{g.container(), "memory.events"},
+	} {
+		if path := filepath.Join(f.dir, f.name); f.dir != "" && unix.Access(path, unix.R_OK) == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// CountsIO reports whether Read has storage I/O. Only v2 does: v1 leaves out
+// buffered writes, and shows zero for devices that it does not throttle.
+func (g *Group) CountsIO() bool {
+	_, ok := g.readUnified("io.stat")
+	return ok
+}
+
+// Read takes a reading, limits included, since the agent changes them.
+func (g *Group) Read() Stats {
+	var s Stats
+	g.readV2(&s)
+	g.readV1(&s)
+	return s
+}
+
+// Close closes the files.
+func (g *Group) Close() {
+	for _, fd := range g.files {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+	clear(g.files)
+}
+
+// read returns a file's text, valid until the next read. The descriptors are
+// raw because Go's poller would wake for every event on memory.events.
+func (g *Group) read(dir, name string) (text []byte, ok bool) {
+	if dir == "" {
+		return nil, false
+	}
+	fd, opened := g.files[file{dir, name}]
+	if !opened {
+		var err error
+		fd, err = unix.Open(filepath.Join(dir, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil && !errors.Is(err, unix.ENOENT) {
+			return nil, false
+		}
+		g.files[file{dir, name}] = fd
+	}
+	if fd < 0 {
+		return nil, false
+	}
+	read := g.buffer.Record
+	if name == "io.stat" {
+		read = g.buffer.List
+	}
+	text, err := read(fd)
+	return text, err == nil
+}
+
+// text is read for a file that says nothing if it is empty.
+func (g *Group) text(dir, name string) []byte {
+	text, _ := g.read(dir, name)
+	return text
+}
+
+func known(n uint64, ok bool) *uint64 {
+	if !ok {
+		return nil
+	}
+	return new(n)
+}
+
+// limit parses a limit. None is "max", -1, or in v1 a number near 2^63.
+func limit(text []byte) *uint64 {
+	n, ok := keyed.Uint(text)
+	return known(n, ok && n < 1<<62)
+}
+
+// throttling reads cpu.stat, whose time has a different key and unit in each version.
+func (s *Stats) throttling(text []byte, key string, unit time.Duration) {
+	if n, ok := keyed.Value(text, key); ok {
+		s.ThrottledSecs = new(float64(n) * unit.Seconds())
+		s.Periods = known(keyed.Value(text, "nr_periods "))
+		s.ThrottledPeriods = known(keyed.Value(text, "nr_throttled "))
+	}
+}
+
+// memory reads memory.stat, which counts shared memory among the cache.
+func memory(source string, text []byte, anonKey, cacheKey, shmemKey string) *Memory {
+	anon, hasAnon := keyed.Value(text, anonKey)
+	cache, hasCache := keyed.Value(text, cacheKey)
+	if !hasAnon || !hasCache {
+		return nil
+	}
+	shmem, _ := keyed.Value(text, shmemKey) // older kernels do not tell it from cache
+	return &Memory{source, anon + shmem, cache - min(shmem, cache)}
+}

@@ -1,0 +1,42 @@
+package cgroup
+
+import (
+	"time"
+
+	"github.com/dewar/dewar/monitor/internal/keyed"
+)
+
+// readV1 fills in what v1 counts. On a hybrid machine that comes before v2,
+// whose controllers are then idle.
+func (g *Group) readV1(s *Stats) {
+	const tick = 10 * time.Millisecond
+	cpuacct := g.own["cpuacct"].dir
+	if nanos, ok := keyed.Uint(g.text(cpuacct, "cpuacct.usage")); ok {
+		text := g.text(cpuacct, "cpuacct.stat")
+		user, hasUser := keyed.Value(text, "user ")
+		system, hasSystem := keyed.Value(text, "system ")
+		if hasUser && hasSystem {
+			s.CPU = &CPU{V1, time.Duration(nanos), time.Duration(user) * tick, time.Duration(system) * tick}
+		}
+	}
+
+	cpu := g.own["cpu"].dir
+	s.throttling(g.text(cpu, "cpu.stat"), "throttled_time ", time.Nanosecond)
+	if quota := limit(g.text(cpu, "cpu.cfs_quota_us")); quota != nil {
+		if period, _ := keyed.Uint(g.text(cpu, "cpu.cfs_period_us")); period > 0 {
+			s.Cores = new(float64(*quota) / float64(period))
+		}
+	}
+
+	if dir := g.own["memory"].dir; dir != "" {
+		s.Memory = memory(V1, g.text(dir, "memory.stat"), "total_rss ", "total_cache ", "total_shmem ")
+		s.PeakBytes = known(keyed.Uint(g.text(dir, "memory.max_usage_in_bytes")))
+		s.LimitBytes = limit(g.text(dir, "memory.limit_in_bytes"))
+		s.OOMKills = known(keyed.Value(g.text(dir, "memory.oom_control"), "oom_kill "))
+	}
+
+	if dir := g.own["pids"].dir; dir != "" {
+		s.PIDs = known(keyed.Uint(g.text(dir, "pids.current")))
+		s.PIDsLimit = limit(g.text(dir, "pids.max"))
+	}
+}

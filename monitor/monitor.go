@@ -1,0 +1,203 @@
+// Package monitor measures a task from the inside: the calling process, its
+// descendants and their working directory.
+//
+// Three collectors (CPU and memory, GPUs, disk) each run on a goroutine of
+// their own and never wait for one another. A figure that cannot be read is
+// absent, with the reason logged once; no failure here ends a task.
+package monitor
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/monitor/internal/cgroup"
+	"github.com/dewar/dewar/monitor/internal/procs"
+	"github.com/dewar/dewar/proto/usage"
+)
+
+const (
+	procRoot = "/proc"
+	// lastWalk bounds the last disk sample, and lastWait each of Stop's waits:
+	// for the collectors beyond that, then for the files.
+	lastWalk = time.Second
+	lastWait = 250 * time.Millisecond
+)
+
+// Reservation is what a task was promised. Zero is no reservation.
+type Reservation struct {
+	CPUs      float64
+	MemBytes  int64
+	DiskBytes int64
+	GPUs      int
+}
+
+// Config describes a task, and how often to measure it.
+type Config struct {
+	// Sandbox gets usage.log, and RecordDir the usage file. Each must exist, or
+	// be empty for no such file.
+	Sandbox, RecordDir string
+	// WorkDir is the directory whose disk use counts, less Volumes.
+	WorkDir string
+	Volumes []string
+
+	Reservation Reservation
+	// Processes names the task's processes, by the index in their marks.
+	Processes []string
+
+	// A collector whose interval is zero does not exist.
+	ProcessInterval, GPUInterval, DiskInterval time.Duration
+	// DiskCPUBudget is the share of a core that the disk collector may use.
+	DiskCPUBudget float64
+
+	// Run runs a command, found on the PATH, and ends it when ctx ends. It is
+	// needed only by a task that reserved GPUs.
+	Run func(ctx context.Context, argv ...string) (stdout []byte, err error)
+	// Log may be nil.
+	Log *zap.Logger
+}
+
+// Monitor measures one task. Its methods are safe for concurrent use.
+type Monitor struct {
+	config  Config
+	log     *zap.Logger
+	started time.Time
+
+	places     func() (cgroup.Places, error)
+	group      func() *cgroup.Group
+	cancel     context.CancelFunc
+	collectors sync.WaitGroup
+	recorder   *recorder // nil without collectors
+	overrun    chan Overrun
+	stop       func() (*usage.Summary, *Overrun)
+	warned     sync.Map
+
+	mu          sync.Mutex // never held over a system call
+	reaped      []procs.CPU
+	latest      usage.Latest
+	tally       tally
+	lastOverrun *Overrun
+	stopped     bool // a collector that was stuck may report after Stop
+}
+
+// Start begins measuring. Call it before any of the task's processes starts:
+// it opens the directories, and looks at who else is in the caller's cgroups.
+// The caller should be a child subreaper, or orphans will escape the count.
+func Start(config Config) *Monitor {
+	ctx, cancel := context.WithCancel(context.Background())
+	m := &Monitor{
+		config:  config,
+		log:     config.Log,
+		started: time.Now(),
+		cancel:  cancel,
+		overrun: make(chan Overrun, 1),
+		reaped:  make([]procs.CPU, len(config.Processes)),
+	}
+	if m.log == nil {
+		m.log = zap.NewNop()
+	}
+	m.places = sync.OnceValues(func() (cgroup.Places, error) { return cgroup.Locate(procRoot) })
+	m.group = sync.OnceValue(m.openGroup)
+	m.stop = sync.OnceValues(m.finish)
+
+	if runtime.GOOS != "linux" {
+		m.log.Warn("the monitor needs Linux: nothing is measured, and the disk reservation is not enforced")
+		return m
+	}
+	if config.DiskInterval <= 0 {
+		m.log.Info("the disk collection interval is zero: disk use is neither measured nor enforced")
+	}
+	hasGPUs := config.GPUInterval > 0 && config.Reservation.GPUs > 0
+	if config.ProcessInterval > 0 || config.DiskInterval > 0 || hasGPUs {
+		m.recorder = startRecorder(config, m.warn)
+	}
+	if config.ProcessInterval > 0 {
+		m.launch(ctx, usage.CollectorProcess, m.processCollector)
+	}
+	if config.DiskInterval > 0 {
+		m.launch(ctx, usage.CollectorDisk, m.diskCollector)
+	}
+	if hasGPUs {
+		m.launch(ctx, usage.CollectorGPU, m.gpuCollector)
+	}
+	return m
+}
+
+// Overrun delivers a confirmed overrun of the disk reservation.
+func (m *Monitor) Overrun() <-chan Overrun { return m.overrun }
+
+// Reaped adds to a process's share the time in the rusage of one of its runs,
+// or of an orphan of one. Call it after reaping.
+func (m *Monitor) Reaped(process int, user, system time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if process >= 0 && process < len(m.reaped) {
+		m.reaped[process] = m.reaped[process].Add(procs.CPU{User: user, System: system})
+	}
+}
+
+// OOMCounterPath returns the file of the task's own cgroup that has an
+// "oom_kill N" line, or "". It works with every interval at zero.
+func (m *Monitor) OOMCounterPath() string { return m.group().OOMCounterPath() }
+
+// Latest returns each collector's newest figures as one sample, or nil before
+// the first. The caller must not change it.
+func (m *Monitor) Latest() *usage.Sample {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.latest.Merged()
+}
+
+// Stop takes the last samples and records the summary, which is never nil. The
+// overrun is nil unless the last disk sample is confirmed over the reservation.
+// Stop returns within two seconds whatever hangs. Later calls give the same
+// results.
+func (m *Monitor) Stop() (*usage.Summary, *Overrun) { return m.stop() }
+
+func (m *Monitor) finish() (*usage.Summary, *Overrun) {
+	ended := time.Now()
+	m.cancel()
+	if !within(lastWalk+lastWait, m.collectors.Wait) {
+		m.log.Warn("a collector is stuck: the summary is without its last sample")
+	}
+
+	m.mu.Lock()
+	m.stopped = true
+	summary := m.tally.summary(ended.Sub(m.started), m.config.Reservation)
+	overrun := m.lastOverrun
+	m.mu.Unlock()
+
+	if m.recorder != nil {
+		last := &usage.Sample{Timestamp: timestamp(time.Now()), Summary: summary}
+		if !within(lastWait, func() { m.recorder.finish(last) }) {
+			m.log.Warn("writing to the sandbox is slow: the usage files may lack their last samples")
+		}
+	}
+	return summary, overrun
+}
+
+// publish stamps a sample and hands it to everything that wants it.
+func (m *Monitor) publish(collector string, interval time.Duration, sample *usage.Sample) {
+	sample.Collector, sample.IntervalSecs = collector, interval.Seconds()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stopped {
+		return
+	}
+	sample.Timestamp = timestamp(time.Now())
+	m.latest.Add(sample)
+	m.tally.add(sample)
+	m.recorder.offer(sample)
+}
+
+func timestamp(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
+
+// warn logs a message the first time that it is given.
+func (m *Monitor) warn(message string, fields ...zap.Field) {
+	if _, again := m.warned.LoadOrStore(message, true); !again {
+		m.log.Warn(message, fields...)
+	}
+}

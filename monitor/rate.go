@@ -1,0 +1,55 @@
+package monitor
+
+import (
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/dewar/dewar/monitor/internal/procs"
+)
+
+// meter turns readings of a CPU counter into a rate.
+type meter struct {
+	cpu          procs.CPU // never decreases
+	last, before reading
+}
+
+type reading struct {
+	at   time.Duration // since the monitor started, by the monotonic clock
+	used time.Duration
+}
+
+// read takes a reading and returns the cores used since the last one. If that
+// was less than shortest ago, as it can be when a task ends, the coarseness of
+// the counters would pass for a spike, so the rate covers the one before too.
+func (m *meter) read(cpu procs.CPU, at, shortest time.Duration) float64 {
+	m.cpu = m.cpu.Advance(cpu)
+	since := m.last
+	if at-since.at < shortest {
+		since = m.before
+	}
+	m.before, m.last = since, reading{at, m.cpu.Total()}
+	if at <= since.at {
+		return 0
+	}
+	return possible(float64(m.last.used-since.used) / float64(at-since.at))
+}
+
+// possible limits a rate to the machine's cores: time that is counted late
+// seems to have been used faster than it can be.
+func possible(rate float64) float64 {
+	cores := runtime.NumCPU()
+	if rate > float64(cores) {
+		// The task may run on cores that the executor may not.
+		stat, _ := os.ReadFile(procRoot + "/stat")
+		cores = max(cores, strings.Count(string(stat), "\ncpu"))
+	}
+	return min(rate, float64(cores))
+}
+
+// skip takes a reading whose rate nobody wants.
+func (m *meter) skip(cpu procs.CPU, at time.Duration) {
+	m.cpu = m.cpu.Advance(cpu)
+	m.before, m.last = m.last, reading{at, m.cpu.Total()}
+}

@@ -1,0 +1,67 @@
+package monitor
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// firstSample is the longest wait for a collector's first sample, so that
+// viewers soon have something to show.
+const firstSample = time.Second
+
+// launch sets a collector up at once, and runs it on a goroutine of its own.
+func (m *Monitor) launch(ctx context.Context, name string, setUp func() (run func(context.Context))) {
+	defer survive(name, m.warn)
+	run := setUp()
+	m.collectors.Go(func() {
+		defer survive(name, m.warn)
+		run(ctx)
+	})
+}
+
+// survive, when deferred, keeps a bug in the monitor from ending the task.
+func survive(name string, warn func(string, ...zap.Field)) {
+	if cause := recover(); cause != nil {
+		warn("the monitor's "+name+" figures stop here, because of a bug in Dewar: please report it",
+			zap.Any("panic", cause), zap.Stack("stack"))
+	}
+}
+
+// every calls sample at each interval until ctx ends. A late sample skips
+// ticks, and the next is always at least half an interval away.
+func every(ctx context.Context, interval time.Duration, sample func()) {
+	due := time.Now().Add(min(interval, firstSample))
+	timer := time.NewTimer(time.Until(due))
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		}
+		sample()
+		if due = due.Add(interval); time.Until(due) < interval/2 {
+			due = time.Now().Add(interval)
+		}
+		timer.Reset(time.Until(due))
+	}
+}
+
+// within reports whether wait returned in time. If not, it is left running.
+func within(limit time.Duration, wait func()) bool {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		wait()
+	}()
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	select {
+	case <-done:
+		return true
+	case <-timer.C:
+		return false
+	}
+}

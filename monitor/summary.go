@@ -1,0 +1,95 @@
+package monitor
+
+import (
+	"cmp"
+	"syscall"
+	"time"
+
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// tally keeps what the summary needs of the samples.
+type tally struct {
+	cpuTime, cpuPeak, throttled *float64
+	memPeak, oomKills, diskPeak *uint64
+
+	gpuSum              float64
+	gpuSamples          int
+	gpuPeak             *float64
+	gpuMemPeak, gpuSize *uint64
+}
+
+func (t *tally) add(s *usage.Sample) {
+	if s.CpusUserTimeSecs != nil {
+		t.cpuTime = new(*s.CpusUserTimeSecs + *s.CpusSystemTimeSecs)
+	}
+	raise(&t.cpuPeak, s.CpusRate)
+	raise(&t.throttled, s.CpusThrottledTimeSecs)
+	raise(&t.oomKills, s.MemOomKills)
+	raise(&t.diskPeak, s.DiskUsedBytes)
+
+	// The host's figures would pass for the task's in a summary.
+	if s.GpusHostWide {
+		return
+	}
+	utilization, used, size := s.GPUTotals()
+	if utilization != nil {
+		t.gpuSum += *utilization
+		t.gpuSamples++
+	}
+	raise(&t.gpuPeak, utilization)
+	raise(&t.gpuMemPeak, used)
+	raise(&t.gpuSize, size)
+}
+
+func (t *tally) summary(wall time.Duration, reserved Reservation) *usage.Summary {
+	s := &usage.Summary{
+		WallTimeSecs:               wall.Seconds(),
+		CpusTimeSecs:               t.cpuTime,
+		CpusPeakRate:               t.cpuPeak,
+		CpusThrottledTimeSecs:      t.throttled,
+		CpusReserved:               positive[float64](reserved.CPUs),
+		MemPeakBytes:               t.memPeak,
+		MemReservedBytes:           positive[uint64](reserved.MemBytes),
+		MemOomKills:                t.oomKills,
+		DiskPeakBytes:              t.diskPeak,
+		DiskReservedBytes:          positive[uint64](reserved.DiskBytes),
+		GpusPeakUtilizationPercent: t.gpuPeak,
+		GpusMemPeakBytes:           t.gpuMemPeak,
+		GpusMemTotalBytes:          t.gpuSize,
+		GpusReserved:               positive[uint64](reserved.GPUs),
+	}
+	if t.gpuSamples > 0 {
+		s.GpusMeanUtilizationPercent = new(t.gpuSum / float64(t.gpuSamples))
+	}
+	return s
+}
+
+func raise[T cmp.Ordered](peak **T, figure *T) {
+	if figure != nil && (*peak == nil || **peak < *figure) {
+		*peak = figure
+	}
+}
+
+// memoryPeak estimates the most resident memory that a task has held, which no
+// counter gives: samples miss short peaks, a cgroup's high-water mark includes
+// cache, and that of rusage is of one process.
+type memoryPeak struct {
+	resident, cache uint64 // the highest sampled
+}
+
+func (p *memoryPeak) update(resident, cache uint64, groupPeak *uint64, largestChild uint64) uint64 {
+	p.resident, p.cache = max(p.resident, resident), max(p.cache, cache)
+	if groupPeak == nil {
+		return max(p.resident, largestChild)
+	}
+	return max(p.resident, *groupPeak-min(p.cache, *groupPeak), min(largestChild, *groupPeak))
+}
+
+// largestChild returns the peak resident size of the largest process that has
+// been reaped, by the caller or by a process that the caller then reaped.
+func largestChild() uint64 {
+	var used syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &used) // it fails only for a bad argument
+	return uint64(used.Maxrss) << 10
+}
