@@ -20,7 +20,7 @@ func (s *State) Apply(record *thermos.RunnerCkpt) error {
 		return s.applyTask(record.TaskStatus)
 	case record.ProcessStatus != nil:
 		if err := s.applyProcess(record.ProcessStatus); err != nil {
-			return fmt.Errorf("process %q: %w", record.ProcessStatus.GetProcess(), err)
+			return fmt.Errorf("process %.64q: %w", record.ProcessStatus.GetProcess(), err)
 		}
 		return nil
 	}
@@ -33,17 +33,19 @@ func (s *State) applyHeader(h *thermos.RunnerHeader) error {
 	}
 	s.Header = &Header{
 		TaskID:        h.GetTaskID(),
-		Launched:      time.UnixMilli(h.GetLaunchTimeMs()),
+		Launched:      fromMillis(h.GetLaunchTimeMs()),
 		WorkDir:       h.GetSandbox(),
 		LogDir:        h.GetLogDir(),
 		Hostname:      h.GetHostname(),
 		User:          h.GetUser(),
 		Ports:         h.Ports,
 		FormatVersion: int(h.GetFormatVersion()),
-		CPUs:          h.GetCpus(),
-		MemBytes:      h.GetMemBytes(),
-		DiskBytes:     h.GetDiskBytes(),
-		GPUs:          int(h.GetGpus()),
+		MemBytes:      max(0, h.GetMemBytes()),
+		DiskBytes:     max(0, h.GetDiskBytes()),
+		GPUs:          max(0, int(h.GetGpus())),
+	}
+	if cpus := h.GetCpus(); cpus > 0 && cpus <= math.MaxInt32 {
+		s.Header.CPUs = cpus
 	}
 	return nil
 }
@@ -53,11 +55,15 @@ func (s *State) applyTask(t *thermos.TaskStatus) error {
 	if t.State == nil || state < TaskActive || state > TaskFinalizing {
 		return errors.New("a task status without a known state")
 	}
+	outcome := TaskState(t.GetOutcome())
+	if !outcome.Terminal() {
+		outcome = TaskActive
+	}
 	s.Statuses = append(s.Statuses, Status{
 		State:     state,
-		Time:      time.UnixMilli(t.GetTimestampMs()),
+		Time:      fromMillis(t.GetTimestampMs()),
 		Monotonic: time.Duration(t.GetMonotonicNs()),
-		Outcome:   TaskState(t.GetOutcome()),
+		Outcome:   outcome,
 		Cause:     t.GetCause(),
 	})
 	return nil
@@ -69,6 +75,8 @@ func (s *State) applyProcess(u *thermos.ProcessStatus) error {
 	}
 	p, next := s.byName[*u.Process], RunState(*u.State)
 	switch {
+	case next < RunWaiting || next > RunLost:
+		return fmt.Errorf("unknown state %d", *u.State)
 	case p == nil && next != RunWaiting:
 		return fmt.Errorf("%v before WAITING", next)
 	case p == nil:
@@ -166,9 +174,18 @@ func complete(u *thermos.ProcessStatus) bool {
 	return true
 }
 
+const year9999 = 253370764800 // in Unix seconds
+
+// fromMillis converts Unix milliseconds. What is no plausible time is zero.
+func fromMillis(millis int64) time.Time {
+	if millis <= 0 || millis/1000 >= year9999 {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis)
+}
+
 // fromSeconds converts Unix seconds. What is absent or no plausible time is zero.
 func fromSeconds(seconds *float64) time.Time {
-	const year9999 = 253370764800
 	if seconds == nil || !(*seconds > 0 && *seconds < year9999) {
 		return time.Time{}
 	}
