@@ -86,7 +86,7 @@ func (t *tree) followNames(d *dir, fd int) {
 	if t.watcher == nil {
 		return
 	}
-	if follow := d.entries >= manyEntries && !d.noisy; follow != (d.hot != nil) {
+	if follow := d.entries >= t.followAbove && !d.noisy; follow != (d.hot != nil) {
 		d.hot = nil
 		if follow {
 			d.hot = map[string]hotFile{}
@@ -105,9 +105,6 @@ func (t *tree) followNames(d *dir, fd int) {
 func (t *tree) readEvents() {
 	var counts map[*dir]int
 	complete := t.watcher.drain(func(d *dir, e event) {
-		// A second name for a file can be made, written through and removed
-		// without one event in the directory that counts the file.
-		t.suspect = t.suspect || e.mask&(unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE) != 0
 		if d.hot == nil || len(e.name) == 0 || e.mask&unix.IN_ISDIR != 0 {
 			t.mark(d, dirty)
 			return

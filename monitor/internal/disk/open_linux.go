@@ -21,6 +21,7 @@ type openFiles struct {
 	written []string
 	// sizes has the deleted files, and those open for writing, by inode.
 	sizes      map[uint64]int64
+	misplaced  bool // a file is open for writing by a name that has gone, and has another
 	incomplete bool // something could not be examined
 }
 
@@ -114,7 +115,7 @@ func (s *search) descriptor(p *process, dirfd int, number string) {
 		return
 	}
 	s.sizes[info.ino] = info.bytes
-	if before, known := s.before[info.ino]; !known || before != info.bytes {
+	if before, known := s.before[info.ino]; !known || before != info.bytes || removed {
 		s.addWritten(rel, removed)
 	}
 }
@@ -176,7 +177,7 @@ func (s *search) addDeleted(info *inode) {
 func (s *search) addWritten(rel string, removed bool) {
 	if removed {
 		rel += deletedSuffix
-		s.tree.suspect = true
+		s.misplaced = true
 	}
 	s.written = append(s.written, rel)
 }

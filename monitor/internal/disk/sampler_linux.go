@@ -170,6 +170,7 @@ func (s *sampler) pass(search bool, proof *proof) (Reading, error) {
 	if err != nil {
 		return Reading{}, err
 	}
+	s.tree.suspect = s.tree.suspect || s.open.misplaced
 	reading := Reading{
 		UsedBytes:  s.tree.bytes + s.open.deletedBytes,
 		Method:     MethodIncremental,

@@ -73,16 +73,18 @@ type tree struct {
 	recent     sightings // changed around the last pass
 	unsettled  sightings // may change size with no event
 
-	watcher    *watcher // nil while every pass is a walk
-	mayWatch   bool
-	watchAbove int       // the weight from which watching pays
-	watchAfter time.Time // not before, following a refusal
-	distrusted bool      // the next pass must be a walk
-	suspect    bool      // something may have changed unseen since the last walk
+	watcher     *watcher // nil while every pass is a walk
+	mayWatch    bool
+	watchAbove  int       // the weight from which watching pays
+	followAbove int       // the entries from which a directory has hot files
+	watchAfter  time.Time // not before, following a refusal
+	distrusted  bool      // the next pass must be a walk
+	suspect     bool      // something may have changed unseen since the last walk
 
 	// The pass in progress.
 	pass, round, listing uint64
-	began                int64 // by fileClock
+	whole                bool  // it reads every directory
+	began, beganBefore   int64 // it and the one before, by fileClock
 	proof                *proof
 	stat                 statter
 	buffer               []byte
@@ -99,7 +101,8 @@ func openTree(path string, volumes []string, pace *pacer, log *zap.Logger) (*tre
 		return nil, &os.PathError{Op: "stat", Path: path, Err: err}
 	}
 	t := &tree{
-		fd: fd, dev: info.dev, pace: pace, log: log, watchAbove: watchWeight, distrusted: true,
+		fd: fd, dev: info.dev, pace: pace, log: log, distrusted: true,
+		watchAbove: watchWeight, followAbove: manyEntries,
 		root: &dir{ino: info.ino}, links: map[uint64]*link{}, buffer: make([]byte, 16<<10),
 	}
 	t.dirs = map[uint64]*dir{info.ino: t.root}
@@ -143,12 +146,13 @@ func (t *tree) update(written []string, proof *proof) (whole bool, err error) {
 
 func (t *tree) runPass(written []string, proof *proof) (whole bool, err error) {
 	t.pass++
-	t.began, t.proof = fileClock(), proof
+	t.beganBefore, t.began, t.proof = t.began, fileClock(), proof
 	witnesses := t.recent.take()
 	if proof != nil {
 		t.restat(witnesses)
 	}
 	whole = t.markChanges()
+	t.whole = whole
 	holders := t.touchPaths(written, nil)
 	if proof != nil {
 		t.vouch(witnesses)

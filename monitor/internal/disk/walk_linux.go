@@ -199,12 +199,16 @@ func (t *tree) isVolume(d *dir, name []byte) bool {
 	return false
 }
 
+// ownBytes measures the directory itself.
 func (t *tree) ownBytes(d *dir, fd int) int64 {
 	info, err := statFD(fd)
 	if err != nil {
 		t.unreadable = append(t.unreadable, d)
 		return 0
 	}
+	// A second name for a file can be made, written through and removed without
+	// one event in the directory that counts the file.
+	t.suspect = t.suspect || !t.whole && info.changedSince(t.beganBefore)
 	if t.proof != nil && info.changedSince(t.proof.instant) {
 		t.proof.doubt += max(0, info.bytes-d.own)
 	}

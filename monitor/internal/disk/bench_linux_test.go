@@ -1,0 +1,198 @@
+package disk
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/internal/testenv"
+)
+
+// cpuOf returns the CPU time that the whole process spent during some work, so
+// the garbage collector's part is included.
+func cpuOf(work func()) time.Duration {
+	read := func() time.Duration {
+		var now unix.Timespec
+		_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now)
+		return time.Duration(now.Nano())
+	}
+	before := read()
+	work()
+	return read() - before
+}
+
+func median(runs int, measure func() time.Duration) time.Duration {
+	times := make([]time.Duration, runs)
+	for i := range times {
+		times[i] = measure()
+	}
+	slices.Sort(times)
+	return times[runs/2]
+}
+
+func duCPU(b *testing.B, dir string) time.Duration {
+	cmd := exec.Command(testenv.Program(b, "du"), "-s", dir)
+	must(b, cmd.Run())
+	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+}
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// benchmarkTree measures a tree beside du. Its task is one sleeping process, and
+// change alters a few files.
+func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir string, round int)) {
+	dir := b.TempDir()
+	populate(b, dir, dirs, filesEach)
+	pids, run := shell(b, dir, nil)
+	baseline := median(runs, func() time.Duration { return duCPU(b, dir) })
+	report := func(name string, cpu time.Duration) {
+		b.ReportMetric(float64(cpu)/float64(baseline), name+"/du")
+		b.ReportMetric(cpu.Seconds()*1000, name+"-ms")
+	}
+	b.ReportMetric(baseline.Seconds()*1000, "du-ms")
+	b.ReportMetric(0, "ns/op")
+
+	config := Config{Dir: dir, PIDs: pids, CPUBudget: 100}
+	report("first", median(runs, func() time.Duration {
+		s := New(config).sampler
+		defer s.close()
+		return cpuOf(func() { take(b, s) })
+	}))
+	before := liveHeap()
+	s := New(config).sampler
+	take(b, s)
+	b.ReportMetric(float64(liveHeap()-before)/kib, "heap-KiB")
+	report("idle", median(21, func() time.Duration { return cpuOf(func() { take(b, s) }) }))
+	round := 0
+	report("changed", median(9, func() time.Duration {
+		round++
+		change(dir, round)
+		return cpuOf(func() { take(b, s) })
+	}))
+	used := agree(b, s, nil).UsedBytes
+	s.close()
+
+	b.ReportMetric(reaction(b, dir, used, pids, run).Seconds(), "overrun-s")
+
+	// The real schedule, asked for far more than the budget buys: each change
+	// is to files that it has not seen change before.
+	readings, _ := running(b, Config{Dir: dir, PIDs: pids, Interval: 100 * time.Millisecond})
+	await(b, readings, anyReading)
+	const period = 20 * time.Second
+	var changing time.Duration
+	spent := cpuOf(func() {
+		for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+			round++
+			changing += cpuOf(func() {
+				for d := range min(dirs, 100) {
+					must(b, os.Chmod(fmt.Sprint(dir, "/d", d, "/f", round%filesEach), 0o600))
+				}
+			})
+		}
+	})
+	b.ReportMetric(float64(spent-changing)/float64(period)/DefaultCPUBudget, "busy/budget")
+
+}
+
+// reaction is the time from an overrun to its report, in the worst case: just
+// after the tripwire has looked.
+func reaction(b *testing.B, dir string, used int64, pids func() []int, run func(string)) time.Duration {
+	readings, stop := running(b, Config{Dir: dir, PIDs: pids, LimitBytes: used + used/10 + 5*mib, Interval: time.Minute})
+	defer stop()
+	await(b, readings, anyReading)
+	run(fmt.Sprintf("head -c %d /dev/zero >d0/runaway", used/10))
+	await(b, readings, anyReading)
+	start := time.Now()
+	run("head -c 20971520 /dev/zero >>d0/runaway")
+	await(b, readings, isOverrun)
+	return time.Since(start)
+}
+
+// onePercent changes a file in one directory of each hundred.
+func onePercent(b *testing.B, dirs int) func(string, int) {
+	return func(dir string, round int) {
+		for d := round; d < dirs; d += 100 {
+			grow(b, fmt.Sprint(dir, "/d", d, "/f0"), 4*kib)
+		}
+	}
+}
+
+func BenchmarkHalfAMillionFiles(b *testing.B) {
+	benchmarkTree(b, 1000, 500, 5, onePercent(b, 1000))
+}
+
+func BenchmarkOneFlatDirectory(b *testing.B) {
+	benchmarkTree(b, 1, 500_000, 5, func(dir string, round int) {
+		for f := range 5 {
+			grow(b, fmt.Sprint(dir, "/d0/f", f), 4*kib)
+		}
+		grow(b, fmt.Sprint(dir, "/d0/new", round), 4*kib)
+	})
+}
+
+func BenchmarkFiveMillionFiles(b *testing.B) {
+	if os.Getenv("DEWAR_BENCH_HUGE") == "" {
+		b.Skip("set DEWAR_BENCH_HUGE=1: it takes minutes, and five million inodes")
+	}
+	benchmarkTree(b, 10_000, 500, 1, onePercent(b, 10_000))
+}
+
+// smallSandbox is what a task of three processes leaves.
+func smallSandbox(b *testing.B) string {
+	dir := b.TempDir()
+	for i := range 3 {
+		grow(b, fmt.Sprint(dir, "/.logs/p", i, "/0/stdout"), 100)
+		grow(b, fmt.Sprint(dir, "/.logs/p", i, "/0/stderr"), 0)
+	}
+	return dir
+}
+
+func BenchmarkLastSample(b *testing.B) {
+	dir := smallSandbox(b)
+	c := New(Config{Dir: dir, LimitBytes: 1 << 30})
+	defer c.Close()
+	last := median(101, func() time.Duration {
+		start := time.Now()
+		if _, ok := c.Last(context.Background()); !ok {
+			b.Fatal("no reading")
+		}
+		return time.Since(start)
+	})
+	b.ReportMetric(float64(last), "ns/op")
+	b.ReportMetric(float64(last)/float64(median(5, func() time.Duration { return duCPU(b, dir) })), "last/du")
+}
+
+// BenchmarkIdle compares the tripwire with a timer of the same period that does nothing.
+func BenchmarkIdle(b *testing.B) {
+	const period = 10 * tripwirePeriod
+	ticker := time.NewTicker(tripwirePeriod)
+	bare := cpuOf(func() {
+		for range period / tripwirePeriod {
+			<-ticker.C
+		}
+	})
+	ticker.Stop()
+
+	dir := smallSandbox(b)
+	pids, _ := shell(b, dir, nil)
+	readings, _ := running(b, Config{Dir: dir, PIDs: pids, LimitBytes: 1 << 40, Interval: time.Minute})
+	await(b, readings, anyReading)
+	time.Sleep(2 * tripwirePeriod)
+	spent := cpuOf(func() { time.Sleep(period) })
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(100*float64(spent)/float64(period), "%core")
+	b.ReportMetric(float64(spent)/float64(bare), "idle/timer")
+}

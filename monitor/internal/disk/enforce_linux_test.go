@@ -1,0 +1,356 @@
+package disk
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/internal/testenv"
+)
+
+// meanwhile repeats some work until the test ends or the result is called.
+func meanwhile(t testing.TB, work func()) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var group sync.WaitGroup
+	group.Go(func() {
+		for ctx.Err() == nil {
+			work()
+		}
+	})
+	stop = func() {
+		cancel()
+		group.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+func TestTaskInsideItsReservationIsNeverOverrun(t *testing.T) {
+	const dirs = 8
+	place := func(dir string, i int) string { return fmt.Sprint(dir, "/d", i%dirs, "/moving") }
+	for name, move := range map[string]func(from, to string) error{
+		"renames": os.Rename,
+		"links": func(from, to string) error {
+			if os.Link(from, to) != nil { // a directory
+				return os.Rename(from, to)
+			}
+			return os.Remove(from)
+		},
+		"rewrites": func(from, to string) error {
+			if err := os.RemoveAll(from); err != nil {
+				return err
+			}
+			return os.WriteFile(to, make([]byte, 2*mib), 0o644)
+		},
+	} {
+		for kind, suffix := range map[string]string{"a file": "", "a tree": "/sub/file"} {
+			t.Run(name+" "+kind, func(t *testing.T) {
+				eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
+					dir := t.TempDir()
+					populate(t, dir, dirs, 100)
+					grow(t, place(dir, 0)+suffix, 2*mib)
+					limit := du(t, dir) + mib
+					s := open(Config{Dir: dir, LimitBytes: limit})
+					take(t, s)
+					i := 0
+					stop := meanwhile(t, func() {
+						if err := move(place(dir, i), place(dir, i+3)); err != nil {
+							t.Error(err)
+						}
+						i += 3
+					})
+					for range 100 {
+						if got := take(t, s); got.Overrun || got.UsedBytes > limit {
+							t.Fatalf("got %+v with a limit of %d", got, limit)
+						}
+					}
+					stop()
+					agree(t, s, nil)
+				})
+			})
+		}
+	}
+}
+
+// chaser is a context that acts whenever a pass checks it, which is every few
+// hundred files: a task with perfect timing.
+type chaser struct {
+	context.Context
+	act func()
+}
+
+func (c chaser) Err() error {
+	c.act()
+	return nil
+}
+
+func TestFileThatKeepsAheadOfEveryPassIsNoOverrun(t *testing.T) {
+	dir := t.TempDir()
+	populate(t, dir, 6, 2*stepsPerCheck)
+	at := dir + "/d0/moving"
+	grow(t, at, 2*mib)
+	limit := du(t, dir) + mib
+	s := testSampler(t, Config{Dir: dir, LimitBytes: limit})
+	s.tree.mayWatch, s.tree.watchAbove = false, 1<<30
+	take(t, s)
+
+	var highest int64
+	got, err := s.sample(chaser{context.Background(), func() {
+		highest = max(highest, s.tree.bytes)
+		for _, d := range s.tree.root.children {
+			if d.wanted == s.tree.round { // the next to be read
+				must(t, os.Rename(at, dir+"/"+d.path("moving")))
+				at = dir + "/" + d.path("moving")
+				break
+			}
+		}
+	}}, spaceLost)
+	if highest <= limit {
+		t.Fatal("no pass was fooled")
+	}
+	if err != nil || got.Overrun || got.UsedBytes > limit {
+		t.Errorf("got %+v, %v with a limit of %d", got, err, limit)
+	}
+}
+
+func TestFileThatNeverStopsGrowingIsAnOverrun(t *testing.T) {
+	eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
+		dir := t.TempDir()
+		populate(t, dir, 1, manyEntries)
+		s := open(Config{Dir: dir, LimitBytes: mib})
+		take(t, s)
+		grow(t, dir+"/d0/log", 2*mib)
+		got, err := s.sample(chaser{context.Background(), func() { grow(t, dir+"/d0/log", 4*kib) }}, spaceLost)
+		if err != nil || !got.Overrun {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	})
+}
+
+func TestFilesFromBeforeTheClockWasSetBackAreOld(t *testing.T) {
+	now := time.Now()
+	for offset, want := range map[time.Duration]bool{-time.Hour: false, 0: true, time.Hour: false} {
+		file := inode{changed: now.Add(offset).UnixNano()}
+		if got := file.changedSince(now.UnixNano()); got != want {
+			t.Errorf("changed at %v from now: got %v", offset, got)
+		}
+	}
+}
+
+func TestTripwireFindsAWriterLongBeforeTheInterval(t *testing.T) {
+	for name, files := range map[string]int{"small": 1, "large": watchWeight} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			populate(t, dir, 1, files)
+			readings, _ := running(t, Config{Dir: dir, LimitBytes: 5 * mib, Interval: time.Hour})
+			await(t, readings, anyReading)
+			grow(t, dir+"/out/big", 20*mib)
+			if got := await(t, readings, isOverrun); got.Largest[0].Path != "out" {
+				t.Errorf("got %+v", got)
+			}
+		})
+	}
+}
+
+func TestTripwireAmongNeighbours(t *testing.T) {
+	if !withOwnMounts(t) {
+		return
+	}
+	disk := t.TempDir() // of its own, so that free space moves only as told
+	mount(t, "tmpfs", disk, "tmpfs", 0)
+	grow(t, disk+"/task/file", kib)
+	pids, run := shell(t, disk+"/task", nil)
+	s := testSampler(t, Config{Dir: disk + "/task", LimitBytes: 5 * mib, PIDs: pids})
+	quiet := func() {
+		t.Helper()
+		testenv.Until(t, "the tripwire to be quiet", func() bool {
+			if got := take(t, s); got.Overrun {
+				t.Fatalf("got %+v", got)
+			}
+			s.lastSample = expense{}
+			return s.tripped() == noReason
+		})
+	}
+	want := func(why reason) {
+		t.Helper()
+		if got := s.tripped(); got != why {
+			t.Fatalf("tripped for reason %d, want %d", got, why)
+		}
+	}
+	quiet()
+	grow(t, disk+"/neighbour", 3*mib)
+	want(noReason)
+	grow(t, disk+"/neighbour", 17*mib)
+	want(spaceLost)
+	if s.urgent() {
+		t.Fatal("a neighbour makes samples hurry")
+	}
+	quiet()
+
+	must(t, os.Truncate(disk+"/neighbour", 0))
+	run("head -c 20971520 /dev/zero >big")
+	if lost := s.wire.lost(); lost != 0 {
+		t.Fatalf("%d bytes of the write show in free space", lost)
+	}
+	want(taskRan)
+	if got, err := s.sample(context.Background(), taskRan); err != nil || !got.Overrun {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestOwnWritesHurryAPacedWalk(t *testing.T) {
+	if !withOwnMounts(t) {
+		return
+	}
+	dir := t.TempDir()
+	mount(t, "tmpfs", dir, "tmpfs", 0)
+	pids, run := shell(t, dir, nil)
+	s := testSampler(t, Config{Dir: dir, LimitBytes: 5 * mib, PIDs: pids})
+	take(t, s)
+	run("head -c 20971520 /dev/zero >big")
+	if !s.urgent() {
+		t.Error("the task's own writes are not urgent")
+	}
+}
+
+func TestPacerKeepsToItsBudget(t *testing.T) {
+	const budget = 0.05
+	for _, hurried := range []bool{false, true} {
+		p := &pacer{budget: budget, urgent: func() bool { return hurried }}
+		start := time.Now()
+		p.begin(context.Background(), false)
+		began := p.used()
+		for p.used()-began < 50*time.Millisecond {
+			must(t, p.step(1))
+		}
+		p.end()
+		// Load only makes the elapsed time longer.
+		allowed := p.income(time.Since(start)+shortestPause) + p.loan + 5*time.Millisecond
+		if allowed < 50*time.Millisecond || !hurried && p.loan > 0 {
+			t.Errorf("hurried=%v: used 50ms of %v, with a loan of %v", hurried, allowed, p.loan)
+		}
+	}
+}
+
+func TestLoansAreBounded(t *testing.T) {
+	p := &pacer{budget: 1e-5, urgent: func() bool { return true }}
+	ctx, cancel := context.WithTimeout(context.Background(), 300*time.Millisecond)
+	defer cancel()
+	p.begin(ctx, false)
+	defer p.end()
+	began := p.used()
+	for p.step(1) == nil {
+		continue
+	}
+	if used := p.used() - began; p.loan > p.income(loanPeriod) || used > 50*time.Millisecond {
+		t.Errorf("used %v, with a loan of %v", used, p.loan)
+	}
+}
+
+func TestInterruptedPassLeavesTheLastSampleExact(t *testing.T) {
+	eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
+		dir := t.TempDir()
+		s := open(Config{Dir: dir})
+		take(t, s)
+		populate(t, dir, 5, stepsPerCheck)
+		for checks := range 6 {
+			for d := range 5 {
+				grow(t, fmt.Sprint(dir, "/d", d, "/f0"), 9*kib)
+				must(t, os.Link(fmt.Sprint(dir, "/d", d, "/f0"), fmt.Sprint(dir, "/d", (d+1)%5, "/link", checks)))
+			}
+			ctx, cancel := context.WithCancel(context.Background())
+			_, err := s.sample(countdown{ctx, &checks, cancel}, scheduled)
+			if cancel(); err == nil {
+				t.Fatal("the pass was not interrupted")
+			}
+			agree(t, s, nil)
+		}
+	})
+}
+
+// countdown is a context that ends after being checked some number of times.
+type countdown struct {
+	context.Context
+	checks *int
+	cancel func()
+}
+
+func (c countdown) Err() error {
+	if *c.checks--; *c.checks < 0 {
+		c.cancel()
+	}
+	return c.Context.Err()
+}
+
+func TestScheduleAndLastSample(t *testing.T) {
+	dir := t.TempDir()
+	c := New(Config{Dir: dir, Interval: time.Millisecond, CPUBudget: 1})
+	defer c.Close()
+	ctx, cancel := context.WithCancel(context.Background())
+	samples := 0
+	c.Run(ctx, func(Reading) {
+		if samples++; samples == 3 {
+			cancel()
+		}
+	})
+	grow(t, dir+"/late", mib)
+	if got, ok := c.Last(context.Background()); !ok || got.UsedBytes != du(t, dir) {
+		t.Errorf("got %+v, %v", got, ok)
+	}
+}
+
+// A call that never returns stands in for a file system that hangs.
+func TestHungSampleHoldsNobodyUp(t *testing.T) {
+	hung, release := make(chan struct{}), make(chan struct{})
+	defer close(release)
+	c := New(Config{Dir: t.TempDir(), Interval: time.Hour, PIDs: sync.OnceValue(func() []int {
+		close(hung)
+		<-release
+		return nil
+	})})
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		<-hung
+		cancel()
+	}()
+	c.Run(ctx, func(r Reading) { t.Errorf("got %+v", r) })
+	ctx, cancel = context.WithTimeout(context.Background(), 10*time.Millisecond)
+	defer cancel()
+	if got, ok := c.Last(ctx); ok {
+		t.Errorf("got %+v", got)
+	}
+	c.Close()
+}
+
+func TestMissingDirectoryIsUnknownAndLogged(t *testing.T) {
+	core, logs := observer.New(zap.WarnLevel)
+	c := New(Config{Dir: t.TempDir() + "/missing", Interval: time.Millisecond, Log: zap.New(core)})
+	defer c.Close()
+	if got, ok := c.Last(context.Background()); ok || logs.Len() != 1 {
+		t.Errorf("got %+v, %v, and logs %v", got, ok, logs.All())
+	}
+}
+
+func TestPacedWalkRestoresIOPriority(t *testing.T) {
+	priority := func() uintptr {
+		value, _, _ := unix.RawSyscall(unix.SYS_IOPRIO_GET, ioprioWhoProcess, 0, 0)
+		return value
+	}
+	p := &pacer{budget: 100}
+	p.begin(context.Background(), false)
+	defer p.end()
+	before := priority()
+	must(t, p.step(stepsPerCheck))
+	during := priority()
+	if p.hurry(); during != ioprioIdle || priority() != before {
+		t.Errorf("priority went from %#x to %#x to %#x", before, during, priority())
+	}
+}
