@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/dewar/dewar/internal/launch"
+)
+
+// taskFlags are the flags of the commands that launch "TASK" or "-- COMMAND...".
+type taskFlags struct {
+	set             *pflag.FlagSet
+	id              string
+	ports           []string
+	cpus, mem, disk float64
+	gpus            int
+}
+
+func addTaskFlags(fs *pflag.FlagSet) *taskFlags {
+	f := &taskFlags{set: fs}
+	fs.StringVar(&f.id, "task-id", "", "the task's `ID` (default: its name and a random suffix)")
+	fs.StringArrayVar(&f.ports, "port", nil, "a named port, as `NAME:NUMBER`; repeat it for several (others are allocated)")
+	fs.Float64Var(&f.cpus, "cpus", 0, "`CORES` to reserve (default: the task's own)")
+	fs.Float64Var(&f.mem, "mem", 0, "`MB` of memory to reserve (default: the task's own)")
+	fs.Float64Var(&f.disk, "disk", 0, "`MB` of disk to reserve (default: the task's own)")
+	fs.IntVar(&f.gpus, "gpus", 0, "`NUMBER` of GPUs to reserve (default: the task's own)")
+	return f
+}
+
+// taskArgs is the cobra.PositionalArgs of those commands.
+func taskArgs(cmd *cobra.Command, args []string) error {
+	switch dash := cmd.ArgsLenAtDash(); {
+	case len(args) == 0:
+		return errors.New("give a task file, or a command after --")
+	case dash > 0:
+		return fmt.Errorf("give either the task file %q or a command after --, not both", args[0])
+	case dash < 0 && len(args) > 1:
+		return fmt.Errorf("give one task file, or put -- before the command %q", args[0])
+	}
+	return nil
+}
+
+// task returns the valid task that the arguments and flags describe.
+func (f *taskFlags) task(args []string) (*launch.Task, error) {
+	request := launch.Request{
+		TaskID: f.id,
+		Ports:  f.ports,
+		CPUs:   ifGiven(f.set, "cpus", &f.cpus),
+		MemMB:  ifGiven(f.set, "mem", &f.mem),
+		DiskMB: ifGiven(f.set, "disk", &f.disk),
+		GPUs:   ifGiven(f.set, "gpus", &f.gpus),
+	}
+	if f.set.ArgsLenAtDash() == 0 {
+		request.Command = args
+	} else {
+		request.Path = args[0]
+	}
+	t, err := launch.New(request)
+	if err != nil {
+		return nil, badUsage(err)
+	}
+	return t, nil
+}
+
+func ifGiven[T any](fs *pflag.FlagSet, name string, value *T) *T {
+	if fs.Changed(name) {
+		return value
+	}
+	return nil
+}

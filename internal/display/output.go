@@ -1,0 +1,162 @@
+package display
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	// maxHeldBytes is how much of a line may wait for its end.
+	maxHeldBytes = 64 << 10
+	// maxNameColumns is the widest name that others are padded to.
+	maxNameColumns = 24
+)
+
+// Console stands for the process in output whose writer is unknown.
+const Console = ""
+
+// A stream is the stdout or stderr of one process.
+type stream struct {
+	to     *device
+	prefix string
+	// held has been given to the display but not written yet.
+	held []byte
+	// stalled says that held has not changed since the last tick.
+	stalled bool
+}
+
+// Output shows a piece of a process's stdout or stderr, which may begin and end
+// anywhere. It fails once stdout can no longer be written.
+func (d *Display) Output(process string, stderr bool, data []byte) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s := d.streamsOf(process)[0]
+	if stderr {
+		s = d.streamsOf(process)[1]
+	}
+	s.held, s.stalled = append(s.held, data...), false
+	ready := len(s.held)
+	if s.to.terminal {
+		ready = wholeRunes(s.held)
+	}
+	// Whole lines keep processes from cutting into one another.
+	if lines := bytes.LastIndexByte(s.held, '\n') + 1; d.prefixed && len(s.held)-lines < maxHeldBytes {
+		ready = lines
+	}
+	d.release(s, ready)
+	d.drawLive()
+	return d.out.err
+}
+
+func (d *Display) streamsOf(process string) [2]*stream {
+	pair, ok := d.streams[process]
+	if ok {
+		return pair
+	}
+	for i, to := range []*device{d.out, d.errs} {
+		pair[i] = &stream{to: to}
+		if d.prefixed {
+			pair[i].prefix = to.paint(nameStyle(len(d.order)), fmt.Sprintf("%-*s |", d.nameColumns, label(process))) + " "
+		}
+	}
+	d.streams[process], d.order = pair, append(d.order, process)
+	return pair
+}
+
+// label returns a process's name as one line.
+func label(process string) string {
+	if process == Console {
+		return "(console)"
+	}
+	return strings.NewReplacer("\n", "^J", "\t", "^I").Replace(inert(process))
+}
+
+func nameColumns(processes []string) (columns int) {
+	for _, name := range processes {
+		columns = max(columns, utf8.RuneCountInString(label(name)))
+	}
+	return min(columns, maxNameColumns)
+}
+
+// nameStyle avoids the colours that mean failure and warning.
+func nameStyle(i int) style {
+	styles := [...]style{"36", "35", "34", "32", "96", "95", "94", "92"}
+	return styles[i%len(styles)]
+}
+
+// release writes the first n held bytes.
+func (d *Display) release(s *stream, n int) {
+	if n == 0 {
+		return
+	}
+	text, at := s.held[:n], s.to.cursor
+	if s.to.terminal {
+		d.eraseLive()
+	}
+	if at.owner != s && (d.prefixed || s.to.terminal) {
+		at.endLine()
+	}
+	if d.prefixed || s.to.terminal {
+		d.scratch = s.format(d.scratch[:0], text, at.owner == s)
+		s.to.write(d.scratch)
+	} else {
+		s.to.write(text)
+	}
+	if *at = (cursor{s, s.to}); text[n-1] == '\n' {
+		at.owner = nil
+	}
+	s.held = append(s.held[:0], s.held[n:]...)
+}
+
+// format appends text with the prefix before each line.
+func (s *stream) format(dst, text []byte, continued bool) []byte {
+	for line := range bytes.Lines(text) {
+		if !continued {
+			dst = append(dst, s.prefix...)
+		}
+		continued = false
+		if !s.to.terminal {
+			dst = append(dst, line...)
+			continue
+		}
+		// A progress bar may redraw its own line, but not the name before it.
+		for more := true; more; {
+			var part []byte
+			part, line, more = bytes.Cut(line, []byte{'\r'})
+			dst = appendInert(dst, part)
+			if more && !bytes.Equal(line, []byte{'\n'}) {
+				dst = append(append(dst, '\r'), s.prefix...)
+			}
+		}
+	}
+	return dst
+}
+
+// flush writes all that a process has left unfinished.
+func (d *Display) flush(process string) {
+	pair, ok := d.streams[process]
+	if !ok {
+		return
+	}
+	for _, s := range pair {
+		d.release(s, len(s.held))
+		s.held = nil
+		if s.to.cursor.owner == s && (d.prefixed || s.to.terminal) {
+			s.to.cursor.endLine()
+		}
+	}
+}
+
+// releaseStalled lets a person see a line whose end is slow to come.
+func (d *Display) releaseStalled() {
+	for _, process := range d.order {
+		for _, s := range d.streams[process] {
+			if s.stalled && s.to.terminal {
+				d.release(s, wholeRunes(s.held))
+			}
+			s.stalled = true
+		}
+	}
+}
