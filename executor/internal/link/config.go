@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
+	"net/url"
 	"strings"
 	"time"
 
@@ -75,7 +75,7 @@ func FromEnv(getenv func(string) string) (Config, error) {
 			return Config{}, fmt.Errorf("%s is not set: the agent sets it, and whatever starts the executor must pass it on", required[0])
 		}
 	}
-	if host, port, err := net.SplitHostPort(cfg.endpoint); err != nil || host == "" || port == "" || strings.Trim(port, "0123456789") != "" {
+	if u, err := url.Parse("http://" + cfg.endpoint); err != nil || u.Host != cfg.endpoint || u.Hostname() == "" || u.Port() == "" {
 		return Config{}, fmt.Errorf("MESOS_AGENT_ENDPOINT is %q: it must be IP:PORT", cfg.endpoint)
 	}
 

@@ -71,8 +71,8 @@ const (
 	// Without a subscription, calls wait.
 	connecting state = iota
 	subscribed
-	// No subscription will come, but the agent may still take calls. Each
-	// update gets one try, and its acceptance is all there is to wait for.
+	// No subscription will come, but the agent may still take calls, and an
+	// update's acceptance is all there is to wait for.
 	deaf
 	gone
 )

@@ -19,7 +19,8 @@ type session struct {
 	subscribed bool
 	// shutdown is set if SHUTDOWN came.
 	shutdown bool
-	// spoiled is the first event that had to be skipped.
+	// spoiled is set if an event had to be skipped where SUBSCRIBED was due.
+	// That one alone would come again with every subscription.
 	spoiled error
 	// end is why it is over.
 	end error
@@ -122,7 +123,10 @@ func (l *Link) subscribe() (s session) {
 		err := stream.Decode(event)
 		silence.Stop()
 		if bad, ok := errors.AsType[*badEvent](err); ok {
-			s.spoiled = cmp.Or(s.spoiled, err)
+			if !s.subscribed {
+				s.subscribed, s.spoiled = true, err
+				l.resume(listed)
+			}
 			l.skip(bad)
 			continue
 		} else if err != nil {

@@ -3,6 +3,7 @@ package link
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -120,14 +121,14 @@ func (l *Link) settle(u *update, err error, hangUp context.CancelCauseFunc) erro
 		l.outbox.acknowledge(u.status.UUID)
 	case err == nil:
 		u.accepted = true
-	case l.state == deaf:
+	case l.state == deaf && (refused != nil || !l.cfg.checkpoint):
 		l.state, l.cause = gone, fmt.Errorf("%w; then %w", l.cause, err)
 	case refused == nil:
 		return err
 	case refused.status == http.StatusForbidden && l.cfg.checkpoint:
 		// The agent has restarted and wants a SUBSCRIBE. If the cause is
 		// another, that is refused too.
-		hangUp(err)
+		hangUp(errors.New("the agent no longer counts us as subscribed"))
 		return err
 	case refused.status == http.StatusBadRequest && !strings.Contains(refused.reason, "cannot be found"):
 		// The fault is this update's alone, and must not hold up the rest.

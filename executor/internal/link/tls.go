@@ -46,9 +46,9 @@ func (e *environment) tlsSettings() *tlsSettings {
 	text := func(setting string) string { return e.getenv(name(setting)) }
 	on := func(setting string) bool { return e.boolean(name(setting)) }
 
-	// An image may well use SSL_ENABLED for something else, with any value.
-	if old := e.getenv("SSL_ENABLED"); !e.boolean(sslPrefix+"ENABLED") &&
-		(e.getenv(sslPrefix+"ENABLED") != "" || old != "1" && old != "true" || text("KEY_FILE") == "") {
+	// An image may have an SSL_ENABLED of its own. libprocess's comes with a key.
+	foreign := name("ENABLED") == "SSL_ENABLED" && text("KEY_FILE") == ""
+	if foreign || !on("ENABLED") {
 		return nil
 	}
 	s := &tlsSettings{
