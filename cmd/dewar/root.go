@@ -46,6 +46,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newCheck(),
 		newRead(),
+		newCompletion(),
 	)
 	return root
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
 )
 
 // Line returns text as one line that a terminal will only show. Control and
@@ -26,4 +28,45 @@ func Line(text string) string {
 		text = text[size:]
 	}
 	return out.String()
+}
+
+// Error returns err with its message passed through Line, or nil for nil.
+func Error(err error) error {
+	if err == nil {
+		return nil
+	}
+	return lineError{err}
+}
+
+type lineError struct{ error }
+
+func (e lineError) Error() string { return Line(e.error.Error()) }
+func (e lineError) Unwrap() error { return e.error }
+
+// Width returns how many columns of a terminal a result of Line takes.
+func Width(line string) int { return uniseg.StringWidth(line) }
+
+// Cut splits a result of Line after at most that many columns.
+func Cut(line string, columns int) (head, rest string) {
+	rest = line
+	for state := -1; rest != ""; {
+		_, after, width, next := uniseg.FirstGraphemeClusterInString(rest, state)
+		if columns -= width; columns < 0 {
+			break
+		}
+		rest, state = after, next
+	}
+	return line[:len(line)-len(rest)], rest
+}
+
+// Fit shortens a result of Line to at most that many columns, with an ellipsis.
+func Fit(line string, columns int) string {
+	if _, rest := Cut(line, columns); rest == "" {
+		return line
+	}
+	if columns < 1 {
+		return ""
+	}
+	head, _ := Cut(line, columns-1)
+	return head + "…"
 }
