@@ -1,5 +1,11 @@
 package main
 
+import (
+	"errors"
+	"fmt"
+	"os"
+)
+
 // Exit codes other than success.
 const (
 	exitFailed = 1 // the task failed or was killed, or the command could not do its job
@@ -23,3 +29,16 @@ func (e *exitError) Unwrap() error { return e.err }
 
 // badUsage marks err as the caller's mistake: a flag, an argument or a task.
 func badUsage(err error) error { return &exitError{code: exitUsage, err: err} }
+
+// report prints a command's error, if it has one to print, and returns its exit code.
+func report(err error) int {
+	if err == nil {
+		return 0
+	}
+	exit := &exitError{code: exitFailed, err: err}
+	errors.As(err, &exit)
+	if exit.err != nil {
+		fmt.Fprintln(os.Stderr, "dewar:", err)
+	}
+	return exit.code
+}

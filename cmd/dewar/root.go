@@ -1,18 +1,29 @@
 package main
 
 import (
-	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/dewar/dewar/runner"
 )
 
 // execute runs the command that args name and returns the exit code.
 func execute(args []string) int {
+	name, args := filepath.Base(args[0]), args[1:]
+	if slices.Equal(args, []string{runner.Arg}) {
+		// Every task waits for this, so no command tree is built for it.
+		return report(runner.Serve())
+	}
+	if name == "thermos_executor" || name == "thermos_executor.pex" {
+		args = append([]string{"executor"}, args...)
+	}
 	root := newRoot()
-	root.SetArgs(args[1:])
+	root.SetArgs(args)
 
 	// Cobra reports unknown commands, flags and argument counts before it
 	// runs any hook, so an error that comes earlier than this is bad usage.
@@ -20,18 +31,10 @@ func execute(args []string) int {
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 
 	cmd, err := root.ExecuteC()
-	if err == nil {
-		return 0
-	}
-	if !started {
+	if err != nil && !started {
 		err = badUsage(fmt.Errorf("%w (see \"%s --help\")", err, cmd.CommandPath()))
 	}
-	exit := &exitError{code: exitFailed, err: err}
-	errors.As(err, &exit)
-	if exit.err != nil {
-		fmt.Fprintln(root.ErrOrStderr(), "dewar:", err)
-	}
-	return exit.code
+	return report(err)
 }
 
 func newRoot() *cobra.Command {
@@ -44,6 +47,7 @@ func newRoot() *cobra.Command {
 	}
 	root.SetGlobalNormalizationFunc(normalizeFlag)
 	root.AddCommand(
+		newExecutor(),
 		newCheck(),
 		newRead(),
 		newCompletion(),

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/dewar/dewar/executor"
+)
+
+func newExecutor() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "executor",
+		Short: "Run as a Mesos executor: what an agent launches",
+		Long: `Run as a Mesos executor. An agent launches this command; to try a task by hand, use "dewar run".
+
+Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
+--executor_environment_variables. A flag wins over its variable.`,
+		Example: "  dewar executor --task-disk-collection-interval-secs 30\n  DEWAR_TASK_DISK_COLLECTION_INTERVAL_SECS=0 dewar executor",
+		Args:    cobra.NoArgs,
+	}
+	flags := addExecutorFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := flags.config()
+		if err != nil {
+			return badUsage(err)
+		}
+		// Enough for a disk walk beside everything else, whatever the host's size.
+		runtime.GOMAXPROCS(min(2, runtime.GOMAXPROCS(0)))
+		cfg.Log = newExecutorLog()
+		cfg.Log.Info("dewar executor", flags.inForce()...)
+
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
+		defer stop()
+		// A log that has lost its reader is no reason to end the task.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		err = executor.Run(ctx, cfg)
+		if errors.Is(err, executor.ErrNoAgent) {
+			return badUsage(err)
+		}
+		return err
+	}
+	return cmd
+}
+
+func newExecutorLog() *zap.Logger {
+	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
+		TimeKey:        "time",
+		LevelKey:       "level",
+		MessageKey:     "message",
+		EncodeTime:     zapcore.ISO8601TimeEncoder,
+		EncodeLevel:    zapcore.CapitalLevelEncoder,
+		EncodeDuration: zapcore.StringDurationEncoder,
+	})
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zapcore.InfoLevel))
+}

@@ -1,0 +1,83 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/executor/internal/sandbox"
+)
+
+// account is who a process runs as.
+type account struct {
+	*sandbox.User
+	// other is set if that is not the executor's own user.
+	other bool
+}
+
+func ownAccount() account { return account{User: sandbox.CurrentUser()} }
+
+// credential returns nil if there is nothing to change.
+func (a account) credential() *syscall.Credential {
+	if !a.other {
+		return nil
+	}
+	c := &syscall.Credential{Uid: uint32(a.UID), Gid: uint32(a.GID)}
+	for _, group := range a.Groups {
+		c.Groups = append(c.Groups, uint32(group))
+	}
+	return c
+}
+
+// taskAccount chooses the user of a job's processes.
+func (e *executor) taskAccount(ctx context.Context, j *job) (account, error) {
+	named := cmp.Or(e.cfg.ExecuteAsUser, j.command.GetUser())
+	switch {
+	case e.cfg.ExecuteAsUser == "" && e.cfg.NoSetuid, j.aurora != nil && j.aurora.Container.Docker:
+		return ownAccount(), nil
+	case named != "":
+		return e.lookUp(ctx, named)
+	case j.aurora == nil:
+		return ownAccount(), nil // Mesos has already switched to the framework's user
+	case os.Geteuid() == 0:
+		return e.lookUp(ctx, j.aurora.Role)
+	}
+	own := ownAccount()
+	if own.Name != j.aurora.Role {
+		e.log.Warn("the executor is not root, so the job runs as its user and not as the role's",
+			zap.String("user", own.Name), zap.String("role", j.aurora.Role))
+	}
+	return own, nil
+}
+
+// checkAccount chooses the user of Aurora's shell checks. As in Thermos that is
+// the role's even when the task's is not: a check must not be a way to root.
+func (e *executor) checkAccount(ctx context.Context, j *job, task account) (account, error) {
+	switch {
+	case e.cfg.NoSetuidHealthChecks || os.Geteuid() != 0:
+		return ownAccount(), nil
+	case task.other:
+		return task, nil
+	}
+	user, err := e.lookUp(ctx, cmp.Or(e.cfg.ExecuteAsUser, j.aurora.Role))
+	if err != nil {
+		return account{}, fmt.Errorf("the health check's user: %w (--nosetuid-health-checks keeps the executor's)", err)
+	}
+	return user, nil
+}
+
+func (e *executor) lookUp(ctx context.Context, name string) (account, error) {
+	user, err := sandbox.LookupUser(ctx, name, e.runTool)
+	if err != nil {
+		return account{}, err
+	}
+	other := user.UID != os.Geteuid()
+	if other && os.Geteuid() != 0 {
+		return account{}, fmt.Errorf("only root can run a task as %q, and the executor runs as %q", name, ownAccount().Name)
+	}
+	return account{User: user, other: other}, nil
+}

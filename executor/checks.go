@@ -1,0 +1,119 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
+	"github.com/dewar/dewar/executor/internal/health"
+	"github.com/dewar/dewar/internal/child"
+)
+
+// healthCheck returns the job's check, or nil. Aurora's comes before Mesos's.
+func (e *executor) healthCheck(ctx context.Context, j *job, s *site) (*health.Config, error) {
+	var (
+		cfg health.Config
+		err error
+	)
+	switch {
+	case j.aurora != nil && j.aurora.HealthCheck != nil:
+		cfg, err = e.auroraCheck(ctx, j, s)
+	case j.info.HealthCheck != nil:
+		cfg, err = e.mesosCheck(j.info.HealthCheck, s)
+	default:
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("health check: %w", err)
+	}
+	return &cfg, nil
+}
+
+func (e *executor) auroraCheck(ctx context.Context, j *job, s *site) (health.Config, error) {
+	check := j.aurora.HealthCheck
+	settings := health.AuroraSettings{
+		InitialInterval:         check.InitialInterval,
+		Interval:                check.Interval,
+		Timeout:                 check.Timeout,
+		MaxConsecutiveFailures:  check.MaxConsecutiveFailures,
+		MinConsecutiveSuccesses: check.MinConsecutiveSuccesses,
+		WorkDir:                 s.sandbox.WorkDir,
+	}
+	if get := check.HTTP; get != nil {
+		settings.Port, settings.Endpoint = get.Port, get.Endpoint
+		settings.ExpectedResponse, settings.ExpectedCode = get.ExpectedResponse, get.ExpectedCode
+		return health.Aurora(settings)
+	}
+	user, err := e.checkAccount(ctx, j, s.user)
+	if err != nil {
+		return health.Config{}, err
+	}
+	if settings.Cmdline, err = j.aurora.Bindings(s.user.Name).Expand(check.ShellCommand); err != nil {
+		return health.Config{}, err
+	}
+	// Thermos gives it the executor's environment and directory, not the task's.
+	dir := e.env.Sandbox
+	if s.sandbox.Root != "" {
+		dir = s.sandbox.InnerDir
+	}
+	settings.Command = e.probe(s, child.Command{
+		Argv: []string{"/bin/bash", "-c", settings.Cmdline},
+		Env:  ownEnvironment().list(),
+		Dir:  dir,
+		User: user.credential(),
+	})
+	return health.Aurora(settings)
+}
+
+func (e *executor) mesosCheck(check *mesos.HealthCheck, s *site) (health.Config, error) {
+	settings := health.MesosSettings{
+		Delay:               seconds(check.GetDelaySeconds()),
+		Interval:            seconds(check.GetIntervalSeconds()),
+		Timeout:             seconds(check.GetTimeoutSeconds()),
+		GracePeriod:         seconds(check.GetGracePeriodSeconds()),
+		ConsecutiveFailures: int(check.GetConsecutiveFailures()),
+	}
+	// Schedulers older than Mesos 1.1 leave the type out.
+	is := func(kind mesos.HealthCheck_Type) bool { return cmp.Or(check.Type, kind) == kind }
+	switch {
+	case is(mesos.HealthCheck_COMMAND) && check.Command.GetValue() != "":
+		env, err := s.env.with(check.Command)
+		if err != nil {
+			return health.Config{}, err
+		}
+		command, err := env.resolve(check.Command, s.sandbox.WorkDir)
+		if err != nil {
+			return health.Config{}, err
+		}
+		settings.Command = e.probe(s, child.Command{Path: command.Path, Argv: command.Argv, Env: env.list(), Dir: s.sandbox.InnerDir, User: s.user.credential()})
+	case is(mesos.HealthCheck_HTTP) && check.HTTP != nil:
+		settings.Port, settings.IPv6 = int(check.HTTP.Port), check.HTTP.GetProtocol() == mesos.IPv6
+		settings.Scheme, settings.Path = check.HTTP.GetScheme(), check.HTTP.GetPath()
+	case is(mesos.HealthCheck_TCP) && check.TCP != nil:
+		settings.TCP, settings.Port, settings.IPv6 = true, int(check.TCP.Port), check.TCP.GetProtocol() == mesos.IPv6
+	default:
+		return health.Config{}, errors.New("set its type to COMMAND, HTTP or TCP, and fill in the field of that name")
+	}
+	return health.Mesos(settings)
+}
+
+// probe returns a check that runs command where the task's processes run.
+func (e *executor) probe(s *site, command child.Command) health.Command {
+	command.Root, command.Enter = s.sandbox.Root, s.enter
+	return func(ctx context.Context) error {
+		_, err := e.reaper.Output(ctx, command)
+		if exit, ok := errors.AsType[*child.ExitError](err); ok {
+			return &health.ExitError{Code: int(exit.Code), Output: exit.Output}
+		}
+		return err
+	}
+}
+
+func seconds(secs float64) time.Duration {
+	const century = 100 * 365 * 24 * 3600
+	return time.Duration(min(secs, century) * float64(time.Second))
+}

@@ -1,0 +1,150 @@
+package executor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	api "github.com/mesos/mesos-go/api/v1/lib/executor"
+	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/internal/aurora"
+	"github.com/dewar/dewar/internal/taskfile"
+	"github.com/dewar/dewar/runner/task"
+)
+
+// megabyte is Mesos's unit of memory and disk.
+const megabyte = 1 << 20
+
+// job is what a TaskInfo asks for, whichever of three forms it takes: Aurora's
+// payload, a task as JSON, or a CommandInfo.
+type job struct {
+	id   string
+	info *mesos.TaskInfo
+	// task still has its templates.
+	task *task.Task
+	// At most one of aurora and command is set.
+	aurora  *aurora.Job
+	command *mesos.CommandInfo
+
+	hostname string
+	ports    map[string]int
+	reserved task.Resources
+	// volumes are container paths: absolute, or relative to the sandbox.
+	volumes []string
+}
+
+func decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed, log *zap.Logger) (*job, error) {
+	j := &job{id: info.TaskID.Value, info: info, hostname: subscription.AgentInfo.Hostname, ports: namedPorts(info)}
+	if err := checkID(j.id); err != nil {
+		return nil, err
+	}
+	if container := info.Container; container.GetDocker() != nil || container.GetMesos().GetImage() != nil {
+		return nil, errors.New("TaskInfo.container names an image, which Dewar cannot provide: set it in ExecutorInfo.container")
+	}
+	if info.Check != nil {
+		log.Warn("TaskInfo.check is not supported, and is ignored; health_check is")
+	}
+	switch {
+	case info.Command != nil:
+		if info.Command.GetValue() == "" {
+			return nil, errors.New("TaskInfo.command.value is empty: give the command there")
+		}
+		j.command = info.Command
+		j.task = task.New(cmp.Or(info.Name, j.id), task.NewProcess(commandProcess, describeCommand(info.Command)))
+		j.task.FinalizationWait = commandGrace
+	case len(info.Data) == 0:
+		return nil, errors.New("TaskInfo.data is empty: put the task there, as JSON or as Aurora's AssignedTask")
+	default:
+		file, err := taskfile.Decode(info.Data)
+		if err != nil {
+			return nil, err
+		}
+		for _, warning := range file.Warnings {
+			log.Warn("the task has a mistake, but can run", zap.Stringer("mistake", warning))
+		}
+		j.task, j.aurora = file.Task, file.Job
+	}
+
+	own := j.task.Resources
+	if j.aurora != nil {
+		j.hostname, j.ports, own = cmp.Or(j.aurora.Host, j.hostname), j.aurora.Ports, j.aurora.Resources
+	}
+	j.reserved = reservation(info.Resources, own)
+	j.volumes = volumes(info, &subscription.ExecutorInfo)
+	return j, nil
+}
+
+// checkID refuses an id that cannot be a file's name, as Mesos's master does.
+func checkID(id string) error {
+	if id == "" || id == "." || id == ".." || len(id) > 255 || strings.ContainsFunc(id, func(r rune) bool { return r == '/' || unicode.IsControl(r) }) {
+		return fmt.Errorf("the task id %.80q cannot name a directory: use up to 255 bytes, with no slash or control character", id)
+	}
+	return nil
+}
+
+func namedPorts(info *mesos.TaskInfo) map[string]int {
+	ports := map[string]int{}
+	for _, port := range info.Discovery.GetPorts().GetPorts() {
+		if port.GetName() != "" {
+			ports[port.GetName()] = int(port.Number)
+		}
+	}
+	return ports
+}
+
+// reservation is what Mesos gave the task, volumes aside, or else what it asks for.
+func reservation(given []mesos.Resource, own task.Resources) task.Resources {
+	sums := map[string]float64{}
+	for _, r := range given {
+		value := r.GetScalar().GetValue()
+		if r.Disk.GetVolume() == nil && r.Disk.GetPersistence() == nil && value > 0 {
+			sums[r.Name] = min(sums[r.Name]+value, 1<<40) // so that bytes fit an int64
+		}
+	}
+	return task.Resources{
+		CPU:       cmp.Or(sums["cpus"], own.CPU),
+		RAMBytes:  cmp.Or(int64(math.Round(sums["mem"]*megabyte)), own.RAMBytes),
+		DiskBytes: cmp.Or(int64(math.Round(sums["disk"]*megabyte)), own.DiskBytes),
+		GPU:       cmp.Or(int(sums["gpus"]), own.GPU),
+	}
+}
+
+func volumes(info *mesos.TaskInfo, executor *mesos.ExecutorInfo) (paths []string) {
+	for _, r := range slices.Concat(info.Resources, executor.Resources) {
+		if volume := r.Disk.GetVolume(); volume != nil {
+			paths = append(paths, volume.ContainerPath)
+		}
+	}
+	for _, volume := range executor.Container.GetVolumes() {
+		if volume.Image == nil {
+			paths = append(paths, volume.ContainerPath)
+		}
+	}
+	return paths
+}
+
+// bind returns the task as it will run, with the reservation in force.
+func (j *job) bind(user string) (bound *task.Task, err error) {
+	switch {
+	case j.command != nil:
+		bound = new(*j.task) // a command is not a template
+	case j.aurora != nil:
+		bound, err = j.task.Bind(j.aurora.Bindings(user))
+	default:
+		bound, err = j.task.Bind(task.Bindings{TaskID: j.id, User: user, Ports: j.ports, Hostname: j.hostname})
+		if err != nil && slices.ContainsFunc(j.task.Ports(), func(name string) bool { return j.ports[name] == 0 }) {
+			err = fmt.Errorf("%w (a port gets its number from the entry of that name in TaskInfo.discovery.ports)", err)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	bound.Resources = j.reserved
+	return bound, nil
+}

@@ -1,0 +1,95 @@
+package executor
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/internal/usagefmt"
+	"github.com/dewar/dewar/monitor"
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// maxMessageBytes bounds a status message, which the master keeps in memory.
+const maxMessageBytes = 4096
+
+func newStatus(id string, state mesos.TaskState, message string) mesos.TaskStatus {
+	status := mesos.TaskStatus{TaskID: mesos.TaskID{Value: id}, State: &state}
+	if len(message) > maxMessageBytes {
+		message = message[:maxMessageBytes] + "…"
+	}
+	if message != "" {
+		// A scheduler in Java or Python refuses a string that is not UTF-8.
+		status.Message = new(strings.ToValidUTF8(message, ""))
+	}
+	return status
+}
+
+func (e *executor) send(status mesos.TaskStatus) {
+	e.link.Update(status)
+	e.log.Info(status.GetState().String(), zap.String("task", status.TaskID.Value), zap.String("message", status.GetMessage()))
+}
+
+func (e *executor) update(id string, state mesos.TaskState, message string) {
+	e.send(newStatus(id, state, message))
+}
+
+func (e *executor) reportHealth(id string, healthy bool, message string) {
+	status := newStatus(id, mesos.TASK_RUNNING, message)
+	status.Healthy, status.Reason = &healthy, mesos.REASON_TASK_HEALTH_CHECK_STATUS_UPDATED.Enum()
+	e.send(status)
+}
+
+// reportKilling sends TASK_KILLING if the framework has said that it knows the
+// state. The agent would pass it on to any.
+func (e *executor) reportKilling(id, message string) {
+	if slices.ContainsFunc(e.subscription.FrameworkInfo.Capabilities, func(c mesos.FrameworkInfo_Capability) bool {
+		return c.Type == mesos.FrameworkInfo_Capability_TASK_KILLING_STATE
+	}) {
+		e.update(id, mesos.TASK_KILLING, message)
+	}
+}
+
+// conclude sends a terminal update. The summary may be nil.
+func (e *executor) conclude(id string, why ending, summary *usage.Summary) {
+	status := newStatus(id, why.state, why.message)
+	status.Reason, status.Limitation = why.reason, why.limitation
+	if why.unhealthy {
+		status.Healthy = new(false)
+	}
+	for _, label := range usagefmt.Labels(summary) {
+		if status.Labels == nil {
+			status.Labels = &mesos.Labels{}
+		}
+		status.Labels.Labels = append(status.Labels.Labels, mesos.Label{Key: label.Key, Value: &label.Value})
+	}
+	e.send(status)
+}
+
+// reportUsage sends the newest figures as framework messages until ctx ends.
+func (e *executor) reportUsage(ctx context.Context, id string, m *monitor.Monitor) {
+	ticker := time.NewTicker(e.cfg.UsageReportInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		sample := m.Latest()
+		if sample == nil {
+			continue
+		}
+		data, err := json.Marshal(usagefmt.Report{Type: usagefmt.ReportType, TaskID: id, Sample: sample})
+		if err != nil {
+			e.log.Warn("usage reports have stopped", zap.Error(err))
+			return
+		}
+		e.link.Message(data)
+	}
+}
