@@ -23,7 +23,7 @@ func parseYAML(data []byte) (*Node, error) {
 		return nil, problemAt(0, "larger than the limit of %d MiB for YAML; write the task in JSON", maxYAMLBytes>>20)
 	}
 	marks := 0
-	for _, mark := range []string{",", ":", "- ", "-\t", "-\n", "?", "[", "{"} {
+	for _, mark := range []string{",", ":", "- ", "-\t", "-\n", "-\u0085", "-\u2028", "-\u2029", "?", "[", "{"} {
 		marks += bytes.Count(data, []byte(mark))
 	}
 	if marks > maxYAMLMarks {

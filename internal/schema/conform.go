@@ -65,10 +65,10 @@ func (v *Value) conform(node *document.Node, warnings *Warnings) error {
 // typeLike returns the type that an unchecked value turns out to have.
 func typeLike(node *document.Node, unchecked *Type) *Type {
 	const most = 1024 // a Map is searched from end to end
-	switch {
-	case node.Kind == document.List:
+	switch node.Kind {
+	case document.List:
 		return &Type{Kind: List, Item: unchecked, Most: len(node.Items)}
-	case node.Kind == document.Object:
+	case document.Object:
 		return &Type{Kind: Map, Item: unchecked, Most: most}
 	}
 	return &Type{}

@@ -10,7 +10,8 @@ import (
 
 // The limits on templates. docs/tasks.md states them.
 const (
-	maxChain     = 100 // fields that refer to one another, in a row
+	maxChain     = 100     // fields that refer to one another, in a row
+	maxOpen      = 1 << 17 // more than a command has bytes
 	maxExpansion = document.MaxBytes
 )
 
@@ -78,12 +79,15 @@ func (r *Resolver) expand(text string, v *Value) (string, error) {
 		return text, nil
 	}
 	out := make([]byte, 0, len(text))
-	var open []int32 // the offsets in out of each "{{" that may yet close
+	var open []int   // the offsets in out of each "{{" that may yet close
 	foreign := false // whether text holds another language's templates
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		if c == '{' && i > 0 && text[i-1] == '{' {
-			open = append(open, int32(len(out)-1))
+			if len(open) == maxOpen {
+				return "", v.Problem(`more unclosed "{{" than the limit of %d; move this text into a file`, maxOpen)
+			}
+			open = append(open, len(out)-1)
 		}
 		if len(open) == 0 || !strings.HasPrefix(text[i:], "}}") {
 			out = append(out, c)

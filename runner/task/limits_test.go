@@ -59,7 +59,8 @@ func TestLimits(t *testing.T) {
 		{"template chain", "processes:\n" + lines(200, `- {name: p%[1]d, cmdline: "{{processes[%[2]d].cmdline}}"}`), "limit of 100"},
 		{"name", "processes: [{cmdline: a, name: " + repeat("n", 256) + "}]", "processes[0].name: 256 bytes are over the limit of 255"},
 		{"cmdline", "processes: [{name: a, cmdline: " + repeat("c", 128<<10) + "}]", "limit of 131071"},
-		{"braces", `{"processes":[{"name":"a","cmdline":"` + repeat("{", 1<<20) + repeat("}", 1<<20) + `"}]}`, "limit of 131071"},
+		{"braces", `{"processes":[{"name":"a","cmdline":"` + repeat("{", 15<<20) + `"}]}`, "limit of 131072"},
+		{"YAML's rare line ends", repeat("-\u0085", 1<<20), "limit of 250000 for YAML"},
 		{"backups", one("logger: {mode: rotate, rotate: {backups: 10001}}"), "limit of 10000"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
