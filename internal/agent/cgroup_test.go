@@ -143,8 +143,7 @@ func TestLeftovers(t *testing.T) {
 		}
 		for _, process := range left {
 			testenv.Until(t, "a leftover to die", func() bool {
-				stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", process.PID))
-				_, _, alive := parseStat(stat)
+				_, alive := readStat(process.PID)
 				return !alive
 			})
 		}
@@ -180,9 +179,9 @@ func TestFindHierarchies(t *testing.T) {
 
 func FuzzProcFiles(f *testing.F) {
 	f.Add("3:cpu,cpuacct:/a\n0::/\n", hybridMounts)
-	f.Add("7 (a) b (c) S 1 7 7 0", unifiedMounts)
+	f.Add("7 (a) b (c) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 0", unifiedMounts)
 	f.Fuzz(func(t *testing.T, text, mounts string) {
-		parseStat([]byte(text))
+		parseStat(text)
 		if h := findHierarchies(text, mounts); h.unified && len(h.dirs) > 1 {
 			t.Fatalf("more than one unified hierarchy: %q", h.dirs)
 		}

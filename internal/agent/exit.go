@@ -136,7 +136,11 @@ func (c *Container) cleanUp() error {
 	}()
 	deadline := time.Now().Add(killPatience)
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
-		pids := c.pids()
+		// Only a process in the container can add to it, so empty is final.
+		var pids []int
+		if len(c.exit.Leftovers) > 0 || c.cgroup != nil {
+			pids = c.pids()
+		}
 		for _, pid := range pids {
 			_ = syscall.Kill(pid, syscall.SIGKILL) // The next round shows whether it is gone.
 		}

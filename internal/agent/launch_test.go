@@ -60,8 +60,8 @@ func TestEnvironment(t *testing.T) {
 func TestExecutorLeadsASession(t *testing.T) {
 	testenv.Linux(t)
 	c := launch(t, start(t, Config{}), "cat /proc/$$/stat")
-	if _, session, _ := parseStat([]byte(output(t, c))); session != c.PID {
-		t.Errorf("process %d is in session %d", c.PID, session)
+	if stat, _ := parseStat(output(t, c)); stat.session != c.PID {
+		t.Errorf("process %d is in session %d", c.PID, stat.session)
 	}
 }
 

@@ -54,6 +54,7 @@ func (c *Container) searchProc() []int {
 	// and so is the session that bears it.
 	ownSession := c.process.Signal(syscall.Signal(0)) == nil || syscall.Kill(c.PID, 0) == syscall.ESRCH
 	mark := []byte("\x00MESOS_SANDBOX=" + c.Sandbox + "\x00")
+	self, _ := readStat(os.Getpid())
 	children := map[int][]int{}
 	var found []int
 	for _, entry := range entries {
@@ -61,20 +62,17 @@ func (c *Container) searchProc() []int {
 		if err != nil {
 			continue
 		}
-		stat, err := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		if err != nil {
-			continue
-		}
-		parent, session, alive := parseStat(stat)
-		if !alive {
+		// Most processes are older than the agent, and need no closer look.
+		stat, alive := readStat(pid)
+		if !alive || stat.startTicks < self.startTicks {
 			continue
 		}
 		// Another user's environment is unreadable, and none of ours.
 		environ, _ := os.ReadFile("/proc/" + entry.Name() + "/environ")
-		if ownSession && session == c.PID || bytes.HasPrefix(environ, mark[1:]) || bytes.Contains(environ, mark) {
+		if ownSession && stat.session == c.PID || bytes.HasPrefix(environ, mark[1:]) || bytes.Contains(environ, mark) {
 			found = append(found, pid)
 		} else {
-			children[parent] = append(children[parent], pid)
+			children[stat.parent] = append(children[stat.parent], pid)
 		}
 	}
 	for i := 0; i < len(found); i++ {
@@ -83,10 +81,37 @@ func (c *Container) searchProc() []int {
 	return found
 }
 
-// parseStat reads the fields of /proc/PID/stat that follow the name.
-func parseStat(stat []byte) (parent, session int, alive bool) {
-	var state string
-	var group int
-	_, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent, &group, &session)
-	return parent, session, err == nil && state != "Z" && state != "X"
+// procStat is what the search needs of /proc/PID/stat.
+type procStat struct {
+	parent, session int
+	startTicks      uint64
+}
+
+func readStat(pid int) (stat procStat, alive bool) {
+	// The search is on the way out of every run, and os.ReadFile would more
+	// than double its system calls.
+	fd, err := syscall.Open("/proc/"+strconv.Itoa(pid)+"/stat", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return procStat{}, false
+	}
+	defer syscall.Close(fd)
+	var buffer [1024]byte
+	n, err := syscall.Read(fd, buffer[:])
+	if err != nil {
+		return procStat{}, false
+	}
+	return parseStat(string(buffer[:n]))
+}
+
+func parseStat(text string) (stat procStat, alive bool) {
+	// The name may hold anything; the state is the first field after it.
+	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
+	if len(fields) < 20 || fields[0] == "Z" || fields[0] == "X" {
+		return procStat{}, false
+	}
+	var errs [3]error
+	stat.parent, errs[0] = strconv.Atoi(fields[1])
+	stat.session, errs[1] = strconv.Atoi(fields[3])
+	stat.startTicks, errs[2] = strconv.ParseUint(fields[19], 10, 64)
+	return stat, errs == [3]error{}
 }
