@@ -134,7 +134,7 @@ func Start(cfg Config) (*Runner, error) {
 	return r, nil
 }
 
-// Events returns the task's progress. It need not be read.
+// Events returns the task's progress, and is closed after Finish. It need not be read.
 func (r *Runner) Events() <-chan Event { return r.events }
 
 // Stop ends the task with the given outcome, unless it is already ending. The

@@ -109,6 +109,7 @@ func (s *supervisor) close() {
 	if s.work != nil {
 		s.work.Close()
 	}
+	close(s.api.events)
 	close(s.api.done)
 }
 

@@ -1,0 +1,127 @@
+package logs
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/dewar/dewar/internal/dirfd"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newStore(t *testing.T, retain int) (*Store, string) {
+	t.Helper()
+	dir := t.TempDir()
+	work, err := dirfd.Open(dir)
+	check(t, err)
+	t.Cleanup(func() { work.Close() })
+	return NewStore(work, retain), filepath.Join(dir, ".logs", "p")
+}
+
+func contents(t *testing.T, dir string) map[string]string {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	check(t, err)
+	files := map[string]string{}
+	for _, entry := range entries {
+		text, _ := os.ReadFile(filepath.Join(dir, entry.Name())) // empty for a directory
+		files[entry.Name()] = string(text)
+	}
+	return files
+}
+
+// rotating opens run 0, and returns a function that passes text through its stderr.
+func rotating(t *testing.T, store *Store, backups int) func(string) {
+	t.Helper()
+	outputs, err := store.Open("p", 0, Policy{File: true, RotateBytes: 4, Backups: backups})
+	check(t, err)
+	pump := store.NewPump(outputs[1].Stream, outputs[1].Pipe, func(err error) { t.Error(err) })
+	t.Cleanup(func() {
+		outputs[0].Release()
+		outputs[0].Pipe.Close()
+		outputs[1].Release()
+		pump.Run()
+	})
+	return func(text string) {
+		_, err := outputs[1].File.WriteString(text)
+		check(t, err)
+		pump.Flush()
+	}
+}
+
+func TestRotationFollowsTheWriteThatFillsAFile(t *testing.T) {
+	store, dir := newStore(t, 10)
+	write := rotating(t, store, 2)
+	for _, text := range []string{"gone", "ab", "cdef", "ghij", "k"} {
+		write(text)
+	}
+	want := map[string]string{"stdout": "", "stderr": "k", "stderr.1": "ghij", "stderr.2": "abcdef"}
+	if diff := cmp.Diff(want, contents(t, dir+"/0")); diff != "" {
+		t.Error(diff)
+	}
+	if got := store.LastErrors("p", 0); got != "ghijk" {
+		t.Errorf("last errors: %q", got)
+	}
+}
+
+func TestAnInterruptedRotationLosesNoBackup(t *testing.T) {
+	store, dir := newStore(t, 10)
+	write := rotating(t, store, 2)
+	check(t, os.WriteFile(dir+"/0/stderr", []byte("full"), 0o644))
+	check(t, os.WriteFile(dir+"/0/stderr.2", []byte("moved"), 0o644))
+	write("x")
+	want := map[string]string{"stdout": "", "stderr": "x", "stderr.1": "full", "stderr.2": "moved"}
+	if diff := cmp.Diff(want, contents(t, dir+"/0")); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestRotationSurvivesTheRemovalOfTheLogs(t *testing.T) {
+	store, dir := newStore(t, 10)
+	write := rotating(t, store, 1)
+	write("a")
+	check(t, os.RemoveAll(filepath.Dir(dir)))
+	write("bcd")
+	write("e")
+	if got := contents(t, dir+"/0")["stderr"]; got != "e" {
+		t.Errorf("stderr: %q", got)
+	}
+}
+
+func TestOldRunsLoseTheirLogs(t *testing.T) {
+	store, dir := newStore(t, 2)
+	for run := range 4 {
+		outputs, err := store.Open("p", run, Policy{File: true})
+		check(t, err)
+		outputs[0].Release()
+		outputs[1].Release()
+	}
+	if diff := cmp.Diff(map[string]string{"2": "", "3": ""}, contents(t, dir)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestLastErrorsAreShortPlainText(t *testing.T) {
+	store, dir := newStore(t, 10)
+	check(t, os.MkdirAll(dir+"/0", 0o755))
+	check(t, os.WriteFile(dir+"/0/stderr", []byte(strings.Repeat("old\n", 1000)+"1\n2\r\n3\n4\n\x1b[2J\xff\n"), 0o644))
+	if got, want := store.LastErrors("p", 0), "1\n2\n3\n4\n\ufffd[2J\ufffd"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	check(t, os.Remove(dir+"/0/stderr"))
+	check(t, syscall.Mkfifo(dir+"/0/stderr", 0o644))
+	check(t, os.Symlink("/etc/passwd", dir+"/0/stderr.1"))
+	if got := store.LastErrors("p", 0); got != "" {
+		t.Errorf("read %q through a FIFO or a link", got)
+	}
+}
