@@ -1,5 +1,7 @@
 # The whole developer interface. `make help` lists it.
 
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 GO ?= go
 # No cgo: the binary must run inside any image.
 export CGO_ENABLED := 0
@@ -7,7 +9,7 @@ export CGO_ENABLED := 0
 COMMIT := $(shell git rev-parse --short=12 HEAD 2>/dev/null)
 LINT := .cache/bin/golangci-lint
 
-.PHONY: build run test lint generate help
+.PHONY: cross bench build run test lint generate help
 
 build: ## Build bin/dewar
 	$(GO) build -ldflags '-X main.commit=$(COMMIT)' -o bin/dewar ./cmd/dewar
@@ -21,6 +23,13 @@ test: ## Run the tests (RACE=1 adds the race detector, which needs a C compiler)
 lint: $(LINT) ## Check formatting, lint and vet
 	$(GO) vet ./...
 	$(LINT) run ./...
+
+cross: ## Check that it builds for macOS and for Linux on arm64
+	GOOS=darwin GOARCH=arm64 $(GO) build ./...
+	GOOS=linux GOARCH=arm64 $(GO) build ./...
+
+bench: ## Measure everything beside its baseline (BENCH=regexp chooses)
+	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./... | grep -v -e '^?' -e '^PASS' -e '^goos' -e '^goarch' -e '^cpu:'
 
 generate: ## Regenerate the code in proto/ (needs thrift and protoc)
 	$(GO) generate ./proto/...
