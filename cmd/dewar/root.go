@@ -49,6 +49,10 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newExecutor(),
 		newCheck(),
+		newStatus(),
+		newTop(),
+		newUsage(),
+		newKill(),
 		newRead(),
 		newCompletion(),
 	)

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/printable"
 	"github.com/dewar/dewar/internal/views"
 )
 
@@ -22,7 +23,10 @@ func addRoots(cmd *cobra.Command) *roots {
 }
 
 // find returns the task with that id, or the only one whose id begins so.
-func (r *roots) find(id string) (*index.Task, error) { return index.Find(r.dirs, id) }
+func (r *roots) find(id string) (*index.Task, error) {
+	task, err := index.Find(r.dirs, id)
+	return task, printable.Error(err)
+}
 
 // completeTask completes the first argument with the id of any task.
 func (r *roots) completeTask(_ *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {

@@ -63,8 +63,8 @@ func Read(stdout, stderr io.Writer, path string, asJSON bool) error {
 		return fmt.Errorf("%s: %w", path, readErr)
 	}
 	if counted.bytes > end {
-		fmt.Fprintf(stderr, "dewar: %s: ignored an unfinished last record (%s at offset %d); its writer is busy or was interrupted\n",
-			printable.Line(path), units.Bytes(counted.bytes-end), end)
+		warn(stderr, "%s: ignored an unfinished last record (%s at offset %d); its writer is busy or was interrupted",
+			path, units.Bytes(counted.bytes-end), end)
 	}
 	return nil
 }

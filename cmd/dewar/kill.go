@@ -1,0 +1,33 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/dewar/dewar/internal/printable"
+	"github.com/dewar/dewar/internal/views"
+)
+
+func newKill() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "kill ID",
+		Short: "Stop a task gracefully, through its executor",
+		Long: `Ask a task's executor to stop it, and wait until it has ended. ID may be the
+start of an id.
+
+It is the same as a kill from the scheduler: processes get SIGTERM, final
+processes run, and the scheduler is told TASK_KILLED. It may start the task again.`,
+		Example: "  dewar kill hello\n  dewar kill --no-wait hello",
+		Args:    cobra.ExactArgs(1),
+	}
+	noWait := cmd.Flags().Bool("no-wait", false, "return as soon as the request is sent")
+	roots := addRoots(cmd)
+	cmd.ValidArgsFunction = roots.completeActiveTask
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		task, err := roots.find(args[0])
+		if err != nil {
+			return err
+		}
+		return printable.Error(views.Kill(cmd.OutOrStdout(), task, !*noWait))
+	}
+	return cmd
+}
