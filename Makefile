@@ -15,7 +15,7 @@ build: ## Build bin/dewar
 	$(GO) build -ldflags '-X main.commit=$(COMMIT)' -o bin/dewar ./cmd/dewar
 
 run: build ## Build, then run an example task
-	bin/dewar run examples/hello.yaml
+	bin/dewar run --task-process-collection-interval-secs 0.5 --task-disk-collection-interval-secs 0.5 examples/hello.yaml
 
 test: ## Run the tests (RACE=1 adds the race detector, which needs a C compiler)
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) -timeout 30m ./...

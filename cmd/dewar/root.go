@@ -48,11 +48,13 @@ func newRoot() *cobra.Command {
 	root.SetGlobalNormalizationFunc(normalizeFlag)
 	root.AddCommand(
 		newExecutor(),
+		newRun(),
 		newCheck(),
 		newStatus(),
 		newTop(),
 		newUsage(),
 		newKill(),
+		newTail(),
 		newRead(),
 		newCompletion(),
 	)

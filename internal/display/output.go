@@ -134,7 +134,13 @@ func (s *stream) format(dst, text []byte, continued bool) []byte {
 	return dst
 }
 
-// flush writes all that a process has left unfinished.
+// Flush writes all that a process has left unfinished, as Run does at its end.
+func (d *Display) Flush(process string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.flush(process)
+}
+
 func (d *Display) flush(process string) {
 	pair, ok := d.streams[process]
 	if !ok {

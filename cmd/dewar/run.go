@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dewar/dewar/internal/local"
+)
+
+func newRun() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run {TASK | -- COMMAND...}",
+		Short: "Run a task on this machine, and show what it uses",
+		Long: `Run a task on this machine, with the real executor under a small embedded agent.
+
+TASK is a JSON or YAML file, the binary payload of Aurora's scheduler, or "-"
+for standard input. The task's output goes to stdout and stderr; its states, its
+use of CPU, memory and disk, and a summary go to stderr. It works in a new
+sandbox, not in the current directory.
+
+Ctrl-C kills the task as a scheduler would, and a second one hurries it. The exit
+code is 0 if the task finished, 1 if it failed or was killed, and 2 if it is
+invalid. The executor's flags, and their DEWAR_<FLAG> variables, are passed on.`,
+		Example: "  dewar run examples/hello.yaml\n  dewar run --port http:8080 examples/service.yaml\n  dewar run --mem 256 --disk 100 -- sh -c 'seq 1000000 | sort -r > sorted'",
+		Args:    taskArgs,
+	}
+	var cfg local.Config
+	taskFlags, executorFlags := addTaskFlags(cmd.Flags()), addExecutorFlags(cmd.Flags())
+	cmd.Flags().StringVar(&cfg.Root, "mesos-root", "",
+		"make the sandbox in `DIR`, as an agent would\n(default: ~/.local/state/dewar, which keeps the newest 50 runs)")
+	cmd.Flags().StringVar(&cfg.TaskFS, "taskfs", "", "the root `DIR` of the image that a payload names; it is not changed")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if cfg.Executor, err = executorFlags.config(); err != nil {
+			return badUsage(err)
+		}
+		if cfg.Task, err = taskFlags.task(args); err != nil {
+			return err
+		}
+		if cfg.Program, err = os.Executable(); err != nil {
+			return err
+		}
+		cfg.ExecutorFlags = executorFlags.args()
+		cfg.Stdout, cfg.Stderr, cfg.Interrupts = cmd.OutOrStdout(), cmd.ErrOrStderr(), notifyInterrupts()
+		succeeded, err := local.Run(cmd.Context(), cfg)
+		switch {
+		case errors.As(err, new(local.UsageError)):
+			return badUsage(err)
+		case errors.Is(err, local.ErrStuck), err == nil && !succeeded:
+			return &exitError{code: exitFailed}
+		}
+		return err
+	}
+	return cmd
+}
+
+// notifyInterrupts is for a command that must stop its task before it ends. It
+// also turns a write to a closed pipe from the end of the program into an error.
+func notifyInterrupts() <-chan os.Signal {
+	interrupts := make(chan os.Signal, 3)
+	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as by nohup
+		signal.Notify(interrupts, syscall.SIGHUP)
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return interrupts
+}
