@@ -57,7 +57,16 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 	dir := b.TempDir()
 	populate(b, dir, dirs, filesEach)
 	pids, run := shell(b, dir, nil)
-	baseline := median(runs, func() time.Duration { return duCPU(b, dir) })
+	config := Config{Dir: dir, PIDs: pids, CPUBudget: 100}
+
+	// The two take turns, so that other load on the machine falls on both.
+	var first, baseline time.Duration
+	for range runs {
+		baseline += duCPU(b, dir) / time.Duration(runs)
+		s := New(config).sampler
+		first += cpuOf(func() { take(b, s) }) / time.Duration(runs)
+		s.close()
+	}
 	report := func(name string, cpu time.Duration) {
 		b.ReportMetric(float64(cpu)/float64(baseline), name+"/du")
 		b.ReportMetric(cpu.Seconds()*1000, name+"-ms")
@@ -65,12 +74,7 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 	b.ReportMetric(baseline.Seconds()*1000, "du-ms")
 	b.ReportMetric(0, "ns/op")
 
-	config := Config{Dir: dir, PIDs: pids, CPUBudget: 100}
-	report("first", median(runs, func() time.Duration {
-		s := New(config).sampler
-		defer s.close()
-		return cpuOf(func() { take(b, s) })
-	}))
+	report("first", first)
 	before := liveHeap()
 	s := New(config).sampler
 	take(b, s)
@@ -91,20 +95,11 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 	// is to files that it has not seen change before.
 	readings, _ := running(b, Config{Dir: dir, PIDs: pids, Interval: 100 * time.Millisecond})
 	await(b, readings, anyReading)
-	const period = 20 * time.Second
-	var changing time.Duration
+	start := time.Now()
 	spent := cpuOf(func() {
-		for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
-			round++
-			changing += cpuOf(func() {
-				for d := range min(dirs, 100) {
-					must(b, os.Chmod(fmt.Sprint(dir, "/d", d, "/f", round%filesEach), 0o600))
-				}
-			})
-		}
+		run("for i in $(seq 20 219); do touch -c d?/f$i d??/f$i; sleep 0.1; done")
 	})
-	b.ReportMetric(float64(spent-changing)/float64(period)/DefaultCPUBudget, "busy/budget")
-
+	b.ReportMetric(float64(spent)/float64(time.Since(start))/DefaultCPUBudget, "busy/budget")
 }
 
 // reaction is the time from an overrun to its report, in the worst case: just

@@ -17,6 +17,10 @@ const (
 	shortestPause = 250 * time.Millisecond
 	// stepsPerCheck is about half a millisecond of work.
 	stepsPerCheck = 256
+	// The thread's clock misses what the runtime's other threads do for it: a
+	// part in proportion to the work, and a part for each waking.
+	runtimeOverhead = 8 // one part in this many
+	wakingCost      = 200 * time.Microsecond
 )
 
 // pacer holds samples to a CPU budget. Credit accrues with time and is spent by
@@ -49,7 +53,7 @@ type expense struct {
 func (p *pacer) begin(ctx context.Context, free bool) {
 	runtime.LockOSThread()
 	p.ctx, p.free, p.hurried, p.steps = ctx, free, false, 0
-	p.charged = p.used()
+	p.charged = p.used() - wakingCost
 	if p.accrued.IsZero() {
 		p.accrued = time.Now()
 	}
@@ -93,6 +97,7 @@ func (p *pacer) settle() error {
 		}
 		select {
 		case <-time.After(shortestPause):
+			p.charged -= wakingCost
 		case <-p.ctx.Done():
 		}
 	}
@@ -106,7 +111,8 @@ func (p *pacer) account() {
 	p.loan -= repaid
 	p.credit = min(p.credit+income-repaid, p.income(savingsPeriod))
 	if !p.free {
-		p.credit -= used - p.charged
+		spent := used - p.charged
+		p.credit -= spent + spent/runtimeOverhead
 	}
 	if p.hurried && p.credit < 0 {
 		borrowed := min(-p.credit, p.income(loanPeriod)-p.loan)
