@@ -76,6 +76,12 @@ func (d *Display) Begin(t *launch.Task) {
 		}
 		d.say("ports " + strings.Join(ports, " "))
 	}
+	// The executor finds a payload's mistakes again, but gets other tasks without theirs.
+	if t.File != nil && t.File.Job == nil {
+		for _, warning := range t.File.Warnings {
+			d.warn(warning.String())
+		}
+	}
 }
 
 func describeReservation(r task.Resources) string {
@@ -109,8 +115,10 @@ func (d *Display) Note(text string) {
 func (d *Display) Warn(text string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.say(d.errs.paint(yellow, "warning:") + " " + inert(text))
+	d.warn(text)
 }
+
+func (d *Display) warn(text string) { d.say(d.errs.paint(yellow, "warning:") + " " + inert(text)) }
 
 // Status shows an update. The terminal one goes to Finish instead.
 func (d *Display) Status(status mesos.TaskStatus) {
