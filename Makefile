@@ -8,6 +8,7 @@ export CGO_ENABLED := 0
 
 COMMIT := $(shell git rev-parse --short=12 HEAD 2>/dev/null)
 LINT := .cache/bin/golangci-lint
+TSC := tools/web/node_modules/.bin/tsc
 
 .PHONY: cross bench build run test lint generate help
 
@@ -20,9 +21,10 @@ run: build ## Build, then run an example task
 test: ## Run the tests (RACE=1 adds the race detector, which needs a C compiler)
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) -timeout 30m ./...
 
-lint: $(LINT) ## Check formatting, lint and vet
+lint: $(LINT) $(TSC) ## Check formatting, lint, vet, and the types in the JavaScript (needs npm)
 	$(GO) vet ./...
 	$(LINT) run ./...
+	$(TSC) --project tools/web
 
 cross: ## Check that it builds for macOS and for Linux on arm64
 	GOOS=darwin GOARCH=arm64 $(GO) build ./...
@@ -39,3 +41,7 @@ help: ## List these targets
 
 $(LINT): tools/lint/go.mod
 	$(GO) build -C tools/lint -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+$(TSC): tools/web/package-lock.json
+	npm ci --prefix tools/web --ignore-scripts --no-audit --no-fund
+	touch $@

@@ -55,6 +55,7 @@ func newRoot() *cobra.Command {
 		newUsage(),
 		newKill(),
 		newTail(),
+		newObserver(),
 		newRead(),
 		newCompletion(),
 	)

@@ -15,14 +15,6 @@ import (
 	"github.com/dewar/dewar/runner/task"
 )
 
-// What is read of a task's files. Each is above what Dewar writes, and bounds
-// what a task can cost a viewer by growing them.
-const (
-	maxCheckpointBytes = 64 << 20
-	maxUsageBytes      = 4 << 20
-	maxDefinitionBytes = 32 << 20
-)
-
 // ErrNotRegular is the refusal to open a directory, FIFO, socket or device.
 var ErrNotRegular = errors.New("not a regular file")
 
@@ -66,7 +58,12 @@ func (t *Task) Samples(each func(*usage.Sample) error) error {
 		return err
 	}
 	defer file.Close()
-	_, err = checkpoint.ReadUsage(io.LimitReader(file, maxUsageBytes), 0, each)
+	_, err = checkpoint.ReadUsage(io.LimitReader(file, maxUsageBytes), 0, func(sample *usage.Sample) error {
+		if !plausible(sample) {
+			return errImplausible
+		}
+		return each(sample)
+	})
 	return err
 }
 

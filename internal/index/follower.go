@@ -12,17 +12,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
-)
-
-// What a snapshot may hold, whatever a task writes into its checkpoint.
-const (
-	maxStatuses  = 100
-	maxProcesses = 20_000
-	maxTextBytes = 8 << 10
 )
 
 // follower keeps up with one task's files.
@@ -41,6 +35,9 @@ type reading struct {
 	reserved      resources
 	described     bool
 	abandoned     bool
+
+	bytesRead  int64     // by the last read
+	restsUntil time.Time // refreshes pass it by until then
 }
 
 type resources struct {
@@ -72,6 +69,7 @@ func newFollower(sandbox, id string) *follower {
 // caller holds mu.
 func (f *follower) read() bool {
 	r := f.reading
+	r.bytesRead = 0
 	// The checkpoint first: once it has ended, the usage file is complete.
 	folded := r.runner.follow(r.base.Sandbox, r.fold)
 	sampled := r.usage.follow(r.base.Sandbox, r.sample)
@@ -80,6 +78,9 @@ func (f *follower) read() bool {
 	}
 	if folded && !r.described {
 		r.describe()
+	}
+	if r.bytesRead > readBudget && f.snapshot.Load() != nil {
+		r.restsUntil = time.Now().Add(time.Duration(r.bytesRead/readBudget) * restPerBudget)
 	}
 	r.abandoned = false
 	f.publish(folded)
@@ -90,6 +91,7 @@ func (f *follower) read() bool {
 }
 
 func (r *reading) fold(file io.ReaderAt, offset, size int64) (int64, error) {
+	r.bytesRead += size - offset
 	if offset == 0 {
 		r.state = checkpoint.State{KeepRuns: 1}
 	}
@@ -97,11 +99,15 @@ func (r *reading) fold(file io.ReaderAt, offset, size int64) (int64, error) {
 		if len(r.state.Statuses) >= maxStatuses || len(r.state.Processes) > maxProcesses {
 			return fmt.Errorf("more than %d task states or %d processes", maxStatuses, maxProcesses)
 		}
+		if status := record.TaskStatus; status != nil && status.Cause != nil {
+			status.Cause = new(clip(*status.Cause))
+		}
 		return r.state.Apply(record)
 	})
 }
 
 func (r *reading) sample(file io.ReaderAt, offset, size int64) (end int64, err error) {
+	r.bytesRead += size - offset
 	if offset > 0 {
 		return readSamples(io.NewSectionReader(file, offset, size-offset), offset, &r.latest)
 	}
@@ -112,16 +118,18 @@ func (r *reading) sample(file io.ReaderAt, offset, size int64) (end int64, err e
 	return end, err
 }
 
-// describe reads the two things that only the definition has. If that fails it
-// is tried again after the next record; Task.Definition tells why.
+// describe reads the two things that only the definition has. Task.Definition
+// tells why, if that fails.
 func (r *reading) describe() {
 	var definition struct {
 		Name      string
 		Resources resources
 	}
-	if data, err := r.base.DefinitionJSON(); err == nil && json.Unmarshal(data, &definition) == nil {
+	data, err := r.base.DefinitionJSON()
+	if err == nil && json.Unmarshal(data, &definition) == nil {
 		r.base.Name, r.reserved, r.described = clip(definition.Name), definition.Resources, true
 	}
+	r.bytesRead += int64(len(data)) // it may be half written, so the next record brings another try
 }
 
 // publish makes a new snapshot. Unless folded, it shares the last one's lists.
@@ -134,6 +142,7 @@ func (f *follower) publish(folded bool) {
 	if h := &t.Header; t.Thermos {
 		h.CPUs, h.MemBytes, h.DiskBytes, h.GPUs = r.reserved.CPU, r.reserved.RAM, r.reserved.Disk, r.reserved.GPU
 	}
+	t.Header = tamed(t.Header)
 	if last := f.snapshot.Load(); last != nil && !folded {
 		t.Statuses, t.Processes = last.Statuses, last.Processes
 	} else {
@@ -150,7 +159,6 @@ func (f *follower) publish(folded bool) {
 	for _, status := range t.Statuses {
 		t.Cause = cmp.Or(status.Cause, t.Cause)
 	}
-	t.Cause = clip(t.Cause)
 	switch {
 	case current.State.Terminal():
 		t.Ended = current.Time
@@ -166,11 +174,4 @@ func (f *follower) publish(folded bool) {
 		t.Err = fmt.Errorf("read the usage file: %w", err)
 	}
 	f.snapshot.Store(&t)
-}
-
-func clip(text string) string {
-	if len(text) <= maxTextBytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:maxTextBytes], "") + "…"
 }

@@ -90,7 +90,7 @@ func (x *Index) Refresh() error {
 				x.note(sandbox)
 				moved = moved || sandbox.follower != nil
 			}
-			if sandbox.follower != nil {
+			if sandbox.follower != nil && !sandbox.follower.resting(now) {
 				followers = append(followers, sandbox.follower)
 			}
 		}

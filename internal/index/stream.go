@@ -113,6 +113,9 @@ func resume(tail []byte) (latest usage.Latest, end int64, ok bool) {
 
 func readSamples(r io.Reader, offset int64, latest *usage.Latest) (int64, error) {
 	return checkpoint.ReadUsage(r, offset, func(sample *usage.Sample) error {
+		if !plausible(sample) {
+			return errImplausible
+		}
 		latest.Add(sample)
 		return nil
 	})

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/internal/observer"
+)
+
+func newObserver() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "observer",
+		Short: "Serve this machine's tasks as web pages, JSON and Prometheus metrics",
+		Long: `Serve this machine's tasks as web pages, JSON and Prometheus metrics.
+
+The observer only reads what executors wrote, Dewar's and Thermos's. It takes
+the flags of thermos_observer, but listens on loopback until --ip says otherwise.`,
+		Example: "  dewar observer\n  dewar observer --ip 0.0.0.0 --mesos-root /srv/mesos --basic-auth-file /etc/dewar/users",
+		Args:    cobra.NoArgs,
+	}
+	cfg := observer.Config{Interval: 5 * time.Second}
+	roots, fs := addRoots(cmd), cmd.Flags()
+	ip := fs.String("ip", "127.0.0.1", "listen on `ADDRESS`; 0.0.0.0 is all of them")
+	port := fs.Uint16("port", 1338, "listen on port `NUMBER`; 0 picks a free one")
+	fs.Var(interval{&cfg.Interval}, "polling-interval-secs", "how often to look for new tasks and samples")
+	fs.StringSliceVar(&cfg.AllowedHosts, "allow-host", nil, "answer to the host `NAME`, beside localhost and addresses; may be repeated\n(default: no other on loopback, any elsewhere)")
+	fs.StringVar(&cfg.CertFile, "tls-cert-file", "", "serve HTTPS with the PEM certificate chain in `FILE`")
+	fs.StringVar(&cfg.KeyFile, "tls-key-file", "", "the certificate's PEM key is in `FILE`")
+	fs.StringVar(&cfg.AuthFile, "basic-auth-file", "", "ask for one of the USER:PASSWORD lines in `FILE`")
+	addThermosObserverFlags(fs)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *ip == "localhost" {
+			*ip = "127.0.0.1"
+		}
+		address, err := netip.ParseAddr(*ip)
+		if err != nil {
+			return badUsage(fmt.Errorf("--ip %q is not an IP address; give one such as 127.0.0.1, or 0.0.0.0 for all", *ip))
+		}
+		cfg.Roots, cfg.Address, cfg.Log = roots.dirs, netip.AddrPortFrom(address, *port), newExecutorLog()
+		fs.Visit(func(flag *pflag.Flag) { warnOfThermosFlag(cfg.Log, flag.Name) })
+		server, err := observer.New(cfg)
+		if err != nil {
+			return badUsage(err)
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
+		defer stop()
+		return server.ListenAndServe(ctx)
+	}
+	return cmd
+}
+
+func addThermosObserverFlags(fs *pflag.FlagSet) {
+	addThermosLogFlags(fs)
+	addIgnoredFlags(fs,
+		[]string{
+			"task-process-collection-interval-secs", "task-disk-collection-interval-secs",
+			"agent-api-url", "executor-id-json-path", "disk-usage-json-path",
+			"app-daemon-stdout", "app-daemon-stderr", "app-pidfile", "app-profile-output",
+		},
+		[]string{"disable-task-resource-collection", "enable-mesos-disk-collector", "app-daemonize", "app-profiling", "app-rc-filename"})
+}
+
+// warnOfThermosFlag tells of an ignored flag whose effect its user will miss.
+func warnOfThermosFlag(log *zap.Logger, name string) {
+	switch name {
+	case "task-process-collection-interval-secs", "task-disk-collection-interval-secs":
+		log.Warn("--" + name + " is ignored: it belongs on the executor, which does the measuring")
+	case "disable-task-resource-collection":
+		log.Warn("--" + name + " is ignored: give the executor --task-process-collection-interval-secs 0")
+	case "enable-mesos-disk-collector":
+		log.Warn("--" + name + " is ignored: the executor measures disk use")
+	case "app-daemonize", "app-pidfile":
+		log.Warn("--" + name + " is ignored: the observer stays in the foreground, so run it under a supervisor")
+	}
+}

@@ -1,0 +1,144 @@
+package observer
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/proto/usage"
+	"github.com/dewar/dewar/runner/task"
+)
+
+// maxRuns is how many runs one answer holds: the newest, shared evenly among
+// the processes, and at least one of each.
+const maxRuns = 2000
+
+// detail is all that is known of a task, but for its samples and files.
+type detail struct {
+	row
+	Now         float64          `json:"now"`
+	Hostname    string           `json:"hostname"`
+	FrameworkID string           `json:"framework_id"`
+	ExecutorID  string           `json:"executor_id"`
+	Sandbox     string           `json:"sandbox"`
+	Ports       map[string]int64 `json:"ports,omitempty"`
+	Statuses    []status         `json:"statuses"`
+	Processes   []process        `json:"processes"`
+	Usage       *usage.Sample    `json:"usage,omitempty"`
+	Summary     *usage.Summary   `json:"summary,omitempty"`
+}
+
+type status struct {
+	State checkpoint.TaskState `json:"state"`
+	Time  float64              `json:"time"`
+	Cause string               `json:"cause,omitempty"`
+}
+
+type process struct {
+	Name      string         `json:"name"`
+	Cmdline   string         `json:"cmdline"`
+	Daemon    bool           `json:"daemon,omitempty"`
+	Ephemeral bool           `json:"ephemeral,omitempty"`
+	Final     bool           `json:"final,omitempty"`
+	Failures  int            `json:"failures"`
+	Runs      []run          `json:"runs"`
+	Usage     *usage.Process `json:"usage,omitempty"`
+}
+
+type run struct {
+	Number      int                 `json:"number"`
+	State       checkpoint.RunState `json:"state"`
+	PID         int                 `json:"pid,omitempty"`
+	Started     float64             `json:"started,omitempty"`
+	Stopped     float64             `json:"stopped,omitempty"`
+	ReturnCode  *int                `json:"return_code,omitempty"`
+	OutOfMemory bool                `json:"out_of_memory,omitempty"`
+	StartError  string              `json:"start_error,omitempty"`
+}
+
+func detailOf(t *index.Task, _ *http.Request) (any, error) { return describe(t, ""), nil }
+
+// processDetailOf is the task's detail with one process, and so more of its runs.
+func processDetailOf(t *index.Task, r *http.Request) (any, error) {
+	d := describe(t, r.PathValue("process"))
+	if len(d.Processes) == 0 {
+		return nil, notFound("task %q has no process %q", t.ID, r.PathValue("process"))
+	}
+	return d, nil
+}
+
+func definitionOf(t *index.Task, _ *http.Request) (any, error) {
+	data, err := t.DefinitionJSON()
+	if err == nil && !json.Valid(data) {
+		return nil, errors.New("the task's definition is damaged: it is not JSON")
+	}
+	return json.RawMessage(data), err
+}
+
+func describe(t *index.Task, only string) detail {
+	now := time.Now()
+	d := detail{
+		row: rowOf(t, now), Now: seconds(now),
+		Hostname: t.Header.Hostname, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID, Sandbox: t.Sandbox,
+		Ports: t.Header.Ports, Statuses: []status{}, Usage: t.Usage, Summary: t.Summary,
+	}
+	for _, s := range t.Statuses {
+		d.Statuses = append(d.Statuses, status{s.State, seconds(s.Time), s.Cause})
+	}
+	history, historyErr := t.History()
+	definition, definitionErr := t.Definition()
+	if err := cmp.Or(historyErr, definitionErr); err != nil && d.Error == "" {
+		d.Error = err.Error()
+	}
+	if definition == nil {
+		definition = new(task.Task)
+	}
+
+	d.Processes = processesOf(definition, history)
+	if only != "" {
+		d.Processes = slices.DeleteFunc(d.Processes, func(p process) bool { return p.Name != only })
+	}
+	each := max(1, maxRuns/max(1, len(d.Processes)))
+	for i := range d.Processes {
+		p := &d.Processes[i]
+		p.Usage, p.Runs = shareOf(t.Latest.Process, p.Name), []run{}
+		if past := history.Process(p.Name); past != nil {
+			p.Failures = past.Failures
+			for _, r := range past.Runs[max(0, len(past.Runs)-each):] {
+				p.Runs = append(p.Runs, runOf(t, r))
+			}
+		}
+	}
+	return d
+}
+
+// processesOf lists those that have started, in that order, then the others.
+func processesOf(definition *task.Task, history *checkpoint.State) []process {
+	processes := make([]process, len(history.Processes), len(history.Processes)+1)
+	place := make(map[string]int, len(history.Processes))
+	for i, p := range history.Processes {
+		processes[i].Name, place[p.Name] = p.Name, i
+	}
+	for _, p := range definition.Processes {
+		defined := process{Name: p.Name, Cmdline: p.Cmdline, Daemon: p.Daemon, Ephemeral: p.Ephemeral, Final: p.Final}
+		if i, started := place[p.Name]; started {
+			processes[i] = defined
+		} else {
+			processes = append(processes, defined)
+		}
+	}
+	return processes
+}
+
+func runOf(t *index.Task, r checkpoint.Run) run {
+	// Nobody is left to record the end of a run that outlasted its task.
+	if !t.Active() && (r.State == checkpoint.RunForked || r.State == checkpoint.RunRunning) {
+		r.State = checkpoint.RunLost
+	}
+	return run{r.Number, r.State, r.PID, seconds(r.Started), seconds(r.Stopped), r.ReturnCode, r.OutOfMemory, r.StartError}
+}

@@ -1,0 +1,206 @@
+package observer
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"mime"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/index"
+)
+
+const (
+	// maxNames is how much of a directory is read, to be sorted and paged.
+	maxNames       = 50_000
+	defaultEntries = 500
+)
+
+// A locator turns a route into a path in the task's sandbox. Whatever it
+// returns, index.Task.Open keeps within that.
+type locator func(*index.Task, *http.Request) (string, error)
+
+// workFile is a path in the working directory, which is what Thermos calls the sandbox.
+func workFile(_ *index.Task, r *http.Request) (string, error) {
+	name := cmp.Or(r.PathValue("path"), ".")
+	if !filepath.IsLocal(name) || strings.ContainsRune(name, 0) {
+		return "", &refusal{http.StatusForbidden, strconv.Quote(name) + " is not a path within the sandbox"}
+	}
+	return path.Join(checkpoint.WorkDir, name), nil
+}
+
+// logFile is a run's output. As in Thermos, run -1 is the newest.
+func logFile(t *index.Task, r *http.Request) (string, error) {
+	name, stream := r.PathValue("process"), r.PathValue("stream")
+	if stream != "stdout" && stream != "stderr" {
+		return "", notFound("a run has stdout and stderr, not %q", stream)
+	}
+	p := t.Process(name)
+	if p == nil || !filepath.IsLocal(name) || strings.Contains(name, "/") {
+		return "", notFound("task %q has started no process %q", t.ID, name)
+	}
+	number, err := runNumber(p, r.PathValue("run"))
+	return path.Join(checkpoint.LogDir(name, number), stream), err
+}
+
+func runNumber(p *checkpoint.Process, text string) (int, error) {
+	newest := p.Last().Number
+	number, err := strconv.Atoi(text)
+	if number < 0 {
+		number += newest + 1
+	}
+	if err != nil || number < 0 || number > newest {
+		return 0, notFound("process %q has runs 0 to %d, not %q", p.Name, newest, text)
+	}
+	return number, nil
+}
+
+// executorFile is one of the executor's own, beside the working directory.
+func executorFile(_ *index.Task, r *http.Request) (string, error) {
+	name := r.PathValue("name")
+	if name != "stdout" && name != "stderr" && name != "usage.log" {
+		return "", notFound("an executor has stdout, stderr and usage.log, not %q", name)
+	}
+	return name, nil
+}
+
+func statIn(t *index.Task, name string) (fs.FileInfo, error) {
+	root, err := os.OpenRoot(t.Sandbox)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.Stat(name)
+}
+
+// download sends a file as bytes to be saved, whatever it holds.
+func (o *Observer) download(locate locator) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		_, err := o.withTask(func(t *index.Task, r *http.Request) (any, error) {
+			name, err := locate(t, r)
+			if err != nil {
+				return nil, err
+			}
+			file, info, err := openIn(t, name)
+			if err != nil {
+				return nil, err
+			}
+			defer file.Close()
+			w.Header().Set("Content-Type", "application/octet-stream")
+			w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)}))
+			w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
+			http.ServeContent(w, r, "", info.ModTime(), file)
+			return nil, nil
+		})(r)
+		if err != nil {
+			http.Error(w, err.Error(), statusOf(err))
+		}
+	}
+}
+
+func openIn(t *index.Task, name string) (*os.File, fs.FileInfo, error) {
+	file, err := t.Open(name)
+	if err != nil {
+		return nil, nil, explain(name, err)
+	}
+	info, err := file.Stat()
+	if err != nil {
+		file.Close()
+		return nil, nil, err
+	}
+	return file, info, nil
+}
+
+// explain words a failure to open for someone who sees only the browser.
+func explain(name string, err error) error {
+	failure, ok := errors.AsType[*fs.PathError](err)
+	if !ok {
+		return err
+	}
+	name = strings.TrimPrefix(name, checkpoint.WorkDir+"/")
+	return &refusal{statusOf(err), "cannot open " + strconv.Quote(name) + ": " + failure.Err.Error()}
+}
+
+type directory struct {
+	Total int `json:"total"`
+	// Truncated is set if the directory has more names than Total.
+	Truncated bool    `json:"truncated,omitempty"`
+	Entries   []entry `json:"entries"`
+}
+
+type entry struct {
+	Name string `json:"name"`
+	// Escaped is the name for a URL. Unlike JSON, it can hold any bytes.
+	Escaped string `json:"escaped"`
+	// Kind is "dir", "file", or "other" for what cannot be opened. A link has
+	// the kind of its target.
+	Kind     string  `json:"kind"`
+	Link     string  `json:"link,omitempty"`
+	Size     *int64  `json:"size_bytes,omitempty"`
+	Mode     string  `json:"mode,omitempty"`
+	Modified float64 `json:"modified,omitempty"`
+}
+
+func listDir(t *index.Task, r *http.Request) (any, error) {
+	name, pathErr := workFile(t, r)
+	offset, offsetErr := number(r, "offset", 0)
+	limit, limitErr := number(r, "limit", defaultEntries)
+	if err := errors.Join(pathErr, offsetErr, limitErr); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(t.Sandbox)
+	if err != nil {
+		return nil, explain(name, err)
+	}
+	defer root.Close()
+	dir, err := root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, explain(name, err)
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(maxNames + 1)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, explain(name, err)
+	}
+
+	listing := directory{Total: min(len(names), maxNames), Truncated: len(names) > maxNames, Entries: []entry{}}
+	names = names[:listing.Total]
+	slices.Sort(names)
+	for _, child := range window(names, offset, min(limit, maxRows)) {
+		listing.Entries = append(listing.Entries, entryOf(root, name, child))
+	}
+	return listing, nil
+}
+
+// entryOf tells what it can: a file may be gone by now, or a link lead outside.
+func entryOf(root *os.Root, dir, name string) entry {
+	e := entry{Name: name, Escaped: url.PathEscape(name), Kind: "other"}
+	name = path.Join(dir, name)
+	info, err := root.Lstat(name)
+	if err != nil {
+		return e
+	}
+	e.Mode, e.Modified = info.Mode().String(), seconds(info.ModTime())
+	if info.Mode()&fs.ModeSymlink != 0 {
+		e.Link, _ = root.Readlink(name)
+		if info, err = root.Stat(name); err != nil {
+			return e
+		}
+	}
+	if info.IsDir() {
+		e.Kind = "dir"
+	} else if info.Mode().IsRegular() {
+		e.Kind, e.Size = "file", new(info.Size())
+	}
+	return e
+}

@@ -1,0 +1,213 @@
+package observer
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dewar/dewar/internal/index"
+)
+
+const (
+	defaultRows = 50
+	maxRows     = 1000
+)
+
+type taskList struct {
+	Hostname  string   `json:"hostname"`
+	Roots     []string `json:"roots"`
+	Now       float64  `json:"now"`
+	Refreshed float64  `json:"refreshed"`
+	Problem   string   `json:"problem,omitempty"`
+	// Counts and Totals are of the whole machine, whatever the query.
+	Counts  counts `json:"counts"`
+	Totals  gauges `json:"totals"`
+	Matched int    `json:"matched"`
+	Tasks   []row  `json:"tasks"`
+}
+
+type counts struct {
+	Active   int `json:"active"`
+	Finished int `json:"finished"`
+	All      int `json:"all"`
+}
+
+func (o *Observer) list(r *http.Request) (any, error) {
+	now, all, query := time.Now(), o.index.Tasks(), r.URL.Query()
+	offset, offsetErr := number(r, "offset", 0)
+	limit, limitErr := number(r, "limit", defaultRows)
+	tasks, whichErr := ofKind(all, query.Get("which"))
+	if err := errors.Join(offsetErr, limitErr, whichErr); err != nil {
+		return nil, err
+	}
+	if words := strings.Fields(strings.ToLower(query.Get("q"))); len(words) > 0 {
+		tasks = slices.DeleteFunc(tasks, func(t *index.Task) bool { return !matches(t, words) })
+	}
+	if err := sortTasks(tasks, query.Get("sort"), now); err != nil {
+		return nil, err
+	}
+
+	list := taskList{
+		Hostname: o.hostname, Roots: o.index.Roots(), Now: seconds(now), Refreshed: seconds(o.index.Refreshed()),
+		Problem: o.last.Load().problem, Counts: count(all), Totals: totals(all, now), Matched: len(tasks),
+	}
+	if err := o.stalled(now); err != nil {
+		list.Problem = err.Error()
+	}
+	tasks = window(tasks, offset, min(limit, maxRows))
+	newest := newestRuns(all, tasks)
+	list.Tasks = make([]row, len(tasks))
+	for i, t := range tasks {
+		list.Tasks[i] = rowOf(t, now)
+		list.Tasks[i].Superseded = newest[t.ID] != t
+	}
+	return list, nil
+}
+
+func window[T any](items []T, offset, limit int64) []T {
+	items = items[min(offset, int64(len(items))):]
+	return items[:min(limit, int64(len(items)))]
+}
+
+// ofKind returns a new slice of the active tasks, the finished ones, or all.
+func ofKind(all []*index.Task, which string) ([]*index.Task, error) {
+	switch which {
+	case "", "all":
+		return slices.Clone(all), nil
+	case "active", "finished":
+		return slices.DeleteFunc(slices.Clone(all), func(t *index.Task) bool { return t.Active() != (which == "active") }), nil
+	}
+	return nil, badRequest("which must be active, finished or all, not %q", which)
+}
+
+func count(all []*index.Task) counts {
+	c := counts{All: len(all)}
+	for _, t := range all {
+		if t.Active() {
+			c.Active++
+		}
+	}
+	c.Finished = c.All - c.Active
+	return c
+}
+
+func totals(all []*index.Task, now time.Time) (sum gauges) {
+	for _, t := range all {
+		if t.Active() {
+			g := gaugesOf(t, now)
+			sum.CPU.add(g.CPU)
+			sum.Mem.add(g.Mem)
+			sum.Disk.add(g.Disk)
+			sum.GPU.add(g.GPU)
+		}
+	}
+	return sum
+}
+
+// newestRuns returns the task that each of some tasks' ids leads to.
+func newestRuns(all, some []*index.Task) map[string]*index.Task {
+	newest := make(map[string]*index.Task, len(some))
+	for _, t := range some {
+		newest[t.ID] = nil
+	}
+	for _, t := range all {
+		if found, wanted := newest[t.ID]; wanted && found == nil {
+			newest[t.ID] = t
+		}
+	}
+	return newest
+}
+
+// matches reports whether each word is somewhere in what the task's row shows.
+func matches(t *index.Task, words []string) bool {
+	text := strings.ToLower(strings.Join([]string{t.ID, t.Name, t.Header.User, t.State.String(), causeOf(t)}, "\n"))
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+}
+
+// sortKey is a task's place in an order. An unknown figure comes last either way.
+type sortKey struct {
+	text   string
+	figure float64
+	known  bool
+}
+
+func byText(text string) sortKey      { return sortKey{text: text, known: true} }
+func byFigure(figure float64) sortKey { return sortKey{figure: figure, known: true} }
+func byUse(g gauge) (key sortKey) {
+	if g.Used != nil {
+		key = byFigure(*g.Used)
+	}
+	return key
+}
+
+func keyOf(t *index.Task, column string, now time.Time) (sortKey, error) {
+	switch column {
+	case "id":
+		return byText(t.ID), nil
+	case "name":
+		return byText(strings.ToLower(cmp.Or(t.Name, t.ID))), nil
+	case "user":
+		return byText(t.Header.User), nil
+	case "state":
+		return byText(t.State.String()), nil
+	case "launched":
+		return byFigure(seconds(t.Header.Launched)), nil
+	case "ended":
+		return sortKey{figure: seconds(t.Ended), known: !t.Active()}, nil
+	case "elapsed":
+		return byFigure(t.Elapsed(now).Seconds()), nil
+	case "restarts":
+		return byFigure(float64(t.Restarts())), nil
+	case "cpus":
+		return byUse(gaugesOf(t, now).CPU), nil
+	case "mem":
+		return byUse(gaugesOf(t, now).Mem), nil
+	case "disk":
+		return byUse(gaugesOf(t, now).Disk), nil
+	case "gpus":
+		return byUse(gaugesOf(t, now).GPU), nil
+	}
+	return sortKey{}, badRequest("cannot sort by %q; use id, name, user, state, launched, ended, elapsed, restarts, cpus, mem, disk or gpus, after a - to descend", column)
+}
+
+// sortTasks sorts by a column, descending if it follows a "-". Tasks that tie
+// keep their order.
+func sortTasks(tasks []*index.Task, order string, now time.Time) error {
+	if order == "" {
+		return nil
+	}
+	column, descending := strings.CutPrefix(order, "-")
+	if _, err := keyOf(new(index.Task), column, now); err != nil {
+		return err
+	}
+	type entry struct {
+		sortKey
+		place int
+		task  *index.Task
+	}
+	entries := make([]entry, len(tasks))
+	for i, t := range tasks {
+		key, _ := keyOf(t, column, now) // the column is known
+		entries[i] = entry{key, i, t}
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		if a.known != b.known {
+			if a.known {
+				return -1
+			}
+			return 1
+		}
+		order := cmp.Or(cmp.Compare(a.figure, b.figure), strings.Compare(a.text, b.text))
+		if descending {
+			order = -order
+		}
+		return cmp.Or(order, a.place-b.place)
+	})
+	for i, e := range entries {
+		tasks[i] = e.task
+	}
+	return nil
+}

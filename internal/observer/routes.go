@@ -1,0 +1,178 @@
+package observer
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/dewar/dewar/internal/index"
+)
+
+func (o *Observer) routes() http.Handler {
+	mux := http.NewServeMux()
+	handle := func(handler http.Handler, patterns ...string) {
+		for _, pattern := range patterns {
+			mux.Handle(pattern, handler)
+		}
+	}
+	const task = "/api/v1/tasks/{id}"
+
+	handle(answer(o.list), "/api/v1/tasks")
+	handle(answer(o.withTask(detailOf)), task)
+	handle(answer(o.withTask(processDetailOf)), task+"/processes/{process}")
+	handle(answer(o.withTask(definitionOf)), task+"/definition")
+	handle(answer(o.withTask(seriesOf)), task+"/series")
+	handle(answer(o.withTask(listDir)), task+"/dir", task+"/dir/{path...}")
+	handle(answer(o.withTask(chunkOf(workFile))), task+"/file/{path...}")
+	handle(answer(o.withTask(chunkOf(logFile))), task+"/logs/{process}/{run}/{stream}")
+	handle(answer(o.withTask(chunkOf(executorFile))), task+"/executor/{name}")
+	handle(answer(noRoute), "/api/", "/j/")
+	handle(o.download(workFile), "/download/{id}/{path...}")
+	handle(o.download(executorFile), "/executor/{id}/{name}/download")
+
+	handle(page(nil), "/{$}", "/main")
+	handle(page(checkListRoute), "/main/{which}", "/main/{which}/{offset}", "/main/{which}/{offset}/{num}")
+	handle(page(o.withTask(nil)), "/task/{id}", "/rawtask/{id}")
+	handle(page(o.withTask(processDetailOf)), "/process/{id}/{process}")
+	handle(page(o.withTask(checkPath)), "/browse/{id}", "/browse/{id}/{path...}", "/file/{id}/{path...}")
+	handle(page(o.withTask(checkName(logFile))), "/logs/{id}/{process}/{run}/{stream}")
+	handle(page(o.withTask(checkName(executorFile))), "/executor/{id}/{name}")
+	handle(page(noRoute), "/")
+	handle(http.HandlerFunc(asset), "/assets/{name...}")
+	handle(http.RedirectHandler("/assets/icon.svg", http.StatusFound), "/favicon.ico")
+
+	handle(answer(o.thermosList), "/j/task_ids", "/j/task_ids/{which}", "/j/task_ids/{which}/{offset}", "/j/task_ids/{which}/{offset}/{num}")
+	handle(answer(o.thermosCount), "/j/task_id_count")
+	handle(answer(o.thermosTasks), "/j/task", "/j/task/{id}")
+	handle(answer(o.thermosProcess), "/j/process/{id}", "/j/process/{id}/{process}", "/j/process/{id}/{process}/{run}")
+	handle(answer(o.thermosProcesses), "/j/processes")
+	handle(answer(o.thermosChunk(logFile)), "/logdata/{id}/{process}/{run}/{stream}")
+	handle(answer(o.thermosChunk(workFile)), "/filedata/{id}/{path...}")
+	handle(http.HandlerFunc(o.varsText), "/vars", "/vars/{name}")
+	handle(answer(func(*http.Request) (any, error) { return o.vars(), nil }), "/vars.json")
+
+	handle(o.metrics(), "/metrics")
+	handle(http.HandlerFunc(o.health), "/health")
+	return mux
+}
+
+// An answer is a handler whose result, or error, is sent as JSON.
+type answer func(*http.Request) (any, error)
+
+// A taskAnswer is an answer about the task that the route names.
+type taskAnswer func(*index.Task, *http.Request) (any, error)
+
+func (a answer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var body []byte
+	result, err := a(r)
+	if err == nil {
+		body, err = json.Marshal(result)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	if err != nil {
+		w.WriteHeader(statusOf(err))
+		body, _ = json.Marshal(map[string]string{"error": err.Error()}) // strings always encode
+	}
+	_, _ = w.Write(append(body, '\n')) // the client has gone
+}
+
+func writeText(w http.ResponseWriter, text string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = io.WriteString(w, text)
+}
+
+func (o *Observer) withTask(then taskAnswer) answer {
+	return func(r *http.Request) (any, error) {
+		t, err := o.task(r.PathValue("id"), r.URL.Query().Get("container"))
+		if err != nil || then == nil {
+			return nil, err
+		}
+		return then(t, r)
+	}
+}
+
+// task finds a task by id or prefix, and brings it up to date. A container id
+// picks one of several runs of the same task id.
+func (o *Observer) task(id, container string) (*index.Task, error) {
+	t, err := o.index.Lookup(id)
+	if errors.Is(err, index.ErrNotFound) {
+		return nil, notFound("there is no task %q on %s: it has not started yet, or its sandbox has been removed", id, o.hostname)
+	} else if err != nil {
+		return nil, &refusal{http.StatusNotFound, err.Error()}
+	}
+	if container == "" {
+		return t.Reload(), nil
+	}
+	for _, run := range o.index.Tasks() {
+		if run.ID == t.ID && filepath.Base(run.Sandbox) == container {
+			return run.Reload(), nil
+		}
+	}
+	return nil, notFound("task %q has no run in container %q: its sandbox has been removed", t.ID, container)
+}
+
+func noRoute(r *http.Request) (any, error) {
+	return nil, notFound("there is nothing at %q", r.URL.Path)
+}
+
+// refusal is an error with its HTTP status.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (e *refusal) Error() string { return e.message }
+
+func notFound(format string, args ...any) error {
+	return &refusal{http.StatusNotFound, fmt.Sprintf(format, args...)}
+}
+
+func badRequest(format string, args ...any) error {
+	return &refusal{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+}
+
+func statusOf(err error) int {
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		return refused.status
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return http.StatusNotFound
+	}
+	if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EMFILE) {
+		return http.StatusInternalServerError
+	}
+	// It leads out of the sandbox, is no regular file, or is not ours to read.
+	if _, ok := errors.AsType[*fs.PathError](err); ok {
+		return http.StatusForbidden
+	}
+	return http.StatusInternalServerError
+}
+
+// number reads a parameter that is a count or an offset.
+func number(r *http.Request, name string, fallback int64) (int64, error) {
+	text := r.URL.Query().Get(name)
+	if text == "" {
+		return fallback, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < 0 {
+		return 0, badRequest("%s must be a whole number from 0, not %q", name, text)
+	}
+	return n, nil
+}
+
+// seconds is how JSON holds a time: seconds since the Unix epoch, and zero,
+// which is left out, if it is unknown.
+func seconds(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return float64(t.Unix()) + float64(t.Nanosecond()/1000)/1e6
+}

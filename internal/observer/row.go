@@ -1,0 +1,147 @@
+package observer
+
+import (
+	"path/filepath"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// row is a task in brief.
+type row struct {
+	ID          string               `json:"id"`
+	ContainerID string               `json:"container_id"`
+	Name        string               `json:"name"`
+	User        string               `json:"user"`
+	Executor    string               `json:"executor"`
+	State       checkpoint.TaskState `json:"state"`
+	Cause       string               `json:"cause,omitempty"`
+	Error       string               `json:"error,omitempty"`
+	Launched    float64              `json:"launched,omitempty"`
+	Ended       float64              `json:"ended,omitempty"`
+	Running     int                  `json:"running_processes"`
+	Restarts    int                  `json:"restarts"`
+	// Superseded is set if the id alone leads to a newer run.
+	Superseded bool `json:"superseded,omitempty"`
+	gauges
+}
+
+// gauges are a task's use beside its reservation: the newest while it is
+// active, and the peak once it has ended.
+type gauges struct {
+	CPU  gauge `json:"cpus"`
+	Mem  gauge `json:"mem_bytes"`
+	Disk gauge `json:"disk_bytes"`
+	GPU  gauge `json:"gpus"` // in devices: two at 75% are 1.5
+}
+
+type gauge struct {
+	Used     *float64 `json:"used,omitempty"`
+	Reserved float64  `json:"reserved,omitempty"`
+	Stale    bool     `json:"stale,omitempty"`
+}
+
+func rowOf(t *index.Task, now time.Time) row {
+	r := row{
+		ID:          t.ID,
+		ContainerID: filepath.Base(t.Sandbox),
+		Name:        t.Name,
+		User:        t.Header.User,
+		Executor:    executorOf(t),
+		State:       t.State,
+		Cause:       causeOf(t),
+		Launched:    seconds(t.Header.Launched),
+		Ended:       seconds(t.Ended),
+		Running:     running(t),
+		Restarts:    t.Restarts(),
+		gauges:      gaugesOf(t, now),
+	}
+	if t.Err != nil {
+		r.Error = t.Err.Error()
+	}
+	return r
+}
+
+func executorOf(t *index.Task) string {
+	if t.Thermos {
+		return "thermos"
+	}
+	return "dewar"
+}
+
+func running(t *index.Task) int {
+	count := 0
+	for i := range t.Processes {
+		if state := t.Processes[i].Last().State; t.Active() && (state == checkpoint.RunRunning || state == checkpoint.RunForked) {
+			count++
+		}
+	}
+	return count
+}
+
+func gaugesOf(t *index.Task, now time.Time) gauges {
+	g := gauges{
+		CPU:  gauge{Reserved: t.Header.CPUs},
+		Mem:  gauge{Reserved: float64(t.Header.MemBytes)},
+		Disk: gauge{Reserved: float64(t.Header.DiskBytes)},
+		GPU:  gauge{Reserved: float64(t.Header.GPUs)},
+	}
+	if !t.Active() {
+		if s := t.Summary; s != nil {
+			g.CPU.Used, g.Mem.Used, g.Disk.Used = s.CpusPeakRate, float(s.MemPeakBytes), float(s.DiskPeakBytes)
+			g.GPU.Used = scaled(s.GpusPeakUtilizationPercent, g.GPU.Reserved/100)
+		}
+		return g
+	}
+	if s := t.Latest.Process; s != nil {
+		g.CPU.Used, g.Mem.Used = s.CpusRate, float(s.MemRssBytes)
+		g.CPU.Stale = s.Stale(now)
+		g.Mem.Stale = g.CPU.Stale
+	}
+	if s := t.Latest.Disk; s != nil {
+		g.Disk.Used, g.Disk.Stale = float(s.DiskUsedBytes), s.Stale(now)
+	}
+	if s := t.Latest.GPU; s != nil {
+		percent, _, _ := s.GPUTotals()
+		g.GPU.Used, g.GPU.Stale = scaled(percent, float64(len(s.Gpus))/100), s.Stale(now)
+	}
+	return g
+}
+
+// add counts another task into a machine's total. A stale figure is left out.
+func (g *gauge) add(other gauge) {
+	g.Reserved += other.Reserved
+	if other.Used == nil || other.Stale {
+		return
+	}
+	if g.Used == nil {
+		g.Used = new(float64)
+	}
+	*g.Used += *other.Used
+}
+
+func float(n *uint64) *float64 {
+	if n == nil {
+		return nil
+	}
+	return new(float64(*n))
+}
+
+func scaled(figure *float64, factor float64) *float64 {
+	if figure == nil || factor == 0 {
+		return nil
+	}
+	return new(*figure * factor)
+}
+
+// shareOf returns a process's part of a sample, or nil.
+func shareOf(sample *usage.Sample, process string) *usage.Process {
+	for _, share := range sample.GetByProcess() {
+		if share.Name == process {
+			return share
+		}
+	}
+	return nil
+}

@@ -1,0 +1,243 @@
+package observer
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// This file gives the JSON of Thermos's observer, key for key. Where that says
+// 0 for a figure that it does not know, this says null.
+
+type object = map[string]any
+
+const (
+	thermosRows     = 20
+	maxThermosRead  = 16 << 20
+	thermosNoStatus = "None"
+)
+
+// listRoute reads /WHICH/OFFSET/NUM, of which any tail may be missing.
+func listRoute(r *http.Request) (which string, offset, num int64, err error) {
+	which = cmp.Or(r.PathValue("which"), "all")
+	if _, err := ofKind(nil, which); err != nil {
+		return "", 0, 0, notFound("%v", err)
+	}
+	offset, offsetErr := strconv.ParseInt(cmp.Or(r.PathValue("offset"), "0"), 10, 32)
+	num, numErr := strconv.ParseInt(cmp.Or(r.PathValue("num"), "0"), 10, 32)
+	if offsetErr != nil || numErr != nil || num < 0 {
+		return "", 0, 0, notFound("the offset and the count must be whole numbers")
+	}
+	return which, offset, cmp.Or(num, thermosRows), nil
+}
+
+func (o *Observer) thermosList(r *http.Request) (any, error) {
+	which, offset, num, err := listRoute(r)
+	if err != nil {
+		return nil, err
+	}
+	tasks, err := ofKind(o.index.Tasks(), which)
+	if err != nil {
+		return nil, err
+	}
+	latest := func(t *index.Task) time.Time {
+		if t.Active() {
+			return t.Header.Launched
+		}
+		return t.Ended
+	}
+	slices.SortStableFunc(tasks, func(a, b *index.Task) int { return latest(b).Compare(latest(a)) })
+	if offset < 0 {
+		offset = max(0, offset+int64(len(tasks)))
+	}
+	rows := []object{}
+	for _, t := range window(tasks, offset, num) {
+		row := thermosBrief(t)
+		row["role"] = t.Header.User
+		maps.Copy(row, thermosConsumption(t))
+		rows = append(rows, row)
+	}
+	return object{"tasks": rows, "type": which, "offset": offset, "num": num, "task_count": len(tasks)}, nil
+}
+
+func (o *Observer) thermosCount(*http.Request) (any, error) { return count(o.index.Tasks()), nil }
+
+func thermosBrief(t *index.Task) object {
+	changed := t.Header.Launched
+	if !t.Active() {
+		changed = t.Ended
+	} else if len(t.Statuses) > 0 {
+		changed = t.Statuses[len(t.Statuses)-1].Time
+	}
+	launched := t.Header.Launched
+	if len(t.Statuses) > 0 {
+		launched = t.Statuses[0].Time
+	}
+	ports := t.Header.Ports
+	if ports == nil {
+		ports = map[string]int64{}
+	}
+	return object{
+		"task_id": t.ID, "name": t.Name, "state": t.State, "ports": ports,
+		"launch_timestamp": launched.Unix(), "state_timestamp": changed.Unix(),
+	}
+}
+
+// current returns a sample if it tells what the task uses now, else an empty one.
+func current(t *index.Task, sample *usage.Sample, now time.Time) *usage.Sample {
+	if sample == nil || !t.Active() || sample.Stale(now) {
+		return new(usage.Sample)
+	}
+	return sample
+}
+
+func thermosConsumption(t *index.Task) object {
+	now := time.Now()
+	s := current(t, t.Latest.Process, now)
+	used := thermosSample(&usage.Process{
+		CpusRate: s.CpusRate, CpusUserTimeSecs: s.CpusUserTimeSecs, CpusSystemTimeSecs: s.CpusSystemTimeSecs,
+		MemRssBytes: s.MemRssBytes, Threads: s.Threads,
+	})
+	used["disk"] = current(t, t.Latest.Disk, now).DiskUsedBytes
+	return used
+}
+
+func thermosSample(p *usage.Process) object {
+	return object{
+		"cpu": p.CpusRate, "user": p.CpusUserTimeSecs, "system": p.CpusSystemTimeSecs,
+		"ram": p.MemRssBytes, "rss": p.MemRssBytes, "threads": p.Threads,
+		"vms": nil, "nice": nil, "status": thermosNoStatus,
+	}
+}
+
+// askedIDs are the route's id, or else those in ?task_id=A,B.
+func askedIDs(r *http.Request) []string {
+	if id := r.PathValue("id"); id != "" {
+		return []string{id}
+	}
+	return strings.FieldsFunc(r.URL.Query().Get("task_id"), func(c rune) bool { return c == ',' })
+}
+
+func (o *Observer) thermosTasks(r *http.Request) (any, error) {
+	tasks := object{}
+	for _, id := range askedIDs(r) {
+		t, err := o.task(id, "")
+		if err != nil {
+			return nil, err
+		}
+		states := map[string][]string{"waiting": {}, "running": {}, "success": {}, "failed": {}, "killed": {}}
+		for i := range t.Processes {
+			state := strings.ToLower(t.Processes[i].Last().State.String())
+			switch state {
+			case "forked":
+				state = "running"
+			case "lost":
+				state = "waiting"
+			}
+			states[state] = append(states[state], t.Processes[i].Name)
+		}
+		task := thermosBrief(t)
+		task["user"], task["resource_consumption"], task["processes"] = t.Header.User, thermosConsumption(t), states
+		task["task"] = nil
+		if data, err := t.DefinitionJSON(); err == nil && json.Valid(data) {
+			task["task"] = json.RawMessage(data)
+		}
+		tasks[id] = task
+	}
+	return tasks, nil
+}
+
+// thermosProcess answers {} for whatever does not exist, as Thermos does.
+func (o *Observer) thermosProcess(r *http.Request) (any, error) {
+	t, err := o.task(r.PathValue("id"), "")
+	if err != nil {
+		return object{}, nil
+	}
+	history, _ := t.History() // the records before any damage stand
+	p := history.Process(r.PathValue("process"))
+	if p == nil {
+		return object{}, nil
+	}
+	number, err := runNumber(p, cmp.Or(r.PathValue("run"), "-1"))
+	i := slices.IndexFunc(p.Runs, func(run checkpoint.Run) bool { return run.Number == number })
+	if err != nil || i < 0 {
+		return object{}, nil
+	}
+	return thermosRun(t, p.Name, &p.Runs[i]), nil
+}
+
+func (o *Observer) thermosProcesses(r *http.Request) (any, error) {
+	tasks := object{}
+	for _, id := range askedIDs(r) {
+		processes := object{}
+		if t, err := o.task(id, ""); err == nil {
+			for i, p := range t.Processes {
+				processes[p.Name] = thermosRun(t, p.Name, t.Processes[i].Last())
+			}
+		}
+		tasks[id] = processes
+	}
+	return tasks, nil
+}
+
+func thermosRun(t *index.Task, name string, r *checkpoint.Run) object {
+	run := object{"process_name": name, "process_run": r.Number, "state": r.State}
+	if !r.Started.IsZero() {
+		run["start_time"] = seconds(r.Started)
+	}
+	if !r.Stopped.IsZero() {
+		run["stop_time"] = seconds(r.Stopped)
+	}
+	if r.ReturnCode != nil && *r.ReturnCode != 0 {
+		run["return_code"] = *r.ReturnCode
+	}
+	if r.State == checkpoint.RunRunning {
+		run["used"] = thermosSample(cmp.Or(shareOf(current(t, t.Latest.Process, time.Now()), name), new(usage.Process)))
+	}
+	return run
+}
+
+// thermosChunk serves Thermos's log viewer, which puts the data into its page
+// as it comes, and so gets it with &, < and > escaped.
+func (o *Observer) thermosChunk(locate locator) answer {
+	read := o.withTask(func(t *index.Task, r *http.Request) (any, error) {
+		offset, offsetErr := strconv.ParseInt(cmp.Or(r.URL.Query().Get("offset"), "-1"), 10, 64)
+		length, lengthErr := strconv.ParseInt(cmp.Or(r.URL.Query().Get("length"), "-1"), 10, 64)
+		name, err := locate(t, r)
+		if err = cmp.Or(err, offsetErr, lengthErr); err != nil {
+			return nil, err
+		}
+		file, info, err := openIn(t, name)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		if offset == -1 {
+			offset = info.Size()
+		}
+		if length < 0 {
+			length = maxThermosRead
+		}
+		data, err := readAt(file, offset, min(length, info.Size()-offset, maxThermosRead))
+		piece := object{"offset": offset, "length": len(data)}
+		if len(data) > 0 {
+			piece["data"] = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(string(data))
+		}
+		return piece, err
+	})
+	return func(r *http.Request) (any, error) {
+		if piece, err := read(r); err == nil {
+			return piece, nil
+		}
+		return object{}, nil
+	}
+}

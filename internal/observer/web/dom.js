@@ -1,0 +1,95 @@
+// Builds and updates elements. Every string becomes a text node, never markup.
+
+/**
+ * Makes an element. `style` is set through the CSSOM, which the content policy
+ * allows, and `onclick` as a property.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, string | number | boolean | null | undefined | (() => void)>} attributes
+ * @param {Child[]} children
+ */
+export function h(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value == null || value === false) continue;
+    if (typeof value === "function") element.onclick = value;
+    else if (name === "style") element.style.cssText = String(value);
+    else element.setAttribute(name, value === true ? "" : name === "title" ? visible(String(value)) : String(value));
+  }
+  element.append(...nodes(children));
+  return element;
+}
+
+/** @param {Child} child @returns {Node[]} */
+function nodes(child) {
+  if (Array.isArray(child)) return child.flatMap(nodes);
+  if (child == null || child === false || child === "") return [];
+  return [child instanceof Node ? child : document.createTextNode(visible(String(child)))];
+}
+
+/**
+ * Shows control characters as their pictures, and disarms those that would
+ * reverse the text around them.
+ * @param {string} text
+ */
+export function visible(text) {
+  return text
+    .replace(/\r\n?/g, "\n")
+    .replace(/[\x00-\x08\x0b-\x1f]/g, (c) => String.fromCharCode(0x2400 + c.charCodeAt(0)))
+    .replace(/[\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
+}
+
+/**
+ * Makes parent's children like these, changing only what differs, so that focus,
+ * selection and scrolling outlast a refresh. A node that is already in the page
+ * is kept as it is.
+ * @param {Element} parent
+ * @param {Child[]} children
+ */
+export function patch(parent, ...children) {
+  const wanted = nodes(children);
+  wanted.forEach((next, i) => {
+    const old = parent.childNodes[i];
+    if (old === next) return;
+    if (!old) parent.append(next);
+    else if (old.nodeName !== next.nodeName || lasting.has(old) || lasting.has(next)) parent.insertBefore(next, old);
+    else if (old instanceof HTMLElement && next instanceof HTMLElement) update(old, next);
+    else if (old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
+  });
+  while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
+}
+
+/** @type {WeakSet<Node>} */
+const lasting = new WeakSet();
+
+/**
+ * Marks an element that its maker keeps up to date. Give it to patch directly:
+ * putting it inside a new element would take it out of the page.
+ * @template {Node} T
+ * @param {T} node
+ */
+export function keep(node) {
+  lasting.add(node);
+  return node;
+}
+
+/** @param {HTMLElement} old @param {HTMLElement} next */
+function update(old, next) {
+  for (const name of old.getAttributeNames()) {
+    if (!next.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of next.attributes) {
+    if (old.getAttribute(name) === value) continue;
+    if (name === "style") old.style.cssText = value;
+    else old.setAttribute(name, value);
+  }
+  old.onclick = next.onclick;
+  patch(old, [...next.childNodes]);
+}
+
+/** @param {string} id */
+export function byId(id) {
+  const element = document.getElementById(id);
+  if (!element) throw new Error(`the page has no #${id}`);
+  return element;
+}

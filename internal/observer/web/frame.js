@@ -1,0 +1,54 @@
+// What every page of one task has: its name, state and tabs.
+
+import { poll, Refusal } from "./api.js";
+import { byId, h, patch, visible } from "./dom.js";
+import { duration, sentence } from "./format.js";
+import { badge, notice, tag } from "./widgets.js";
+
+/** @typedef {import("./api.js").TaskRef} TaskRef */
+
+/** @param {string} title @param {Child} text */
+export function problemPage(title, text) {
+  return h("section", { class: "card blank" }, h("h1", {}, title), h("p", {}, text), h("p", {}, h("a", { href: "/" }, "See all tasks")));
+}
+
+/**
+ * Keeps a task's page up to date while the task is active, and returns a
+ * function that does so at once.
+ * @param {TaskRef} ref
+ * @param {{tab: string, title?: string, process?: string}} page
+ * @param {(task: Detail) => Promise<Child>} content
+ */
+export function framed(ref, page, content) {
+  return poll(async () => {
+    /** @type {Detail} */
+    let task;
+    try {
+      task = await ref.get(page.process ? ["processes", page.process] : []);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      document.title = "Not found · Dewar";
+      patch(byId("main"), problemPage("Not found", `${sentence(error.message)} This page keeps looking.`));
+      return 2500;
+    }
+    const body = await content(task).catch((error) => {
+      if (!(error instanceof Refusal)) throw error;
+      return notice("bad", "This cannot be shown", sentence(error.message));
+    });
+    document.title = visible([page.title, task.name || task.id, "Dewar"].filter(Boolean).join(" · "));
+    patch(byId("host"), task.hostname);
+    patch(byId("main"), head(ref, task, page.tab), body);
+    // A task that looks lost may only have been between two runners.
+    return !task.ended ? 2500 : task.state === "LOST" ? 10_000 : Infinity;
+  });
+}
+
+/** @param {TaskRef} ref @param {Detail} task @param {string} tab */
+function head(ref, task, tab) {
+  const tabs = [["Overview", ref.page("task")], ["Files", ref.page("browse")], ["Definition", ref.page("rawtask")], ["Executor", ref.page("executor", "stderr")]];
+  const elapsed = duration((task.ended ?? task.now) - (task.launched ?? task.now));
+  return h("header", { class: "task-head" },
+    h("div", { class: "title" }, h("h1", {}, task.name || task.id), badge(task.state), task.executor === "thermos" && tag("Thermos")),
+    h("p", { class: "dim" }, h("span", { class: "mono id" }, task.id), task.user && h("span", {}, `as ${task.user}`), h("span", {}, task.ended ? `ran for ${elapsed}` : `up ${elapsed}`)),
+    h("nav", { class: "tabs", "aria-label": "Task" }, tabs.map(([name, href]) => h("a", { href, "aria-current": name === tab && "page" }, name))));
+}

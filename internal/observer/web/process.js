@@ -1,0 +1,41 @@
+// One process: its command, its share of the task's use, and its runs.
+
+import { decode } from "./api.js";
+import { h } from "./dom.js";
+import { count, duration, moment, optional, outcome, unknown } from "./format.js";
+import { framed } from "./frame.js";
+import { kinds, logLinks } from "./task.js";
+import { Usage } from "./usage.js";
+import { badge, card, empty, pager, table } from "./widgets.js";
+
+const runsPerPage = 25;
+
+/** @param {import("./api.js").TaskRef} ref @param {string} name escaped */
+export function processPage(ref, name) {
+  let offset = 0;
+  const usage = new Usage(ref, name, () => refresh());
+  const refresh = framed(ref, { tab: "", title: decode(name), process: name }, async (task) => {
+    const process = task.processes[0];
+    const runs = process.runs.toReversed();
+    await usage.update(task);
+    const rows = table("runs", [
+      { title: "Run", class: "ordinal", cell: (/** @type {Run} */ run) => count(run.number) },
+      { title: "State", class: "state", cell: (run) => badge(run.state) },
+      { title: "Result", cell: (run) => outcome(run) || unknown },
+      { title: "Started", cell: (run) => optional(run.started, moment) },
+      { title: "Ran for", class: "number", cell: (run) => optional(run.state === "LOST" ? null : run.started, (time) => duration((run.stopped ?? task.now) - time)) },
+      { title: "PID", class: "number", cell: (run) => h("span", { title: "In the task's own PID namespace" }, run.pid ?? unknown) },
+      { title: "Output", class: "links", cell: (run) => run.state !== "WAITING" && logLinks(ref, process, run) },
+    ], runs.slice(offset, offset + runsPerPage));
+    return [
+      card([h("span", { class: "dim" }, "Process "), process.name, kinds(process)], null, process.cmdline ? h("pre", { class: "code" }, process.cmdline) : empty("Its command is not on record.")),
+      usage.element,
+      card(["Runs", h("span", { class: "count" }, count(runs.length ? runs[0].number + 1 : 0))], null,
+        runs.length ? rows : empty(task.ended ? "This process never ran." : "This process has not started yet."),
+        pager(offset, runsPerPage, runs.length, (to) => {
+          offset = to;
+          refresh();
+        })),
+    ];
+  });
+}

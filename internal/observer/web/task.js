@@ -1,0 +1,139 @@
+// A task's overview, and its definition.
+
+import { h } from "./dom.js";
+import { bytes, clock, cores, count, cpuTime, duration, moment, optional, outcome, percent, plural, sentence } from "./format.js";
+import { framed } from "./frame.js";
+import { timeline } from "./timeline.js";
+import { Usage } from "./usage.js";
+import { badge, bar, card, empty, facts, notice, pager, staleTag, table, tag } from "./widgets.js";
+
+/** @typedef {import("./api.js").TaskRef} TaskRef */
+
+const processesPerPage = 50;
+
+/** @param {TaskRef} ref */
+export function taskPage(ref) {
+  let offset = 0;
+  const usage = new Usage(ref, undefined, () => refresh());
+  const refresh = framed(ref, { tab: "Overview" }, async (task) => {
+    const shown = task.processes.slice(offset, offset + processesPerPage);
+    const pages = pager(offset, processesPerPage, task.processes.length, (to) => {
+      offset = to;
+      refresh();
+    });
+    await usage.update(task);
+    return [
+      h("div", {}, cause(task), task.error && notice("warn", "Part of this task's record cannot be read", sentence(task.error))),
+      usage.element,
+      card(["Processes", h("span", { class: "count" }, count(task.processes.length))], task.cpus.stale && staleTag(),
+        shown.length ? [processes(ref, task, shown), pages] : empty("No process is on record.")),
+      shown.some((p) => p.runs.length > 0) && timeline(ref, task, shown),
+      h("div", { class: "pair" }, card("Details", null, details(task)), h("div", {}, ports(task), devices(task), history(task))),
+    ];
+  });
+}
+
+/** @param {Detail} task */
+function cause(task) {
+  if (!task.cause || task.state === "SUCCESS") return null;
+  const tone = task.state === "FAILED" ? "bad" : task.state === "LOST" ? "warn" : "plain";
+  return notice(tone, task.ended ? "Why it ended" : "Why it is ending", task.cause);
+}
+
+/** @param {TaskRef} ref @param {Detail} task @param {Process[]} shown */
+function processes(ref, task, shown) {
+  /** @param {(share: Share) => number | undefined} figure @param {import("./format.js").Format} format */
+  const share = (figure, format) => {
+    const whole = task.processes.reduce((sum, p) => sum + ((p.usage && figure(p.usage)) ?? 0), 0);
+    return (/** @type {Process} */ p) => {
+      const part = p.usage && figure(p.usage);
+      return h("div", { class: "meter" },
+        h("span", { class: "figures" }, h("b", { class: part == null || task.cpus.stale ? "dim" : "" }, optional(part, format)),
+          part != null && whole > 0 && h("span", { class: "dim", title: "Its share of all the processes' use" }, ` · ${percent((100 * part) / whole)}`)),
+        bar(part, whole, task.cpus.stale ? "stale" : ""));
+    };
+  };
+  const now = [
+    { title: "CPU", class: "use", cell: share((s) => s.cpus_rate, cores) },
+    { title: "Memory", class: "use", cell: share((s) => s.mem_rss_bytes, bytes) },
+  ];
+  return table("processes", [
+    { title: "Process", class: "lead", cell: (/** @type {Process} */ p) => [
+      h("div", { class: "clip" }, h("a", { href: ref.page("process", encodeURIComponent(p.name)) }, p.name), kinds(p)),
+      h("div", { class: "sub clip mono" }, p.cmdline.slice(0, 300)),
+    ] },
+    { title: "State", class: "state", cell: (p) => {
+      const run = p.runs.at(-1);
+      return run ? [badge(run.state), h("div", { class: "sub clip" }, outcome(run))] : h("span", { class: "dim" }, task.ended ? "Never ran" : "Not started");
+    } },
+    { title: "Runs", class: "number", cell: (p) => [count((p.runs.at(-1)?.number ?? -1) + 1), p.failures > 0 && h("div", { class: "sub error" }, `${count(p.failures)} failed`)] },
+    ...(task.ended || !task.usage ? [] : now),
+    ...(task.usage ? [{ title: "CPU time", class: "use", cell: share(cpuTime, duration) }] : []),
+    { title: "Output", class: "links", cell: (p) => logLinks(ref, p, p.runs.findLast((run) => run.state !== "WAITING")) },
+  ], shown);
+}
+
+/** @param {Process} process */
+export function kinds({ daemon, ephemeral, final }) {
+  return [daemon && tag("daemon", "Runs again after it succeeds"), ephemeral && tag("ephemeral", "The task does not wait for it"), final && tag("final", "Runs after all the others")];
+}
+
+/** @param {TaskRef} ref @param {Process} process @param {Run | undefined} run */
+export function logLinks(ref, process, run) {
+  return run && ["stdout", "stderr"].map((stream) => h("a", { href: ref.page("logs", encodeURIComponent(process.name), run.number, stream) }, stream));
+}
+
+/** @param {Detail} task */
+function details(task) {
+  const u = task.usage;
+  const mono = (/** @type {string} */ text) => text && h("span", { class: "mono" }, text);
+  /** @param {number | undefined} figure @param {import("./format.js").Format} format */
+  const known = (figure, format) => figure != null && format(figure);
+  return facts([
+    ["Launched", known(task.launched, moment)],
+    ["Ended", known(task.ended, moment)],
+    ["CPU time", known(task.summary?.cpus_time_secs ?? cpuTime(u), duration)],
+    ["Throttled", known(u?.cpus_throttled_time_secs, duration)],
+    ["Alive", !task.ended && u?.processes != null && u.threads != null && `${plural(u.processes, "process", "processes")}, ${plural(u.threads, "thread")}`],
+    ["Out of memory", u?.mem_oom_kills ? plural(u.mem_oom_kills, "kill") : null],
+    ["Block I/O", u?.io_read_bytes != null && u.io_write_bytes != null && `${bytes(u.io_read_bytes)} read, ${bytes(u.io_write_bytes)} written`],
+    ["Measured by", [u?.source, u?.disk_method && `${u.disk_method} (disk)`].filter(Boolean).join(", ")],
+    ["Framework", mono(task.framework_id)],
+    ["Executor", mono(task.executor_id)],
+    ["Sandbox", mono(task.sandbox)],
+  ]);
+}
+
+/** @param {Detail} task */
+function ports(task) {
+  const list = Object.entries(task.ports ?? {}).slice(0, 200);
+  // The name in the address bar is known to reach this machine; the recorded one may be anything.
+  return list.length > 0 && card("Ports", null, facts(list.map(([name, port]) =>
+    [name, task.ended ? String(port) : h("a", { href: `http://${location.hostname}:${port}/` }, port)])));
+}
+
+/** @param {Detail} task */
+function devices(task) {
+  const gpus = task.usage?.gpus ?? [];
+  return gpus.length > 0 && card("GPUs", task.gpus.stale && staleTag(), facts(gpus.map((gpu, i) => [`GPU ${i}`, task.ended ? gpu.name : [
+    gpu.name, optional(gpu.utilization_percent, percent), `${optional(gpu.mem_used_bytes, bytes)} of ${optional(gpu.mem_total_bytes, bytes)}`,
+    optional(gpu.temperature_celsius, (c) => `${Math.round(c)} °C`), optional(gpu.power_watts, (w) => `${Math.round(w)} W`),
+  ].join(" · ")])));
+}
+
+/** @param {Detail} task */
+function history(task) {
+  return task.statuses.length > 0 && card("History", null, h("ol", { class: "history" }, task.statuses.map((status) =>
+    h("li", {}, badge(status.state), h("span", { title: moment(status.time) }, clock(status.time)),
+      h("span", { class: "dim" }, `+${duration(status.time - task.statuses[0].time)}`)))));
+}
+
+/** @param {TaskRef} ref */
+export function definitionPage(ref) {
+  /** @type {string | undefined} */
+  let text;
+  framed(ref, { tab: "Definition", title: "Definition" }, async () => {
+    text ??= JSON.stringify(await ref.get(["definition"]), null, 2);
+    return card("The task, with its templates filled in", null, h("pre", { class: "code" }, text));
+  });
+}

@@ -1,0 +1,107 @@
+// The JSON API, as the Go files beside this folder define it.
+
+interface Gauge { used?: number; reserved?: number; stale?: boolean }
+interface Gauges { cpus: Gauge; mem_bytes: Gauge; disk_bytes: Gauge; gpus: Gauge }
+
+interface Row extends Gauges {
+  id: string;
+  container_id: string;
+  name: string;
+  user: string;
+  executor: "dewar" | "thermos";
+  state: string;
+  cause?: string;
+  error?: string;
+  launched?: number;
+  ended?: number;
+  running_processes: number;
+  restarts: number;
+  superseded?: boolean;
+}
+
+interface TaskList {
+  hostname: string;
+  roots: string[];
+  now: number;
+  refreshed: number;
+  problem?: string;
+  counts: { active: number; finished: number; all: number };
+  totals: Gauges;
+  matched: number;
+  tasks: Row[];
+}
+
+interface Share {
+  cpus_user_time_secs?: number;
+  cpus_system_time_secs?: number;
+  cpus_rate?: number;
+  mem_rss_bytes?: number;
+  processes?: number;
+  threads?: number;
+}
+
+interface Device {
+  name: string;
+  utilization_percent?: number;
+  mem_used_bytes?: number;
+  mem_total_bytes?: number;
+  temperature_celsius?: number;
+  power_watts?: number;
+}
+
+interface Sample extends Share {
+  source?: string;
+  cpus_throttled_time_secs?: number;
+  mem_oom_kills?: number;
+  io_read_bytes?: number;
+  io_write_bytes?: number;
+  disk_method?: string;
+  disk_lower_bound?: boolean;
+  gpus?: Device[];
+  gpus_host_wide?: boolean;
+}
+
+interface Run {
+  number: number;
+  state: string;
+  pid?: number;
+  started?: number;
+  stopped?: number;
+  return_code?: number;
+  out_of_memory?: boolean;
+  start_error?: string;
+}
+
+interface Process {
+  name: string;
+  cmdline: string;
+  daemon?: boolean;
+  ephemeral?: boolean;
+  final?: boolean;
+  failures: number;
+  runs: Run[];
+  usage?: Share;
+}
+
+interface Detail extends Row {
+  now: number;
+  hostname: string;
+  framework_id: string;
+  executor_id: string;
+  sandbox: string;
+  ports?: Record<string, number>;
+  statuses: { state: string; time: number; cause?: string }[];
+  processes: Process[];
+  usage?: Sample;
+  summary?: { cpus_time_secs?: number; gpus_peak_utilization_percent?: number; gpus_mem_peak_bytes?: number };
+}
+
+type Columns = { timestamp: number[] } & Record<string, (number | null)[]>;
+interface Series { from: number; to: number; process: Columns; disk: Columns; gpu: Columns; error?: string }
+
+interface Entry { name: string; escaped: string; kind: "dir" | "file" | "other"; link?: string; size_bytes?: number; mode?: string; modified?: number }
+interface Directory { total: number; truncated?: boolean; entries: Entry[] }
+interface Chunk { file: string; offset: number; end: number; size: number; data: string; more?: boolean; skipped?: boolean }
+
+type Child = Node | string | number | false | null | undefined | Child[];
+type Query = Record<string, string | number | null | undefined>;

@@ -1,0 +1,126 @@
+// Shows the end of a file, and follows it as it grows and is rotated.
+
+import { poll, Refusal } from "./api.js";
+import { h, keep, patch } from "./dom.js";
+import { bytes, sentence } from "./format.js";
+import { empty } from "./widgets.js";
+
+const pieceBytes = 128 << 10;
+/** How much a page that is following holds, and how far it may fall behind. */
+const heldBytes = 2 << 20;
+
+export class Viewer {
+  #head = keep(h("header"));
+  #status = keep(h("footer", { class: "pager" }));
+  #text = keep(h("pre", { class: "code log", tabindex: 0, "aria-label": "The file's text" }));
+  #element = keep(h("section", { class: "card viewer" }));
+  /** What is shown, oldest first. @type {{chunk: Chunk, node: HTMLElement}[]} */
+  #pieces = [];
+  /** Where to read on. @type {Chunk | undefined} */
+  #last;
+  #following = true;
+  #active = true;
+  #problem = "";
+
+  /** @param {import("./api.js").TaskRef} ref @param {(string | number)[]} route @param {string} download @param {string} whyMissing */
+  constructor(ref, route, download, whyMissing) {
+    this.read = (/** @type {Query} */ query) => /** @type {Promise<Chunk>} */ (ref.get(route, { length: pieceBytes, ...query }));
+    this.download = download;
+    this.whyMissing = whyMissing;
+    this.refresh = poll(() => this.#step());
+    // Scrolling up to read pauses it, and scrolling to the end resumes.
+    this.#text.onscroll = () => {
+      const atEnd = this.#text.scrollHeight - this.#text.scrollTop - this.#text.clientHeight < 8;
+      if (atEnd !== this.#following) this.#follow(atEnd);
+    };
+    new ResizeObserver(() => this.#stayAtEnd()).observe(this.#text);
+  }
+
+  /** @param {Detail} task @param {Child} title @param {Child} tools */
+  show(task, title, tools) {
+    this.#active = !task.ended;
+    patch(this.#head, h("h2", {}, title), h("div", { class: "tools" }, tools));
+    this.#render();
+    return this.#element;
+  }
+
+  async #step() {
+    // Read before the request, so that an ended task's last output is in its answer.
+    const pause = this.#active ? 1000 : Infinity;
+    if (!this.#following && this.#last) return Infinity;
+    try {
+      const last = this.#last;
+      const behind = last != null && last.size - last.end > heldBytes;
+      const chunk = await this.read(last && !behind ? { file: last.file, offset: last.end } : {});
+      this.#problem = "";
+      this.#append(chunk, behind);
+      return chunk.more ? 50 : pause;
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      this.#problem = `${sentence(error.message)} ${error.status === 404 ? this.whyMissing : ""}`;
+      return pause;
+    } finally {
+      this.#render();
+      this.#stayAtEnd();
+    }
+  }
+
+  /** @param {Chunk} chunk @param {boolean} jumped */
+  #append(chunk, jumped) {
+    const gap = jumped ? "Skipped ahead: the file grows faster than this page reads" : chunk.skipped ? "The file was replaced or truncated here" : "";
+    this.#last = chunk;
+    if (!chunk.data && !gap) return;
+    const node = h("span", {}, gap && h("span", { class: "gap" }, gap), chunk.data);
+    this.#text.append(node);
+    this.#pieces.push({ chunk, node });
+    let held = this.#pieces.reduce((sum, piece) => sum + piece.chunk.data.length, 0);
+    while (this.#following && (held > heldBytes || this.#pieces.length > 5000)) {
+      const [oldest] = this.#pieces.splice(0, 1);
+      oldest.node.remove();
+      held -= oldest.chunk.data.length;
+    }
+  }
+
+  async #earlier() {
+    const first = this.#pieces[0];
+    this.#follow(false);
+    const chunk = await this.read({ file: first.chunk.file, before: first.chunk.offset }).catch(() => undefined);
+    if (this.#pieces[0] !== first) return;
+    if (!chunk || chunk.skipped) {
+      this.#problem = "The earlier part cannot be read.";
+    } else {
+      const node = h("span", {}, chunk.data);
+      const below = this.#text.scrollHeight;
+      this.#text.prepend(node);
+      this.#pieces.unshift({ chunk, node });
+      this.#text.scrollTop = Math.max(0, this.#text.scrollHeight - below - this.#text.clientHeight / 2);
+    }
+    this.#render();
+  }
+
+  /** @param {boolean} following */
+  #follow(following) {
+    this.#following = following;
+    this.#render();
+    this.#stayAtEnd();
+    if (following) this.refresh();
+  }
+
+  #stayAtEnd() {
+    if (this.#following) this.#text.scrollTop = this.#text.scrollHeight;
+  }
+
+  #render() {
+    const first = this.#pieces[0]?.chunk;
+    const binary = first?.data.slice(0, 4096).includes("\0\0");
+    const blank = this.#problem || (!this.#last ? "Reading…" : this.#active ? "Nothing has been written yet." : "The file is empty.");
+    const shown = first && !binary;
+    patch(this.#status, this.#last && [
+      h("span", { class: "dim" }, bytes(this.#last.size), shown && this.#problem && ` · ${this.#problem}`),
+      shown && first.offset > 0 && h("button", { type: "button", class: "earlier", onclick: () => this.#earlier() }, "Load earlier"),
+      this.#active && !binary && h("button", { type: "button", class: "follow", "aria-pressed": String(this.#following), onclick: () => this.#follow(!this.#following) }, this.#following ? "Following" : "Paused"),
+      h("a", { class: "button", href: this.download }, "Download"),
+    ]);
+    patch(this.#element, this.#head, shown ? this.#text : empty(binary ? "This file is not text. Download it to see what it holds." : blank), this.#last && this.#status);
+  }
+}
