@@ -30,13 +30,13 @@ func partition(tasks []*index.Task) (active, finished []*index.Task) {
 // activeTable returns a line of titles and a line for each task.
 func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []text {
 	columns := []column{
-		{title: "TASK", least: 16, marked: by == byTask},
+		{title: "TASK", least: 26, marked: by == byTask},
 		{title: "STATE", spare: 2},
-		{title: "TIME", right: true, spare: 3, marked: by == byTime},
+		{title: "TIME", right: true, spare: 4, marked: by == byTime},
 		{title: "CPU", right: true, marked: by == byCPU},
 		{title: "MEMORY", right: true, marked: by == byMemory},
 		{title: "DISK", right: true, spare: 1, marked: by == byDisk},
-		{title: "GPU", right: true, spare: 4, marked: by == byGPU},
+		{title: "GPU", right: true, spare: 3, marked: by == byGPU},
 		{title: "PROCS", right: true, spare: 7},
 		{title: "RESTARTS", right: true, spare: 5},
 		{title: "USER", least: 8, spare: 8},
@@ -82,7 +82,7 @@ func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 		{title: "CPU-TIME", right: true, spare: 4},
 		{title: "PEAK-MEM", right: true, spare: 3},
 		{title: "PEAK-DISK", right: true, spare: 5},
-		{title: "CAUSE", least: 32},
+		{title: "CAUSE", least: 36},
 	}
 	var rows [][]text
 	for _, t := range tasks {
@@ -124,7 +124,8 @@ func stateCell(t *index.Task) text {
 // note is what most needs saying about a task, on one line.
 func note(t *index.Task) text {
 	const most = 200
-	cause, _, _ := strings.Cut(t.Cause, "\n")
+	// The state beside it already says so.
+	cause := strings.Join(strings.Fields(strings.TrimPrefix(t.Cause, "Task failed. ")), " ")
 	switch {
 	case t.Err != nil:
 		return say(red, "%v", t.Err).fit(most)

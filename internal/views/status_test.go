@@ -171,7 +171,7 @@ func TestEveryViewFitsItsTerminal(t *testing.T) {
 			}
 		}
 	}
-	hasLines(t, rendered(activeTable(active, byCPU, now, 80)), "TASK STATE TIME CPU MEMORY DISK GPU", "12.50/1.00 121G/100M")
+	hasLines(t, rendered(activeTable(active, byCPU, now, 80)), "TASK STATE CPU MEMORY DISK GPU", "12.50/1.00 121G/100M")
 }
 
 func TestATasksTextStaysText(t *testing.T) {
