@@ -36,7 +36,7 @@ type Command = func(ctx context.Context) error
 type ExitError struct {
 	// Code is the exit code, or minus the signal that ended the command.
 	Code int
-	// Output is the end of what the command printed, if the caller kept it.
+	// Output is as much of what the command printed as the caller kept.
 	Output string
 }
 
