@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // listings counts the directories that the latest pass read in full.
@@ -74,6 +76,26 @@ func TestLargeDirectoryIsNotListedForItsHotFiles(t *testing.T) {
 			t.Fatalf("%d hot files", hot)
 		}
 	}
+}
+
+// Writing into reserved space splits an ext4 file into more extents than its
+// inode holds, but only at writeback.
+func TestBlocksThatWritebackAddsAreNoticed(t *testing.T) {
+	dir := t.TempDir()
+	file, err := os.Create(dir + "/file")
+	must(t, err)
+	defer file.Close()
+	must(t, unix.Fallocate(int(file.Fd()), 0, 0, 4*mib))
+	for i := range int64(16) {
+		_, err := file.WriteAt([]byte{1}, i*256*kib)
+		must(t, err)
+	}
+	s := testSampler(t, Config{Dir: dir})
+	s.tree.watchAbove = 0
+	agree(t, s, nil)
+	agree(t, s, nil)
+	must(t, file.Sync())
+	wantMethod(t, agree(t, s, nil), MethodIncremental)
 }
 
 // flood alternates between two files, as the kernel merges a repeated event.

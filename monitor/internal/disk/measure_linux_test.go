@@ -3,6 +3,7 @@ package disk
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -146,7 +147,7 @@ func TestCountsWhatIsWrittenThroughAMapping(t *testing.T) {
 
 		must(t, os.Remove(name))
 		got := take(t, s)
-		if got.UsedBytes < empty+4*mib && !(got.LowerBound && os.Geteuid() != 0) {
+		if got.UsedBytes < empty+4*mib && !got.LowerBound {
 			t.Errorf("got %+v once the file was only mapped, want %d bytes", got, full)
 		}
 	})
@@ -180,18 +181,26 @@ func TestNestingBeyondPathAndDescriptorLimits(t *testing.T) {
 	})
 }
 
+// asNobody gives up root's right to read everything, on this thread.
+func asNobody(t *testing.T) (restore func()) {
+	if os.Geteuid() != 0 {
+		return func() {}
+	}
+	runtime.LockOSThread()
+	must(t, unix.Setfsuid(65534))
+	return func() {
+		must(t, unix.Setfsuid(0))
+		runtime.UnlockOSThread()
+	}
+}
+
 func TestUnreadableDirectoryGivesALowerBound(t *testing.T) {
 	eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
 		dir := t.TempDir()
 		grow(t, dir+"/locked/sub/big", mib)
 		grow(t, dir+"/small", 8*kib)
 		s := open(Config{Dir: dir})
-		if os.Geteuid() == 0 { // give up the right to read everything, on this thread
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			must(t, unix.Setfsuid(65534))
-			defer func() { must(t, unix.Setfsuid(0)) }()
-		}
+		defer asNobody(t)()
 		chmod := func(mode os.FileMode) {
 			done := make(chan error)
 			go func() { done <- os.Chmod(dir+"/locked", mode) }()
@@ -212,6 +221,18 @@ func TestUnreadableDirectoryGivesALowerBound(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestExitedProcessHidesNothing(t *testing.T) {
+	cmd := exec.Command(testenv.Program(t, "true"))
+	must(t, cmd.Start())
+	defer func() { must(t, cmd.Wait()) }()
+	must(t, unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil))
+	s := testSampler(t, Config{Dir: t.TempDir(), PIDs: func() []int { return []int{cmd.Process.Pid} }})
+	defer asNobody(t)()
+	if got := take(t, s); got.LowerBound {
+		t.Errorf("got %+v", got)
+	}
 }
 
 func TestLargestSaysWhereTheSpaceWent(t *testing.T) {

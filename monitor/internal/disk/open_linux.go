@@ -45,12 +45,14 @@ func findOpenFiles(t *tree, pids []int, before openFiles) (openFiles, error) {
 	s.sizes = map[uint64]int64{}
 	for _, pid := range pids {
 		p := &process{dir: "/proc/" + strconv.Itoa(pid)}
+		incomplete := s.incomplete
 		if err := s.descriptors(p); err != nil {
 			return openFiles{}, err
 		}
 		if err := s.mappings(p); err != nil {
 			return openFiles{}, err
 		}
+		s.incomplete = incomplete || s.incomplete && !p.exited()
 	}
 	slices.Sort(s.written)
 	s.written = slices.Compact(s.written)

@@ -20,6 +20,14 @@ type process struct {
 	isRoot   map[string]bool // of the tree, by path; nil in our own namespace
 }
 
+// exited says whether the process has let go of its memory. From then on its
+// files in /proc belong to root, though it holds nothing.
+func (p *process) exited() bool {
+	sizes, err := os.ReadFile(p.dir + "/statm")
+	return vanished(err) || bytes.HasPrefix(sizes, []byte("0 "))
+}
+
+// locate returns the path in the tree of a name in the process's namespace.
 func (p *process) locate(t *tree, name string) (string, bool) {
 	if !p.examined {
 		p.examined = true

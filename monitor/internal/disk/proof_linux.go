@@ -1,11 +1,8 @@
 package disk
 
 import (
-	"cmp"
 	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // proof turns a pass, which takes time, into a lower bound on what the task held
@@ -31,20 +28,8 @@ type voucher struct {
 
 func newProof() *proof { return &proof{instant: fileClock(), vouched: map[uint64]voucher{}} }
 
-// sighting is a file worth coming back to.
-type sighting struct {
-	dir   *dir
-	name  string
-	ino   uint64
-	bytes int64
-}
-
-const (
-	maxSightings = 512
-	recently     = 5 * time.Second
-	// writebackDelay is how long the kernel may take to give data its blocks.
-	writebackDelay = 45 * time.Second
-)
+// recently is how long a file that changed is expected to change again.
+const recently = 5 * time.Second
 
 // observe is told of each file that a pass counts.
 func (t *tree) observe(d *dir, name []byte, info *inode) {
@@ -70,49 +55,13 @@ func (t *tree) observe(d *dir, name []byte, info *inode) {
 	}
 }
 
-// maySettle says whether a file's blocks can change with no event. XFS takes
-// back what it allocated past the end; ext4 adds index blocks to a large or
-// sparse file as it writes that out.
-func (t *tree) maySettle(info *inode) bool {
-	const slack, large = 32 << 10, 64 << 20
-	if info.bytes > info.size+slack+info.size/1024 {
-		return true
-	}
-	return (info.bytes >= large || info.bytes < info.size-slack) && info.changedSince(t.began-int64(writebackDelay))
-}
-
-// sightings is a list of bounded length that keeps the largest files.
-type sightings struct {
-	files []sighting
-	floor int64 // no file of this size or less is wanted any more
-}
-
-func (s *sightings) add(d *dir, name []byte, info *inode) {
-	if info.bytes <= s.floor {
-		return
-	}
-	s.files = append(s.files, sighting{d, string(name), info.ino, info.bytes})
-	if len(s.files) == maxSightings {
-		slices.SortFunc(s.files, func(a, b sighting) int { return cmp.Compare(b.bytes, a.bytes) })
-		s.files, s.floor = s.files[:maxSightings/2], s.files[maxSightings/2].bytes
-	}
-}
-
-// take empties the list.
-func (s *sightings) take() []sighting {
-	files := s.files
-	*s = sightings{}
-	return files
-}
-
 // restat measures files again in one quick run. One that is not found is left
 // with no size.
 func (t *tree) restat(files []sighting) {
 	for i := range files {
 		file := &files[i]
 		file.bytes = 0
-		info, err := statAt(t.fd, file.dir.path(file.name), unix.AT_SYMLINK_NOFOLLOW)
-		if err == nil && info.ino == file.ino && info.dev == t.dev {
+		if info, ok := t.revisit(*file); ok {
 			file.bytes = info.bytes
 		}
 	}
@@ -122,7 +71,7 @@ func (t *tree) restat(files []sighting) {
 // are already counted, in totals that stand.
 func (t *tree) vouch(files []sighting) {
 	for _, file := range files {
-		if file.bytes > 0 && (file.dir.state == dirty || file.dir.hot[file.name].touched) {
+		if file.bytes > 0 && file.marked() {
 			t.proof.vouched[file.ino] = voucher{bytes: file.bytes}
 		}
 	}

@@ -140,6 +140,14 @@ func (w *world) actions() map[string]func(*rapid.T) {
 				w.wrote(t, file)
 			}
 		},
+		"write back": func(t *rapid.T) {
+			for _, path := range w.list(t, false) {
+				file, err := os.Open(path)
+				must(t, err)
+				must(t, unix.SyncFileRange(int(file.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT))
+				must(t, file.Close())
+			}
+		},
 		"release": func(t *rapid.T) { w.release(t) },
 		"link":    func(t *rapid.T) { w.link(w.file(t), w.name(t)) },
 		"link in": func(t *rapid.T) { w.link(filepath.Join(w.outside, "cached"), w.name(t)) },

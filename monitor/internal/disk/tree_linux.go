@@ -132,16 +132,18 @@ func (t *tree) distrust() { t.distrusted = true }
 // written names files that may have grown with no event. If there is a proof,
 // update fills it in. After an error the next update carries on.
 func (t *tree) update(written []string, proof *proof) (whole bool, err error) {
-	whole, err = t.runPass(written, proof)
-	if errors.Is(err, errWorthWatching) {
-		t.startWatching()
-	} else if err != nil || whole || !t.distrusted {
-		return whole, err
+	for {
+		whole, err = t.runPass(written, proof)
+		if errors.Is(err, errWorthWatching) {
+			t.startWatching()
+		} else if err != nil || whole || !t.distrusted {
+			return whole, err
+		}
+		// The next pass is a walk, and a proof must begin with its pass.
+		if proof != nil {
+			*proof = *newProof()
+		}
 	}
-	if proof != nil {
-		*proof = *newProof()
-	}
-	return t.runPass(nil, proof)
 }
 
 func (t *tree) runPass(written []string, proof *proof) (whole bool, err error) {
@@ -154,6 +156,7 @@ func (t *tree) runPass(written []string, proof *proof) (whole bool, err error) {
 	whole = t.markChanges()
 	t.whole = whole
 	holders := t.touchPaths(written, nil)
+	t.touchSettled()
 	if proof != nil {
 		t.vouch(witnesses)
 	}
@@ -187,9 +190,6 @@ func (t *tree) markChanges() (whole bool) {
 	}
 	for _, d := range slices.Concat(t.unreadable, t.missed) {
 		t.mark(d, dirty)
-	}
-	for _, file := range t.unsettled.take() {
-		t.touch(file.dir, []byte(file.name))
 	}
 	t.unreadable, t.missed = nil, nil
 	if t.watcher != nil && !t.distrusted {
