@@ -84,19 +84,13 @@ func readJSON(t *testing.T, path string, into any) (found bool) {
 	return true
 }
 
-// recordings returns the folders in one of Thermos's.
-func recordings(t *testing.T, kind string) []string {
-	t.Helper()
-	dirs, err := filepath.Glob(harness.Source(t, "testdata", "thermos", kind, "*"))
-	if len(dirs) == 0 {
-		t.Fatalf("no %s (%v)", kind, err)
-	}
-	return dirs
-}
-
 func TestScenariosGiveThermosResults(t *testing.T) {
 	t.Parallel()
-	for _, dir := range recordings(t, "scenarios") {
+	dirs, _ := filepath.Glob(harness.Source(t, "testdata/thermos/scenarios/*"))
+	if len(dirs) == 0 {
+		t.Fatal("no scenarios")
+	}
+	for _, dir := range dirs {
 		name := filepath.Base(dir)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

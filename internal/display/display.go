@@ -161,11 +161,11 @@ func (d *Display) Run(process string, run checkpoint.Run) {
 	case run.ReturnCode != nil:
 		how = child.Code(*run.ReturnCode).String()
 	}
-	if run.OutOfMemory {
-		how += ", out of memory,"
-	}
 	if !run.Started.IsZero() && !run.Stopped.IsZero() {
 		how += " after " + units.Duration(max(0, run.Stopped.Sub(run.Started)))
+	}
+	if run.OutOfMemory {
+		how += ", out of memory"
 	}
 	if run.Failed() {
 		s = red

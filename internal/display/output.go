@@ -2,9 +2,9 @@ package display
 
 import (
 	"bytes"
-	"fmt"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/dewar/dewar/internal/printable"
 )
 
 const (
@@ -55,10 +55,12 @@ func (d *Display) streamsOf(process string) [2]*stream {
 	if ok {
 		return pair
 	}
+	name := label(process)
+	name += strings.Repeat(" ", max(0, d.nameColumns-printable.Width(name)))
 	for i, to := range []*device{d.out, d.errs} {
 		pair[i] = &stream{to: to}
 		if d.prefixed {
-			pair[i].prefix = to.paint(nameStyle(len(d.order)), fmt.Sprintf("%-*s |", d.nameColumns, label(process))) + " "
+			pair[i].prefix = to.paint(nameStyle(len(d.order)), name+" |") + " "
 		}
 	}
 	d.streams[process], d.order = pair, append(d.order, process)
@@ -70,12 +72,12 @@ func label(process string) string {
 	if process == Console {
 		return "(console)"
 	}
-	return strings.NewReplacer("\n", "^J", "\t", "^I").Replace(inert(process))
+	return printable.Line(process)
 }
 
 func nameColumns(processes []string) (columns int) {
 	for _, name := range processes {
-		columns = max(columns, utf8.RuneCountInString(label(name)))
+		columns = max(columns, printable.Width(label(name)))
 	}
 	return min(columns, maxNameColumns)
 }
@@ -148,7 +150,7 @@ func (d *Display) flush(process string) {
 	}
 	for _, s := range pair {
 		d.release(s, len(s.held))
-		s.held = nil
+		s.held = nil // its room too: a task may have thousands of processes
 		if s.to.cursor.owner == s && (d.prefixed || s.to.terminal) {
 			s.to.cursor.endLine()
 		}

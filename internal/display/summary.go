@@ -107,16 +107,17 @@ func (d *Display) advice(s *usage.Summary, succeeded bool) string {
 	if s.CpusTimeSecs != nil {
 		// A task of a few milliseconds keeps a core busy, yet does not need one.
 		// Nor is there headroom here: a task short of CPU is slowed, not stopped.
-		cores := max(s.GetCpusPeakRate(), *s.CpusTimeSecs/max(s.WallTimeSecs, 1))
-		if s.WallTimeSecs < 1 {
-			cores = *s.CpusTimeSecs
+		cores := *s.CpusTimeSecs
+		if s.WallTimeSecs >= 1 {
+			cores = *peakCores(s)
 		}
 		add("cpus", cores, 0.1)
 	}
 	if s.GetMemOomKills() > 0 && s.GetMemReservedBytes() > 0 {
 		add("mem", 2*float64(max(s.GetMemPeakBytes(), s.GetMemReservedBytes()))/megabyte, 16)
 	} else if s.MemPeakBytes != nil {
-		add("mem", headroom*float64(*s.MemPeakBytes)/megabyte, 16)
+		// Mesos sets no limit below 32 MB.
+		add("mem", max(32, headroom*float64(*s.MemPeakBytes)/megabyte), 16)
 	}
 	if s.DiskPeakBytes != nil {
 		add("disk", headroom*float64(*s.DiskPeakBytes)/megabyte, 8)

@@ -1,27 +1,23 @@
 package display
 
 import (
-	"unicode"
+	"bytes"
 	"unicode/utf8"
+
+	"github.com/dewar/dewar/internal/printable"
 )
 
-// appendInert appends text in a form that no terminal acts on: a control
-// character as ^X, and as U+FFFD whatever else is not text or would reorder it.
-// Tabs and newlines stay.
+// appendInert appends text in a form that no terminal acts on, but for its tabs
+// and newlines.
 func appendInert(dst, text []byte) []byte {
-	for _, r := range string(text) {
-		switch {
-		case r == '\t' || r == '\n':
-			dst = append(dst, byte(r))
-		case r < ' ' || r == 0x7f:
-			dst = append(dst, '^', byte(r)^0x40)
-		case r >= utf8.RuneSelf && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)):
-			dst = utf8.AppendRune(dst, utf8.RuneError)
-		default:
-			dst = utf8.AppendRune(dst, r)
+	for {
+		end := bytes.IndexAny(text, "\t\n")
+		if end < 0 {
+			return append(dst, printable.Line(string(text))...)
 		}
+		dst = append(append(dst, printable.Line(string(text[:end]))...), text[end])
+		text = text[end+1:]
 	}
-	return dst
 }
 
 func inert(text string) string { return string(appendInert(nil, []byte(text))) }

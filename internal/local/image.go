@@ -1,7 +1,6 @@
 package local
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,12 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/thrift/lib/go/thrift"
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/internal/aurora"
 	"github.com/dewar/dewar/internal/launch"
-	wire "github.com/dewar/dewar/proto/aurora"
 )
 
 // imageDir is where in its sandbox an executor finds the task's image.
@@ -27,15 +24,14 @@ const imageDir = "taskfs"
 //
 // Mesos mounts each volume at its container path in the executor's own root.
 // Ours is the user's machine, so the volumes go into the sandbox instead, and the
-// payload is changed to say so. The task sees no difference.
+// executor is given relative paths. The task sees no difference.
 //
 // Only what is read-only is mounted, and other volumes are links: a mount that
 // outlives a killed command must not let "rm -r" of the sandbox reach the original.
 type image struct {
 	container aurora.Container
-	// dir is empty if the task has no image to mount, and payload then nil.
+	// dir is empty if the task has no image to mount.
 	dir     string
-	payload []byte
 	sandbox string
 }
 
@@ -58,10 +54,8 @@ func newImage(t *launch.Task, dir string) (*image, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("--taskfs %s is not a directory; name the root of the unpacked image", dir)
 	}
-	var err error
 	img.dir = dir
-	img.payload, err = withRelativeVolumes(t.File.Data)
-	return img, err
+	return img, nil
 }
 
 // inSandbox returns the place in a sandbox of a volume's container path.
@@ -69,21 +63,19 @@ func inSandbox(containerPath string) string {
 	return strings.TrimPrefix(path.Join("/", containerPath), "/")
 }
 
-// withRelativeVolumes rewrites a payload, which is known to be valid.
-func withRelativeVolumes(payload []byte) ([]byte, error) {
-	var assigned wire.AssignedTask
-	if err := thrift.NewTDeserializer().Read(context.Background(), &assigned, payload); err != nil {
-		return nil, err
+// describe tells the executor of the volumes, as Aurora's scheduler does.
+func (img *image) describe(info mesos.ExecutorInfo) mesos.ExecutorInfo {
+	if img.dir == "" {
+		return info
 	}
-	for _, volume := range assigned.Task.Container.Mesos.Volumes {
-		volume.ContainerPath = inSandbox(volume.ContainerPath)
-	}
-	return thrift.NewTSerializer().Write(context.Background(), &assigned)
-}
-
-func (img *image) adapt(info mesos.TaskInfo) mesos.TaskInfo {
-	if img.payload != nil {
-		info.Data = img.payload
+	info.Container = &mesos.ContainerInfo{Type: mesos.ContainerInfo_MESOS.Enum()}
+	for _, volume := range img.container.Volumes {
+		mode := mesos.RW
+		if volume.ReadOnly {
+			mode = mesos.RO
+		}
+		info.Container.Volumes = append(info.Container.Volumes,
+			mesos.Volume{ContainerPath: inSandbox(volume.ContainerPath), HostPath: &volume.HostPath, Mode: &mode})
 	}
 	return info
 }

@@ -84,8 +84,8 @@ func Run(ctx context.Context, cfg Config) (succeeded bool, err error) {
 			Name:         "dewar run",
 			Capabilities: []mesos.FrameworkInfo_Capability{{Type: mesos.FrameworkInfo_Capability_TASK_KILLING_STATE}},
 		},
-		Executor: t.ExecutorInfo(cfg.Program, flags),
-		Tasks:    []mesos.TaskInfo{img.adapt(t.TaskInfo())},
+		Executor: img.describe(t.ExecutorInfo(cfg.Program, flags)),
+		Tasks:    []mesos.TaskInfo{t.TaskInfo()},
 		Group:    t.Group(),
 		Prepare: func(sandbox string) (err error) {
 			if held, err = home.hold(sandbox); err != nil {

@@ -20,6 +20,9 @@ const (
 	// hurriedGrace is how long a task has after the second interrupt before its
 	// container is destroyed.
 	hurriedGrace = 3 * time.Second
+	// echoWindow is how soon after an interrupt another counts as the same one:
+	// timeout(1) signals both its child and its group, and a hangup comes twice too.
+	echoWindow = 100 * time.Millisecond
 	// killRetry is the pause before a KILL that found no connection is resent.
 	killRetry = 50 * time.Millisecond
 )
@@ -33,6 +36,7 @@ func supervise(ctx context.Context, cfg Config, c *agent.Container, screen *disp
 
 	var (
 		interrupts      int
+		interrupted     time.Time
 		policy          *mesos.KillPolicy
 		resend, destroy <-chan time.Time
 		abandon         <-chan time.Time
@@ -53,6 +57,10 @@ func supervise(ctx context.Context, cfg Config, c *agent.Container, screen *disp
 		case <-resend:
 			kill()
 		case <-cfg.Interrupts:
+			if time.Since(interrupted) < echoWindow {
+				continue
+			}
+			interrupted = time.Now()
 			switch interrupts++; interrupts {
 			case 1:
 				v.notes <- "stopping the task; interrupt again to hurry it"

@@ -3,6 +3,7 @@ package harness
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -38,6 +39,12 @@ type Result struct {
 // not set. If the command outlasts the test it is interrupted until it ends.
 func (m *Machine) StartCommand(cmd *exec.Cmd) *Process {
 	m.t.Helper()
+	return m.start(cmd, nil)
+}
+
+// start takes screen, if there is one, for the command's stdout.
+func (m *Machine) start(cmd *exec.Cmd, screen io.Reader) *Process {
+	m.t.Helper()
 	p := &Process{t: m.t, cmd: cmd, done: make(chan struct{})}
 	if cmd.Stdout == nil {
 		cmd.Stdout = &p.stdout
@@ -48,6 +55,9 @@ func (m *Machine) StartCommand(cmd *exec.Cmd) *Process {
 	m.must(cmd.Start())
 	p.PID = cmd.Process.Pid
 	go func() {
+		if screen != nil {
+			_, _ = io.Copy(&p.stdout, screen) // a terminal ends with an error
+		}
 		_ = cmd.Wait() // ProcessState has it
 		close(p.done)
 	}()

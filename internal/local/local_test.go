@@ -1,0 +1,117 @@
+package local
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/dewar/dewar/internal/display"
+	"github.com/dewar/dewar/internal/launch"
+	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/runner/task"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAGuestWhoCannotEnterTheStateDirectoryGetsTheSharedOne(t *testing.T) {
+	testenv.Root(t)
+	dir, err := os.MkdirTemp("", "dewar-test-")
+	must(t, err)
+	defer os.RemoveAll(dir)
+	home, shared := filepath.Join(dir, "home"), filepath.Join(dir, "shared")
+	must(t, errors.Join(os.Chmod(dir, 0o755), os.Mkdir(home, 0o700), os.Mkdir(shared, 0o700), os.Chmod(shared, 0o711)))
+	t.Setenv("XDG_STATE_HOME", home)
+
+	if r, err := chooseRoot("", shared, ""); err != nil || r.path != filepath.Join(home, "dewar") || r.note != "" {
+		t.Errorf("for ourselves: %+v, %v", r, err)
+	}
+	if r, err := chooseRoot("", shared, "nobody"); err != nil || r.path != shared || !r.ours || !strings.Contains(r.note, "cannot enter "+home+",") {
+		t.Errorf("for a guest: %+v, %v", r, err)
+	}
+	if _, err := chooseRoot(home, shared, "nobody"); !errors.As(err, new(UsageError)) {
+		t.Errorf("in a named directory: %v", err)
+	}
+}
+
+func TestPruneRemovesWhatTasksLeaveAndNothingElse(t *testing.T) {
+	dir, outside := t.TempDir(), t.TempDir()
+	precious := filepath.Join(outside, "precious")
+	must(t, os.WriteFile(precious, nil, 0o644))
+	sandbox := func(executor string, age time.Duration, fill func(string) error) string {
+		path := filepath.Join(dir, "slaves", agentID, "frameworks", frameworkID, "executors", executor, "runs", "r")
+		must(t, errors.Join(os.MkdirAll(path+"/d", 0o755), os.Symlink(path, path+"/../latest"), fill(path)))
+		must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-age)))
+		return filepath.Dir(filepath.Dir(path))
+	}
+	newest := sandbox("newest", 0, func(string) error { return nil })
+	gone := []string{
+		sandbox("link", time.Hour, func(path string) error { return os.Symlink(outside, path+"/link") }),
+		sandbox("read-only", time.Hour, func(path string) error {
+			return errors.Join(os.WriteFile(path+"/d/file", nil, 0o444), os.Chmod(path+"/d", 0o500))
+		}),
+	}
+	if runtime.GOOS == "linux" && os.Geteuid() == 0 {
+		gone = append(gone, sandbox("a mount", time.Hour, func(path string) error { return bindReadOnly(outside, path+"/d") }))
+	}
+	must(t, prune(dir, 1))
+	for _, path := range gone {
+		if _, err := os.Lstat(path); err == nil {
+			t.Errorf("%s is left", path)
+		}
+	}
+	for _, path := range []string{newest, precious} {
+		if _, err := os.Lstat(path); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// sorted returns what is shown of an executor's stderr that arrives in pieces.
+func sorted(destination task.Destination, stderr []byte, step int) string {
+	var shown bytes.Buffer
+	cfg := Config{Task: &launch.Task{Processes: []task.Process{{Name: "a"}}}}
+	cfg.Executor.Logger.Destination = destination
+	c := newConsole(cfg, display.New(nil, &shown, cfg.Task.ProcessNames()))
+	for ; len(stderr) > 0; stderr = stderr[min(step, len(stderr)):] {
+		_ = c.write(true, stderr[:min(step, len(stderr))])
+	}
+	c.close()
+	return shown.String()
+}
+
+func TestTheExecutorsLogIsToldFromOutput(t *testing.T) {
+	const stderr = "2026-01-02T03:04:05.678Z\tINFO\tquiet\nmine\nunfinished" +
+		"2026-01-02T03:04:05.678+0100\tWARN\tloud\t{\"n\": 1}\nlast"
+	for destination, want := range map[task.Destination][]string{
+		task.DestinationConsole: {"mine", "unfinished", `warning: loud  {"n": 1}`, "last"},
+		task.DestinationBoth:    {`warning: loud  {"n": 1}`},
+		task.DestinationFile:    {"executor: mine", "executor: unfinished", `warning: loud  {"n": 1}`, "executor: last"},
+	} {
+		got := strings.Split(strings.TrimSuffix(sorted(destination, []byte(stderr), 7), "\n"), "\n")
+		for i, line := range got {
+			if len(got) != len(want) || !strings.HasSuffix(line, want[i]) {
+				t.Fatalf("%s: got %q, want %q", destination, got, want)
+			}
+		}
+	}
+}
+
+func FuzzConsole(f *testing.F) {
+	f.Add([]byte("a\tb\n2026-01-02T03:04:05.678Z\tERROR\tx\ny"), uint8(2))
+	f.Fuzz(func(t *testing.T, stderr []byte, step uint8) {
+		got := sorted(task.DestinationConsole, stderr, int(step)+1)
+		if bytes.Count(stderr, []byte("\t")) < 2 && got != string(stderr) {
+			t.Errorf("what cannot be a log became %q", got)
+		}
+	})
+}
