@@ -44,7 +44,12 @@ func (e lineError) Error() string { return Line(e.error.Error()) }
 func (e lineError) Unwrap() error { return e.error }
 
 // Width returns how many columns of a terminal a result of Line takes.
-func Width(line string) int { return uniseg.StringWidth(line) }
+func Width(line string) int {
+	if utf8.RuneCountInString(line) == len(line) { // ASCII, as most is
+		return len(line)
+	}
+	return uniseg.StringWidth(line)
+}
 
 // Cut splits a result of Line after at most that many columns.
 func Cut(line string, columns int) (head, rest string) {

@@ -104,15 +104,17 @@ func (b *board) listing(width, room int, now time.Time) []text {
 		return append(lines, paragraph("", dim, "No active tasks in "+strings.Join(b.roots, " or ")+".", width)...)
 	}
 
-	rows := activeTable(active, b.by, now, width)
-	lines, rows = append(lines, rows[0]), rows[1:]
-	rows[cursor] = append(rows[cursor], blank(width-rows[cursor].width())...).in(inverse)
-	visible := max(1, room-len(lines))
-	b.firstRow = max(0, cursor-visible+1, min(b.firstRow, cursor, len(rows)-visible))
-	if len(rows) > visible {
+	const titles = 1
+	visible := min(len(active), max(1, room-len(lines)-titles))
+	b.firstRow = max(0, cursor-visible+1, min(b.firstRow, cursor, len(active)-visible))
+	if visible < len(active) {
 		lines[1] = append(say(dim, "rows %d-%d  ", b.firstRow+1, b.firstRow+visible), remark...)
 	}
-	return append(lines, rows[b.firstRow:]...)
+	// Only these rows are laid out: there may be thousands, and a frame a second.
+	rows := activeTable(active[b.firstRow:b.firstRow+visible], b.by, now, width)
+	chosen := &rows[titles+cursor-b.firstRow]
+	*chosen = append(*chosen, blank(width-chosen.width())...).in(inverse)
+	return append(lines, rows...)
 }
 
 // totals adds up the tasks' figures. One that leaves a task out, because that
