@@ -10,7 +10,7 @@ COMMIT := $(shell git rev-parse --short=12 HEAD 2>/dev/null)
 LINT := .cache/bin/golangci-lint
 TSC := tools/web/node_modules/.bin/tsc
 
-.PHONY: cross bench build run test lint generate help
+.PHONY: soak cross bench build run test lint generate help
 
 build: ## Build bin/dewar
 	$(GO) build -ldflags '-X main.commit=$(COMMIT)' -o bin/dewar ./cmd/dewar
@@ -32,6 +32,11 @@ cross: ## Check that it builds for macOS and for Linux on arm64
 
 bench: ## Measure everything beside its baseline (BENCH=regexp chooses)
 	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./... | grep -v -e '^?' -e '^PASS' -e '^goos' -e '^goarch' -e '^cpu:'
+
+soak: ## Run the fault campaign at length (ROUNDS=2000, SEED=1)
+	mkdir -p .cache
+	$(GO) test ./integration/faults -count 1 -run TestCampaign -v -parallel 8 -timeout 0 -rounds $(or $(ROUNDS),2000) -seed $(or $(SEED),1) > .cache/soak.log; \
+	  status=$$?; grep -E -e '--- FAIL' -e 'map\[' -e '^(ok|FAIL|panic)' .cache/soak.log; echo 'The whole log is .cache/soak.log.'; exit $$status
 
 generate: ## Regenerate the code in proto/ (needs thrift and protoc)
 	$(GO) generate ./proto/...

@@ -44,7 +44,8 @@ Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 		if errors.Is(err, executor.ErrNoAgent) {
 			return badUsage(err)
 		}
-		return err
+		stop()
+		return errors.Join(err, leakedGoroutines())
 	}
 	return cmd
 }

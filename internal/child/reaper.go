@@ -37,14 +37,16 @@ var shared = sync.OnceValues(func() (*Reaper, error) {
 	r := &Reaper{started: map[int]*Process{}}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
-	go func() {
-		for ; ; <-exits {
-			for r.reapOne() {
-			}
-		}
-	}()
+	go r.run(exits)
 	return r, nil
 })
+
+func (r *Reaper) run(exits <-chan os.Signal) {
+	for ; ; <-exits {
+		for r.reapOne() {
+		}
+	}
+}
 
 func (r *Reaper) reapOne() bool {
 	r.mu.Lock()

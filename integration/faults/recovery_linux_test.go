@@ -1,0 +1,187 @@
+package faults
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/integration/internal/harness"
+	"github.com/dewar/dewar/internal/agent"
+	"github.com/dewar/dewar/internal/launch"
+	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/proto/thermos"
+)
+
+func crashAt(points string) agent.Config {
+	return agent.Config{Env: []string{"DEWAR_CRASH_AT=" + points}}
+}
+
+// The runner dies at its first crash point, in another task at its second, and
+// so on until it gets through: before and after every record, fork and rename.
+func TestTheRunnerDiesAtEveryPoint(t *testing.T) {
+	t.Parallel()
+	g := &graph{processes: []process{
+		{name: "retried", results: []int{3, -9, 0}, maxFailures: 2, lines: 2, rotate: true},
+		{name: "escapes", results: []int{0}, after: "retried", escapes: true},
+		{name: "beside", ephemeral: true},
+		{name: "final", results: []int{5}, maxFailures: 1, final: true, lines: 1},
+	}}
+	for point, died := 1, true; died; point++ {
+		died = false
+		t.Run(fmt.Sprint(point), func(t *testing.T) {
+			r := start(t, g.json(t), setup{agent: crashAt(fmt.Sprint(point))})
+			g.verifyUndisturbed(r)
+			if died = r.deaths() > 0; !died && point < 60 {
+				t.Errorf("there are only %d crash points", point-1)
+			}
+		})
+	}
+}
+
+func TestASuccessorAdoptsWhatIsRunning(t *testing.T) {
+	t.Parallel()
+	r := start(t, `
+processes:
+  - {name: p, cmdline: "echo ran >> trace; seq 3; `+gate+`; seq 4 6; exit 42", logger: {mode: rotate}}
+  - {name: e, cmdline: "trap 'exit 7' TERM; touch e-up; sleep 600 & wait", ephemeral: true}
+`, setup{})
+	r.Files.Await("up")
+	r.Files.Await("e-up")
+	for range 3 {
+		r.signalRunner(syscall.SIGKILL)
+	}
+	// The process writes and exits while there is no runner to see it.
+	r.signalRunner(syscall.SIGSTOP)
+	pid := r.Files.State().Process("p").Last().PID
+	r.Files.Touch("go")
+	testenv.Until(t, "the process's end", func() bool { return statusField(pid, "State") == "" })
+	r.signalRunner(syscall.SIGKILL)
+
+	r.ends(mesos.TASK_FAILED, "exited with code 42")
+	r.wantStates(mesos.TASK_STARTING, mesos.TASK_RUNNING, mesos.TASK_FAILED)
+	r.wantRuns("p", "42")
+	r.wantRuns("e", "7")
+	if got := r.Files.Read("trace") + r.Files.Read(".logs/p/0/stdout"); got != "ran\n1\n2\n3\n4\n5\n6\n" {
+		t.Errorf("trace and output: %q", got)
+	}
+}
+
+func TestASuccessorEntersTheImage(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	m := harness.New(t, "faults")
+	testenv.RootFS(t, m.Dir+"/image")
+	plan := m.Plan(launch.Request{Path: harness.Source(t, "testdata/thermos/payloads/container-image/payload.bin")})
+	plan.Prepare = func(sandbox string) error { return os.Rename(m.Dir+"/image", sandbox+"/taskfs") }
+	r := startPlan(t, m, plan, setup{agent: crashAt("2")})
+	r.End(mesos.TASK_FINISHED)
+	if trace := r.Files.Read("trace"); trace != "container job ran\n" || r.deaths() != 1 {
+		t.Errorf("trace %q after %d deaths", trace, r.deaths())
+	}
+	r.verifyNothingIsLeft()
+}
+
+func TestARunnerThatKeepsDyingFailsTheTask(t *testing.T) {
+	t.Parallel()
+	r := start(t, single(gate), setup{})
+	r.Files.Await("up")
+	for range 21 {
+		r.signalRunner(syscall.SIGKILL)
+	}
+	r.ends(mesos.TASK_FAILED, "The runner keeps dying", "SIGKILL")
+	r.wantRuns("p", "LOST")
+	r.verifyCheckpoint()
+	r.awaitStage(checkpoint.TaskFailed)
+}
+
+func TestARunnerThatIsStuckIsReplaced(t *testing.T) {
+	t.Parallel()
+	r := start(t, single(gate), setup{})
+	r.Files.Await("up")
+	r.signalRunner(syscall.SIGSTOP)
+	check(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}))
+	r.End(mesos.TASK_KILLED)
+}
+
+func TestADamagedCheckpointMattersOnlyToASuccessor(t *testing.T) {
+	t.Parallel()
+	damage := func(t *testing.T) *rig {
+		r := start(t, single(gate), setup{})
+		r.Files.Await("up")
+		check(t, os.WriteFile(r.Files.Checkpoint(), []byte("not a checkpoint"), 0o644))
+		return r
+	}
+	damage(t).finishes()
+	r := damage(t)
+	r.signalRunner(syscall.SIGKILL)
+	r.ends(mesos.TASK_FAILED, "checkpoint cannot be read", "offset 0")
+}
+
+func TestWhenTheExecutorDiesTheRunnerStopsTheTask(t *testing.T) {
+	t.Parallel()
+	for deaths, want := range []string{"-15", "LOST"} {
+		t.Run(fmt.Sprint(deaths, " runners died first"), func(t *testing.T) {
+			t.Parallel()
+			r := start(t, withFinalizer(`(setsid bash -c 'trap "" TERM; touch up; exec sleep 600' &); sleep 600`), setup{agent: agent.Config{KeepLeftovers: true}})
+			r.MayLeave = true
+			r.Files.Await("up")
+			for range deaths {
+				r.signalRunner(syscall.SIGKILL)
+				testenv.Until(t, "a successor at work", func() bool { return isLocked(t, r.Files.Checkpoint()) })
+			}
+			check(t, syscall.Kill(r.PID, syscall.SIGKILL))
+			r.awaitStage(checkpoint.TaskKilled)
+			testenv.Until(t, "every process to go", func() bool { return len(r.Processes()) == 0 })
+			r.wantFile("finalized", true)
+			r.wantRuns("p", want)
+			if cause := r.Files.State().Current().Cause; cause != "The executor died." {
+				t.Errorf("cause: %q", cause)
+			}
+		})
+	}
+}
+
+func isLocked(t *testing.T, path string) bool {
+	file, err := os.Open(path)
+	check(t, err)
+	defer file.Close()
+	return syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
+}
+
+func shiftWallTimes(t *testing.T, path string, by time.Duration) {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	check(t, err)
+	var shifted []byte
+	_, err = checkpoint.ReadRecords(bytes.NewReader(data), 0, func(record *thermos.RunnerCkpt) (err error) {
+		if u := record.ProcessStatus; u != nil && u.StopTime != nil {
+			*u.StopTime += by.Seconds()
+		}
+		shifted, err = checkpoint.AppendRecord(shifted, record)
+		return err
+	})
+	check(t, err)
+	check(t, os.WriteFile(path, shifted, 0o644))
+}
+
+// verifyNothingIsLeft looks for cgroups and mounts. The harness looks for
+// processes, and the binary for goroutines.
+func (r *rig) verifyNothingIsLeft() {
+	r.t.Helper()
+	r.Wait()
+	for _, dir := range r.Cgroups {
+		if _, err := os.Stat(dir); err == nil {
+			r.t.Errorf("the cgroup %s is left", dir)
+		}
+	}
+	if strings.Contains(readProc(r.t, os.Getpid(), "mountinfo"), r.Sandbox) {
+		r.t.Error("a mount is left in the sandbox")
+	}
+}
