@@ -111,20 +111,10 @@ func TestAKillThatOvertakesItsLaunch(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t, "faults")
 	plan := m.PlanTask(single("touch ran"))
-	late := plan.Tasks
-	plan.Tasks = nil
-	c, err := m.Agent(agent.Config{}).Launch(plan)
-	check(t, err)
-	testenv.Until(t, "the subscription", c.Connected)
-	check(t, c.Send(killEvent(late[0].TaskID.Value)))
-	check(t, c.Launch(false, late...))
-	exit := c.Wait()
-	if updates := c.Statuses(); len(updates) != 1 || updates[0].GetState() != mesos.TASK_KILLED || exit.Status != 0 {
-		t.Errorf("the executor %v after %v", exit, updates)
-	}
-	if m.Sandbox().Has(".") {
-		t.Error("it made a working directory")
-	}
+	r := startPlan(t, m, plan, setup{faults: agent.Faults{Early: []*api.Event{killEvent(plan.Tasks[0].TaskID.Value)}}})
+	r.End(mesos.TASK_KILLED)
+	r.wantStates(mesos.TASK_KILLED)
+	r.wantFile(".", false)
 }
 
 func TestAKillDuringASetUpThatHangs(t *testing.T) {

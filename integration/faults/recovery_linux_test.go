@@ -78,7 +78,7 @@ func TestASuccessorEntersTheImage(t *testing.T) {
 	testenv.Root(t)
 	m := harness.New(t, "faults")
 	testenv.RootFS(t, m.Dir+"/image")
-	plan := m.Plan(launch.Request{Path: harness.Source(t, "testdata/thermos/payloads/container-image/payload.bin")})
+	plan := m.Plan(launch.Request{Path: harness.Source(t, "internal/aurora/testdata/container-image/payload.bin")})
 	plan.Prepare = func(sandbox string) error { return os.Rename(m.Dir+"/image", sandbox+"/taskfs") }
 	r := startPlan(t, m, plan, setup{agent: crashAt("2")})
 	r.End(mesos.TASK_FINISHED)

@@ -9,7 +9,7 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
 )
 
-// Faults makes an agent misbehave. Either hook may be nil.
+// Faults makes an agent misbehave. Any field may be nil.
 type Faults struct {
 	// Call sees each well-formed call first. It may be called concurrently,
 	// and may block to hold a call up.
@@ -17,6 +17,8 @@ type Faults struct {
 	// LoseAck decides whether an update's acknowledgement is lost. It runs
 	// with the agent locked, so it must not call the agent or a container.
 	LoseAck func(mesos.TaskStatus) bool
+	// Early events follow each SUBSCRIBED, ahead of the tasks that were waiting for it.
+	Early []*executor.Event
 }
 
 // Fault is what happens to one call. The zero Fault lets it through.

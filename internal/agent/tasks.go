@@ -169,6 +169,9 @@ func (c *Container) subscribe(call *executor.Call_Subscribe) *stream {
 		AgentInfo:     c.agent.Info(),
 		ContainerID:   &mesos.ContainerID{Value: c.ID},
 	}})
+	for _, event := range c.agent.faults.Early {
+		events.Add(event)
+	}
 	// Mesos looks for lost tasks before the listed updates take effect, so an
 	// update does not stand in for listing its task.
 	for _, t := range c.tasks {
