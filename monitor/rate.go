@@ -29,7 +29,8 @@ func (m *meter) read(cpu procs.CPU, at, shortest time.Duration) float64 {
 	if at-since.at < shortest {
 		since = m.before
 	}
-	m.before, m.last = since, reading{at, m.cpu.Total()}
+	// The first reading may come from a finer counter, and be ahead of this one.
+	m.before, m.last = since, reading{at, max(m.cpu.Total(), m.last.used)}
 	if at <= since.at {
 		return 0
 	}

@@ -49,7 +49,7 @@ type Sample struct {
 	// Pages of files, which the kernel can drop.
 	MemCacheBytes *uint64 `protobuf:"varint,11,opt,name=mem_cache_bytes,json=memCacheBytes" json:"mem_cache_bytes,omitempty"`
 	// The high-water mark: the cgroup's, which includes cache, or else the
-	// largest mem_rss_bytes so far.
+	// same estimate as in the Summary.
 	MemPeakBytes  *uint64 `protobuf:"varint,12,opt,name=mem_peak_bytes,json=memPeakBytes" json:"mem_peak_bytes,omitempty"`
 	MemLimitBytes *uint64 `protobuf:"varint,13,opt,name=mem_limit_bytes,json=memLimitBytes" json:"mem_limit_bytes,omitempty"`
 	// Processes that the kernel killed for lack of memory.
@@ -559,7 +559,8 @@ type Summary struct {
 	CpusPeakRate          *float64 `protobuf:"fixed64,3,opt,name=cpus_peak_rate,json=cpusPeakRate" json:"cpus_peak_rate,omitempty"`
 	CpusThrottledTimeSecs *float64 `protobuf:"fixed64,4,opt,name=cpus_throttled_time_secs,json=cpusThrottledTimeSecs" json:"cpus_throttled_time_secs,omitempty"`
 	CpusReserved          *float64 `protobuf:"fixed64,5,opt,name=cpus_reserved,json=cpusReserved" json:"cpus_reserved,omitempty"`
-	// The most resident memory that the task is known to have held.
+	// The most resident memory that the task held, from samples and the
+	// kernel's high-water marks.
 	MemPeakBytes      *uint64 `protobuf:"varint,6,opt,name=mem_peak_bytes,json=memPeakBytes" json:"mem_peak_bytes,omitempty"`
 	MemReservedBytes  *uint64 `protobuf:"varint,7,opt,name=mem_reserved_bytes,json=memReservedBytes" json:"mem_reserved_bytes,omitempty"`
 	MemOomKills       *uint64 `protobuf:"varint,8,opt,name=mem_oom_kills,json=memOomKills" json:"mem_oom_kills,omitempty"`

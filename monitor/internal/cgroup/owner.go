@@ -38,15 +38,12 @@ func (o Owner) disown(at place, controller string) error {
 		_, err = os.Stat(filepath.Join(at.dir, "cgroup.events"))
 		isRoot = err != nil
 	}
-	name := filepath.Base(at.path)
 	switch {
 	case isRoot:
 		return errors.New("it is the whole machine's, or is missing")
-	case strings.HasSuffix(name, ".slice"):
+	case strings.HasSuffix(at.path, ".slice"):
 		// Mesos puts all executors in one, which the first has to itself.
 		return errors.New("it is a systemd slice")
-	case controller != unified && o.Confined && name != "/" && name != o.Container && !holdsID(name):
-		return errors.New("it is not named after a container, and this PID namespace hides who else is in it")
 	}
 	return o.strangers(at.dir)
 }
@@ -93,16 +90,26 @@ func holdsID(name string) bool {
 func (p Places) own(owner Owner) (own map[string]place, refused map[string]error) {
 	own, refused = map[string]place{}, map[string]error{}
 	// A group that has used more time than its owner has had other members,
-	// seen or not, and so have those of the same path in other hierarchies.
+	// seen or not, and so have its namesakes in other hierarchies.
 	used := map[string]bool{}
 	for _, controller := range []string{unified, "cpuacct", "cpu", "memory", "pids"} {
 		at, ok := p.byController[controller]
 		if !ok {
 			continue
 		}
+		name := filepath.Base(at.path)
 		err := owner.disown(at, controller)
-		if err == nil && (used[at.path] || pastCPU(at, controller) > owner.CPU+pastSlack) {
-			used[at.path], err = true, errors.New("others have used it")
+		switch {
+		case err != nil:
+		case used[name] || pastCPU(at, controller) > owner.CPU+pastSlack:
+			used[name], err = true, errors.New("others have used it")
+		case controller != unified && owner.Confined && name != owner.Container:
+			// An empty list proves nothing here. The name must look like a
+			// container's, and the CPU time under that name must have passed.
+			timed := controller == "cpuacct" || filepath.Base(own["cpuacct"].path) == name
+			if !timed || name != "/" && !holdsID(name) {
+				err = errors.New("it is not named after this container, and the PID namespace hides who else is in it")
+			}
 		}
 		if err != nil {
 			refused[controller] = fmt.Errorf("%s: %w", at.dir, err)

@@ -1,0 +1,178 @@
+package cgroup
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// These tests cover layouts that one machine cannot have all of, with made-up
+// files. Package monitor tests on real cgroups.
+
+const id = "5f0e8a52-7c1b-4d7e-9a43-0c2f6b1d9e77"
+
+// machine writes the files, in which "@" stands for their root, and locates
+// the groups of process 7.
+func machine(t *testing.T, membership, mounts string, files map[string]string) (Places, string, error) {
+	t.Helper()
+	root := t.TempDir()
+	write := func(name, text string) {
+		path := filepath.Join(root, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(strings.ReplaceAll(text, "@", root)), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("proc/7/cgroup", membership)
+	write("proc/7/mountinfo", mounts)
+	for name, text := range files {
+		write(name, text)
+	}
+	if err := os.Symlink("7", root+"/proc/self"); err != nil {
+		t.Fatal(err)
+	}
+	places, err := Locate(root + "/proc")
+	return places, root, err
+}
+
+func read(t *testing.T, owner Owner, membership, mounts string, files map[string]string) (Stats, error) {
+	t.Helper()
+	places, _, err := machine(t, membership, mounts, files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	owner.PIDs = map[int]bool{7: true}
+	g := places.Open(owner)
+	defer g.Close()
+	return g.Read(), g.Shared()
+}
+
+func TestLocate(t *testing.T) {
+	for name, c := range map[string]struct{ membership, mounts, want string }{
+		"co-mounted":       {"3:cpu,cpuacct:/mesos/a", "1 0 0:1 / /cg/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct", "/cg/cpu,cpuacct/mesos/a"},
+		"subtree":          {"3:cpuacct:/docker/a", "1 0 0:1 /docker/a /cg rw shared:1 - cgroup cgroup rw,cpuacct", "/cg"},
+		"sibling's mount":  {"3:cpuacct:/docker/ab", "1 0 0:1 /docker/a /cg rw - cgroup cgroup rw,cpuacct", ""},
+		"cgroup namespace": {"3:cpuacct:/", "1 0 0:1 / /cg rw - cgroup cgroup rw,cpuacct", "/cg"},
+		"host's mount":     {"3:cpuacct:/", "1 0 0:1 /../.. /cg rw - cgroup cgroup rw,cpuacct", ""},
+		"moved outside":    {"3:cpuacct:/../b", "1 0 0:1 / /cg rw - cgroup cgroup rw,cpuacct", ""},
+		"blank in a path":  {"3:cpuacct:/a:b c", `1 0 0:1 / /c\040g rw - cgroup cgroup rw,cpuacct`, "/c g/a:b c"},
+		"not mounted":      {"3:cpuacct:/a", "1 0 0:1 / /cg rw - cgroup cgroup rw,cpu", ""},
+	} {
+		places, _, err := machine(t, c.membership, c.mounts, nil)
+		if got := places.byController["cpuacct"].dir; got != c.want || err != nil {
+			t.Errorf("%s: %q, want %q (%v)", name, got, c.want, err)
+		}
+	}
+}
+
+const (
+	v2Member = "0::/c/leaf"
+	v2Mount  = "1 0 0:1 / @/cg rw - cgroup2 cgroup2 rw"
+)
+
+func v2Files() map[string]string {
+	return map[string]string{
+		"cg/c/cpu.max":            "50000 100000\n",
+		"cg/c/cpu.stat":           "usage_usec 9\nnr_periods 10\nnr_throttled 4\nthrottled_usec 2000000\n",
+		"cg/c/memory.max":         "4096\n",
+		"cg/c/leaf/cgroup.events": "populated 1\n",
+		"cg/c/leaf/cgroup.procs":  "7\n",
+		"cg/c/leaf/cpu.max":       "max 100000\n",
+		"cg/c/leaf/cpu.stat":      "usage_usec 3\nuser_usec 2\nsystem_usec 1\nnr_periods 0\nnr_throttled 0\nthrottled_usec 0\n",
+		"cg/c/leaf/cpu.pressure":  "some avg10=0.00 avg60=0.00 avg300=0.00 total=1500000\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=7\n",
+		"cg/c/leaf/io.stat":       "8:0 rbytes=1 wbytes=2 rios=1 wios=1\n8:16 rbytes=10 wbytes=20 rios=1 wios=1\n",
+		"cg/c/leaf/memory.max":    "max\n",
+		"cg/c/leaf/memory.stat":   "anon 100\nfile 50\nshmem 20\nfile_mapped 5\n",
+	}
+}
+
+func TestV2Leaf(t *testing.T) {
+	got, _ := read(t, Owner{}, v2Member, v2Mount, v2Files())
+	want := Stats{
+		CPU:   &CPU{V2, 3 * time.Microsecond, 2 * time.Microsecond, time.Microsecond},
+		Cores: new(0.5), ThrottledSecs: new(2.0), Periods: new(uint64(10)), ThrottledPeriods: new(uint64(4)),
+		Memory: &Memory{V2, 120, 30}, LimitBytes: new(uint64(4096)),
+		ReadBytes: new(uint64(11)), WriteBytes: new(uint64(22)), CPUPressureSecs: new(1.5),
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestGroupsThatAreNotOursGiveNoFigures(t *testing.T) {
+	for reason, change := range map[string]func(map[string]string){
+		"missing":   func(f map[string]string) { clear(f) },
+		"process 0": func(f map[string]string) { f["cg/c/leaf/cgroup.procs"] = "7\n0\n" },
+		"process 9": func(f map[string]string) { f["cg/c/leaf/below/cgroup.procs"] = "9\n" },
+		"used it":   func(f map[string]string) { f["cg/c/leaf/cpu.stat"] = "usage_usec 60000000\n" },
+	} {
+		files := v2Files()
+		change(files)
+		if got, why := read(t, Owner{}, v2Member, v2Mount, files); got != (Stats{}) || why == nil || !strings.Contains(why.Error(), reason) {
+			t.Errorf("%s: %+v, because %v", reason, got, why)
+		}
+	}
+}
+
+func TestV1InAPIDNamespace(t *testing.T) {
+	const mounts = "1 0 0:1 / @/cpu rw - cgroup cgroup rw,cpu,cpuacct\n2 0 0:2 / @/mem rw - cgroup cgroup rw,memory"
+	for _, c := range []struct {
+		cpu, memory, container string
+		own                    bool
+	}{
+		{"agent", "agent", "c", false},
+		{"agent", "c", "c", true},
+		{id, id, "sandbox", true},
+		{"agent", id, "sandbox", false},
+	} {
+		got, _ := read(t, Owner{Confined: true, Container: c.container}, "1:cpu,cpuacct:/"+c.cpu+"\n2:memory:/"+c.memory, mounts, map[string]string{
+			"cpu/" + c.cpu + "/cgroup.procs":             "7\n",
+			"mem/" + c.memory + "/cgroup.procs":          "7\n",
+			"mem/" + c.memory + "/memory.stat":           "rss 1\ntotal_cache 5\ntotal_rss 2\n",
+			"mem/" + c.memory + "/memory.limit_in_bytes": "9223372036854771712\n",
+		})
+		var want Stats
+		if c.own {
+			want.Memory = &Memory{V1, 2, 5}
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%+v: %s", c, diff)
+		}
+	}
+}
+
+func FuzzLocate(f *testing.F) {
+	f.Add(v2Member, v2Mount)
+	f.Add("3:cpu,cpuacct:/a/../b", `1 0 0:1 /a /c\040g rw shared:1 - cgroup cgroup rw,cpu,cpuacct`)
+	f.Fuzz(func(t *testing.T, membership, mounts string) {
+		places, _, _ := machine(t, membership, mounts, nil)
+		for _, at := range places.byController {
+			if below, err := filepath.Rel(at.mount, at.dir); err != nil || !filepath.IsLocal(below) {
+				t.Errorf("%q is outside its mount, %q", at.dir, at.mount)
+			}
+		}
+	})
+}
+
+func FuzzFiles(f *testing.F) {
+	for _, text := range v2Files() {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var s Stats
+		s.throttling(text, "throttled_usec ", time.Microsecond)
+		sum(text, "rbytes=")
+		memory(V2, text, "anon ", "file ", "shmem ")
+		for _, figure := range []*float64{quota(text), pressure(text), s.ThrottledSecs} {
+			if figure != nil && (*figure < 0 || *figure > 1e20) {
+				t.Errorf("figure %v", *figure)
+			}
+		}
+	})
+}

@@ -1,0 +1,221 @@
+package procs
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/internal/lineage"
+	"github.com/dewar/dewar/internal/testenv"
+)
+
+// spin uses a fifth of a second of CPU time in a subshell.
+const spin = `(while read -r _ _ _ _ _ _ _ _ _ _ _ _ _ u s _ </proc/self/stat && [ $((u+s)) -lt 20 ]; do :; done`
+
+func TestMain(m *testing.M) {
+	switch os.Getenv("DEWAR_TEST_ROLE") {
+	case "runner":
+		_ = lineage.Current().Wear(lineage.New(0, 0))
+	case "careless":
+		signal.Ignore(syscall.SIGCHLD)
+		_, _ = syscall.ForkExec("/bin/sh", []string{"sh", "-c", spin + "; echo; read x)"}, &syscall.ProcAttr{Files: []uintptr{0, 1, 2}})
+		time.Sleep(time.Hour)
+	default:
+		if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+			panic(err)
+		}
+		os.Exit(m.Run())
+	}
+	fmt.Println()
+	time.Sleep(time.Hour)
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// child is a process group, all of which is killed and reaped with the test.
+type child struct {
+	pid    int
+	stdin  io.WriteCloser
+	stdout *bufio.Reader
+}
+
+// start returns once the command has printed a line.
+func start(t testing.TB, mark lineage.Mark, role string, argv ...string) *child {
+	t.Helper()
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env = append(os.Environ(), "DEWAR_TEST_ROLE="+role)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	stdin, inErr := cmd.StdinPipe()
+	stdout, outErr := cmd.StdoutPipe()
+	marks := lineage.Current()
+	check(t, errors.Join(inErr, outErr, marks.Wear(mark), cmd.Start(), marks.Wear(0)))
+	c := &child{cmd.Process.Pid, stdin, bufio.NewReader(stdout)}
+	t.Cleanup(func() {
+		_ = unix.Kill(-c.pid, unix.SIGKILL)
+		_ = cmd.Wait()
+		for err := error(nil); err == nil || errors.Is(err, unix.EINTR); {
+			_, err = unix.Wait4(-c.pid, nil, 0, nil)
+		}
+	})
+	c.line(t)
+	return c
+}
+
+func (c *child) line(t testing.TB) string {
+	t.Helper()
+	line, err := c.stdout.ReadString('\n')
+	check(t, err)
+	return line[:len(line)-1]
+}
+
+func open(t testing.TB) *Tree {
+	t.Helper()
+	tree, err := Open("/proc", 1)
+	check(t, err)
+	t.Cleanup(tree.Close)
+	return tree
+}
+
+func measure(t testing.TB, tree *Tree) *Usage {
+	t.Helper()
+	u, err := tree.Measure([]CPU{{}})
+	check(t, err)
+	return u
+}
+
+// settle waits until the tree takes every descendant to be asleep.
+func settle(t testing.TB, tree *Tree) {
+	t.Helper()
+	testenv.Until(t, "the tree to be idle", func() bool {
+		measure(t, tree)
+		return !slices.ContainsFunc(tree.order[1:], func(p *process) bool { return p.stirred == tree.walks })
+	})
+}
+
+func TestStatAgreesWithProcfs(t *testing.T) {
+	c := start(t, lineage.New(0, 0), "", "sh", "-c", spin+`); printf 'a) b (c' >/proc/$$/comm; echo; read x`)
+	tree := open(t)
+	settle(t, tree)
+	got, name, err := tree.fs.stat(c.pid)
+	check(t, err)
+	proc, err := procfs.NewProc(c.pid)
+	check(t, err)
+	want, err := proc.Stat()
+	check(t, err)
+	if string(name) != want.Comm || got.parent != want.PPID || got.started != want.Starttime || got.rssLimit != want.RSSLimit ||
+		got.rssPages != uint64(want.RSS) || got.threads != uint64(want.NumThreads) ||
+		got.own != (CPU{time.Duration(want.UTime) * tick, time.Duration(want.STime) * tick}) ||
+		got.reaped != (CPU{time.Duration(want.CUTime) * tick, time.Duration(want.CSTime) * tick}) {
+		t.Errorf("got %q %+v\nwant %+v", name, got, want)
+	}
+}
+
+func TestOrphanOfASleepingTree(t *testing.T) {
+	for _, scan := range []bool{false, true} {
+		t.Run(fmt.Sprint("scan=", scan), func(t *testing.T) {
+			c := start(t, lineage.New(0, 0), "", "sh", "-c", "(echo; read x; (sleep 1000 & echo $!); echo; read x); :")
+			tree := open(t)
+			if scan {
+				tree.fs.scanned = map[int][]int{}
+			}
+			settle(t, tree)
+			fmt.Fprintln(c.stdin)
+			orphan, err := strconv.Atoi(c.line(t))
+			check(t, err)
+			c.line(t)
+			pids, err := tree.Descendants()
+			check(t, err)
+			if share := measure(t, tree).Shares[0]; !slices.Contains(pids, orphan) || len(pids) != 3 || share.Processes != 3 {
+				t.Errorf("want three processes, with %d: %v, %+v", orphan, pids, share)
+			}
+		})
+	}
+}
+
+func TestRunnerWearingAMarkIsNotTheProcess(t *testing.T) {
+	self, err := os.Executable()
+	check(t, err)
+	start(t, 0, "runner", self)
+	if u := measure(t, open(t)); u.Processes != 0 || u.Shares[0] != (Share{}) {
+		t.Errorf("%+v", u)
+	}
+}
+
+func TestTimeOfChildrenThatNobodyReaps(t *testing.T) {
+	self, err := os.Executable()
+	check(t, err)
+	c := start(t, lineage.New(0, 0), "careless", "sh", "-c", `exec 3<&0; "$0" <&3; :`, self)
+	tree := open(t)
+	before := measure(t, tree).Shares[0]
+	check(t, c.stdin.Close())
+	testenv.Until(t, "the children to end", func() bool { return measure(t, tree).Shares[0].Processes == 2 })
+	if lost := tree.shares[0].floor.Total(); before.CPU.Total() < 200*time.Millisecond || lost < 200*time.Millisecond {
+		t.Errorf("%v while they lived, and %v is kept", before.CPU, lost)
+	}
+}
+
+func TestReusedPIDIsNotCounted(t *testing.T) {
+	tree := open(t)
+	measure(t, tree)
+	// As if a descendant had died and left its pid to the test's parent.
+	dead := &process{pid: os.Getppid(), share: 0, clock: 1, cpu: CPU{User: 1}, stat: stat{started: 1 << 60}, parent: tree.order[0]}
+	tree.known[dead.pid], tree.order = dead, append(tree.order, dead)
+	if u := measure(t, tree); u.Processes != 0 || u.Shares[0].CPU.Total() != 1 || tree.known[dead.pid] != nil {
+		t.Errorf("%+v", u)
+	}
+}
+
+func TestProcessesThatVanishMidRead(t *testing.T) {
+	start(t, lineage.New(0, 0), "", "sh", "-c", "echo; while :; do (:) & ( (:); : ) & wait; done")
+	tree := open(t)
+	for range 2000 {
+		if share := measure(t, tree).Shares[0]; share.Processes == 0 {
+			t.Fatal("the shell was lost")
+		}
+	}
+}
+
+func TestProcOfAnotherNamespace(t *testing.T) {
+	if _, err := Open(t.TempDir(), 0); err == nil {
+		t.Error("no error from a /proc without self")
+	}
+}
+
+func TestFamilyEndsAtTheFirstAncestorThatIsNoLauncher(t *testing.T) {
+	c := start(t, 0, "", "sh", "-c", "echo; read x")
+	tree := open(t)
+	// The shell plays the executor, and the test its agent.
+	tree.fs.self = c.pid
+	family, err := tree.Family()
+	check(t, err)
+	if len(family.PIDs) != 1 || !family.PIDs[c.pid] {
+		t.Errorf("beneath an agent: %v", family.PIDs)
+	}
+
+	c = start(t, 0, "", "sh", "-c", `printf mesos-containerizer >/proc/$$/comm; sh -c 'echo; echo $$; read x'; :`)
+	tree = open(t)
+	tree.fs.self, err = strconv.Atoi(c.line(t))
+	check(t, err)
+	family, err = tree.Family()
+	check(t, err)
+	if len(family.PIDs) != 2 || !family.PIDs[c.pid] {
+		t.Errorf("beneath Mesos's launcher: %v", family.PIDs)
+	}
+}
