@@ -10,7 +10,7 @@ COMMIT := $(shell git rev-parse --short=12 HEAD 2>/dev/null)
 LINT := .cache/bin/golangci-lint
 TSC := tools/web/node_modules/.bin/tsc
 
-.PHONY: soak cross bench build run test lint generate help
+.PHONY: test-kernel soak cross bench build run test lint generate help
 
 build: ## Build bin/dewar
 	$(GO) build -ldflags '-X main.commit=$(COMMIT)' -o bin/dewar ./cmd/dewar
@@ -20,6 +20,9 @@ run: build ## Build, then run an example task
 
 test: ## Run the tests (RACE=1 adds the race detector, which needs a C compiler)
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) -timeout 30m ./...
+
+test-kernel: ## Run the monitor's tests on cgroup v2 and XFS, in QEMU (Debian; installs what it needs)
+	GO=$(GO) tools/kernel/run
 
 lint: $(LINT) $(TSC) ## Check formatting, lint, vet, and the types in the JavaScript (needs npm)
 	$(GO) vet ./...

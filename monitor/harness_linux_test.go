@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -71,7 +72,15 @@ func (j *job) enter() error {
 		err = errors.Join(err, unix.Mount(j.Subtree, j.Hierarchy, "", unix.MS_BIND, ""))
 	}
 	if j.NewCgroupRoot {
-		err = errors.Join(err, unix.Unmount(j.Hierarchy, unix.MNT_DETACH), unix.Mount("cgroup2", j.Hierarchy, "cgroup2", 0, ""))
+		// Only this thread enters the namespace, and exec leaves only this thread.
+		runtime.LockOSThread()
+		err = errors.Join(err, unix.Unshare(unix.CLONE_NEWCGROUP), unix.Unmount(j.Hierarchy, unix.MNT_DETACH), unix.Mount("cgroup2", j.Hierarchy, "cgroup2", 0, ""))
+		if err != nil {
+			return err
+		}
+		j.NewCgroupRoot = false
+		text, _ := json.Marshal(j)
+		return errors.Join(os.Setenv(jobVariable, string(text)), unix.Exec(os.Args[0], os.Args, os.Environ()))
 	}
 	return errors.Join(err, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
@@ -144,9 +153,6 @@ func (j job) start(t testing.TB, groups ...string) *running {
 	check(t, err)
 
 	launch := `for group; do echo 0 > "$group/cgroup.procs" || exit; done; exec `
-	if j.NewCgroupRoot {
-		launch += testenv.Program(t, "unshare") + " --cgroup "
-	}
 	r := &running{t: t, dir: j.Dir, cmd: exec.Command("/bin/sh", append([]string{"-c", launch + `"$0"`, self}, groups...)...)}
 	r.cmd.Env = append(os.Environ(), jobVariable+"="+string(text), "GORACE=atexit_sleep_ms=0")
 	r.cmd.Stdout, r.cmd.Stderr = &r.output, &r.output
