@@ -27,9 +27,19 @@ const spin = `spin() { while read -r _ _ _ _ _ _ _ _ _ _ _ _ _ u s _ </proc/self
 const churn = `i=0; u=0; s=0
 while [ $i -lt 200 ] || [ $((u+s)) -lt 300 ]; do
 	(:); (:); (:) & (:); (:); ( (:); : ); sleep 0; ( (:) & ); wait
-	i=$((i+1)); read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ u s _ </proc/self/stat
+	: >step$((i/10)); i=$((i+1)); read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ u s _ </proc/self/stat
 done
 : >ready; read x <&3`
+
+// awaitChurn waits step by step, as the whole may outlast any one wait on a
+// busy or emulated machine.
+func (r *running) awaitChurn() {
+	r.t.Helper()
+	for step := range 20 {
+		r.await(fmt.Sprint("step", step))
+	}
+	r.await("ready")
+}
 
 func within2Percent(got, want float64) bool { return math.Abs(got-want) <= 0.02*want }
 
@@ -58,7 +68,7 @@ func TestCPUUnderChurn(t *testing.T) {
 				c.addAgent()
 			}
 			r := job{Scripts: []string{churn}, NewPIDs: v.newPIDs, NewProc: v.newProc}.start(t, c.members...)
-			r.await("ready")
+			r.awaitChurn()
 
 			// The time is still in the shell's count of its children.
 			before := c.cpuSecs()
@@ -82,7 +92,7 @@ func TestCPUUnderChurn(t *testing.T) {
 func TestCPUWithoutPrivileges(t *testing.T) {
 	t.Parallel()
 	r := job{Scripts: []string{churn}}.start(t)
-	r.await("ready")
+	r.awaitChurn()
 	o, samples := r.finish()
 	if got := o.Summary.GetCpusTimeSecs(); !within2Percent(got, o.KernelSecs) || samples[0].Source != sourceProcfs {
 		t.Errorf("%.3f s from %s, and the kernel counts %.3f s", got, samples[0].Source, o.KernelSecs)
