@@ -4,14 +4,18 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/integration/internal/harness"
+	"github.com/dewar/dewar/internal/agent"
 	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/proto/aurora"
+	"github.com/dewar/dewar/runner"
 )
 
 // reportingJob runs cmdline, and stays until its health check has run check.
@@ -152,4 +156,27 @@ func TestAuroraImageUser(t *testing.T) {
 		p.ends(c.states, c.message)
 		p.wantLines("trace", strings.Fields(c.trace)...)
 	}
+}
+
+func TestAuroraImageOutlastsItsRunner(t *testing.T) {
+	t.Parallel()
+	job, spec := auroraJob{config: jsonObject{"task": jsonObject{
+		"processes": []jsonObject{
+			{"name": "main", "cmdline": "echo up >>trace; " + untilDone},
+			{"name": "last", "cmdline": "echo $(</etc/image-name) $PWD >>trace", "final": true},
+		},
+	}}}, placement{}
+	inImage(t, &job, &spec)
+	p := job.placeWith(t, spec)
+	p.awaitTrace("up")
+	p.awaitStates("STARTING RUNNING")
+	processes := p.Processes()
+	i := slices.IndexFunc(processes, func(process agent.Process) bool { return strings.HasSuffix(process.Command, " "+runner.Arg) })
+	if i < 0 {
+		t.Fatalf("no runner among %v", processes)
+	}
+	noError(t, syscall.Kill(processes[i].PID, syscall.SIGKILL))
+	p.Files.Touch("done")
+	p.finishes()
+	p.wantLines("trace", "up", "test-image /mnt/mesos/sandbox")
 }
