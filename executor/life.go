@@ -212,6 +212,7 @@ func (e *executor) judge(verdict health.Verdict) {
 	case verdict.Kind == health.Fatal && byAurora:
 		e.stop(failed(verdict.Message), e.killTerms(nil))
 	case verdict.Kind == health.Fatal:
+		e.reportHealth(t.job.id, false, verdict.Message)
 		why := killed(verdict.Message)
 		why.unhealthy = true
 		e.stop(why, e.killTerms(nil))
