@@ -42,6 +42,7 @@ func newRoot() *cobra.Command {
 		Use:           "dewar",
 		Short:         "A Mesos executor that runs Thermos tasks and measures what they use",
 		Example:       "  dewar run -- sleep 3\n  dewar run examples/hello.yaml",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
