@@ -6,9 +6,10 @@ GO ?= go
 # No cgo: the binary must run inside any image.
 export CGO_ENABLED := 0
 
-COMMIT := $(shell git rev-parse --short=12 HEAD 2>/dev/null)
+COMMIT := $(shell git rev-parse --short=12 HEAD 2>/dev/null)$(if $(shell git --no-optional-locks status --porcelain 2>/dev/null),-dirty)
 LINT := .cache/bin/golangci-lint
 TSC := tools/web/node_modules/.bin/tsc
+NFPM := .cache/bin/nfpm
 
 .PHONY: test-kernel soak cross bench build run test lint generate help
 
@@ -44,6 +45,13 @@ soak: ## Run the fault campaign at length (ROUNDS=2000, SEED=1)
 generate: ## Regenerate the code in proto/ (needs thrift and protoc)
 	$(GO) generate ./proto/...
 
+.PHONY: dist
+dist: DIST = dist
+dist: ARCHES = amd64 arm64
+dist: MAINTAINER = The Dewar maintainers
+dist: $(NFPM) ## Build tarballs, .deb and .rpm in dist/ (ARCHES, VERSION and MAINTAINER can be set)
+	GO='$(GO)' NFPM='$(abspath $(NFPM))' COMMIT='$(COMMIT)' DIST='$(DIST)' ARCHES='$(ARCHES)' MAINTAINER="$(MAINTAINER)" scripts/dist
+
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
@@ -53,3 +61,6 @@ $(LINT): tools/lint/go.mod
 $(TSC): tools/web/package-lock.json
 	npm ci --prefix tools/web --ignore-scripts --no-audit --no-fund
 	touch $@
+
+$(NFPM): tools/nfpm/go.mod
+	$(GO) build -C tools/nfpm -o $(abspath $@) github.com/goreleaser/nfpm/v2/cmd/nfpm
