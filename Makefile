@@ -11,7 +11,7 @@ LINT := .cache/bin/golangci-lint
 TSC := tools/web/node_modules/.bin/tsc
 NFPM := .cache/bin/nfpm
 
-.PHONY: test-kernel soak cross bench build run test lint generate help
+.PHONY: fuzz test-kernel soak cross bench build run test lint generate help
 
 build: ## Build bin/dewar
 	$(GO) build -ldflags '-X main.commit=$(COMMIT)' -o bin/dewar ./cmd/dewar
@@ -41,6 +41,9 @@ soak: ## Run the fault campaign at length (ROUNDS=2000, SEED=1)
 	mkdir -p .cache
 	$(GO) test ./integration/faults -count 1 -run TestCampaign -v -parallel 8 -timeout 0 -rounds $(or $(ROUNDS),2000) -seed $(or $(SEED),1) > .cache/soak.log; \
 	  status=$$?; grep -E -e '--- FAIL' -e 'map\[' -e '^(ok|FAIL|panic)' .cache/soak.log; echo 'The whole log is .cache/soak.log.'; exit $$status
+
+fuzz: ## Run each fuzz target (FUZZTIME=2m; FUZZ=regexp chooses)
+	scripts/fuzz '$(FUZZTIME)' '$(FUZZ)'
 
 generate: ## Regenerate the code in proto/ (needs thrift and protoc)
 	$(GO) generate ./proto/...
