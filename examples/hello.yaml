@@ -11,6 +11,7 @@ processes:
   - name: crunch
     cmdline: |
       printf -v ballast '%16000000s'  # some memory to measure
+      SECONDS=0 sums=0
       for second in 1 2 3; do
         while ((SECONDS < second)); do ((++sums)); done
         echo "$sums sums so far"
