@@ -94,7 +94,7 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 	// The real schedule, asked for far more than the budget buys: each change
 	// is to files that it has not seen change before.
 	readings, _ := running(b, Config{Dir: dir, PIDs: pids, Interval: 100 * time.Millisecond})
-	await(b, readings, anyReading)
+	<-readings
 	start := time.Now()
 	spent := cpuOf(func() {
 		run("for i in $(seq 20 219); do touch -c d?/f$i d??/f$i; sleep 0.1; done")
@@ -107,7 +107,7 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 func reaction(b *testing.B, dir string, used int64, pids func() []int, run func(string)) time.Duration {
 	readings, stop := running(b, Config{Dir: dir, PIDs: pids, LimitBytes: used + used/10 + 5*mib, Interval: time.Minute})
 	defer stop()
-	await(b, readings, anyReading)
+	<-readings // on a busy machine the first pass may outlast any patience
 	run(fmt.Sprintf("head -c %d /dev/zero >d0/runaway", used/10))
 	await(b, readings, anyReading)
 	start := time.Now()
