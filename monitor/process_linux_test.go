@@ -111,6 +111,8 @@ func TestOwnGroupBesideTheHostsProc(t *testing.T) {
 
 func TestShares(t *testing.T) {
 	t.Parallel()
+	// The work grows with what it costs to start a shell.
+	spin := strings.Replace(spin, "$1", fmt.Sprintf("$(($1*%d))", slowness), 1)
 	r := job{Scripts: []string{
 		spin + "(spin 30); : >0; read x <&3",                                 // a reaped child
 		spin + "( (spin 60; : >1; read x <&3) & )",                           // a live orphan
@@ -128,7 +130,7 @@ func TestShares(t *testing.T) {
 	_, samples := r.finish()
 	for _, s := range []*usage.Sample{live, samples[len(samples)-1]} {
 		for i, want := range []float64{0.3, 0.6, 0.9, 0.3} {
-			if got := cpuSecs(s.ByProcess[i]); got < want-0.03 || got > want+0.2 {
+			if got := cpuSecs(s.ByProcess[i]) / slowness; got < want-0.03 || got > want+0.2 {
 				t.Errorf("p%d used %.3f s, want %.1f", i, got, want)
 			}
 		}

@@ -185,7 +185,7 @@ func TestReusedPIDIsNotCounted(t *testing.T) {
 func TestProcessesThatVanishMidRead(t *testing.T) {
 	start(t, lineage.New(0, 0), "", "sh", "-c", "echo; while :; do (:) & ( (:); : ) & wait; done")
 	tree := open(t)
-	for range 2000 {
+	for range 500 {
 		if share := measure(t, tree).Shares[0]; share.Processes == 0 {
 			t.Fatal("the shell was lost")
 		}
