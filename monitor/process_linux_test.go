@@ -164,12 +164,15 @@ func memorySources(t *testing.T, test func(t *testing.T, groups []string)) {
 
 func TestSharedPagesCountOnce(t *testing.T) {
 	t.Parallel()
-	const forks = `x=0123456789abcdef; i=0; while [ $i -lt 20 ]; do x=$x$x; i=$((i+1)); done
+	const forks = `x=0123456789abcdef; i=0; while [ $i -lt 20 ]; do x=$x$x; : >doubled$i; i=$((i+1)); done
 : >alone; until [ -e fork ]; do sleep 0.05; done
 i=0; while [ $i -lt 50 ]; do (read y <&3) & i=$((i+1)); done
 : >ready; wait`
 	memorySources(t, func(t *testing.T, groups []string) {
 		r := job{Scripts: []string{forks}}.start(t, groups...)
+		for step := range 20 {
+			r.await(fmt.Sprint("doubled", step))
+		}
 		r.await("alone")
 		r.fresh()
 		alone := r.until("16 MiB", func(s *usage.Sample) bool { return s.ByProcess[0].GetMemRssBytes() >= 16<<20 }).ByProcess[0].GetMemRssBytes()
