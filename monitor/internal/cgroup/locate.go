@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/containerd/cgroups/v3"
 	"github.com/prometheus/procfs"
 )
 
@@ -31,7 +30,7 @@ type Places struct {
 
 // Locate finds the groups through the proc file system at root.
 func Locate(root string) (Places, error) {
-	paths, unifiedPath, err := cgroups.ParseCgroupFileUnified(root + "/self/cgroup")
+	paths, unifiedPath, err := readMembership(root + "/self/cgroup")
 	if err != nil {
 		return Places{}, err
 	}
