@@ -61,11 +61,13 @@ type run struct {
 	StartError  string              `json:"start_error,omitempty"`
 }
 
-func detailOf(t *index.Task, _ *http.Request) (any, error) { return describe(t, ""), nil }
+func (o *Observer) taskDetail(t *index.Task, _ *http.Request) (any, error) {
+	return o.describe(t, ""), nil
+}
 
-// processDetailOf is the task's detail with one process, and so more of its runs.
-func processDetailOf(t *index.Task, r *http.Request) (any, error) {
-	d := describe(t, r.PathValue("process"))
+// processDetail is the task's detail with one process, and so more of its runs.
+func (o *Observer) processDetail(t *index.Task, r *http.Request) (any, error) {
+	d := o.describe(t, r.PathValue("process"))
 	if len(d.Processes) == 0 {
 		return nil, notFound("task %q has no process %q", t.ID, r.PathValue("process"))
 	}
@@ -80,11 +82,11 @@ func definitionOf(t *index.Task, _ *http.Request) (any, error) {
 	return json.RawMessage(data), err
 }
 
-func describe(t *index.Task, only string) detail {
+func (o *Observer) describe(t *index.Task, only string) detail {
 	now := time.Now()
 	d := detail{
 		row: rowOf(t, now), Now: seconds(now),
-		Hostname: t.Header.Hostname, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID, Sandbox: t.Sandbox,
+		Hostname: o.hostname, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID, Sandbox: t.Sandbox,
 		Ports: t.Header.Ports, Statuses: []status{}, Usage: t.Usage, Summary: t.Summary,
 	}
 	for _, s := range t.Statuses {

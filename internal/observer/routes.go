@@ -25,8 +25,8 @@ func (o *Observer) routes() http.Handler {
 	const task = "/api/v1/tasks/{id}"
 
 	handle(answer(o.list), "/api/v1/tasks")
-	handle(answer(o.withTask(detailOf)), task)
-	handle(answer(o.withTask(processDetailOf)), task+"/processes/{process}")
+	handle(answer(o.withTask(o.taskDetail)), task)
+	handle(answer(o.withTask(o.processDetail)), task+"/processes/{process}")
 	handle(answer(o.withTask(definitionOf)), task+"/definition")
 	handle(answer(o.withTask(seriesOf)), task+"/series")
 	handle(answer(o.withTask(listDir)), task+"/dir", task+"/dir/{path...}")
@@ -40,7 +40,7 @@ func (o *Observer) routes() http.Handler {
 	handle(page(nil), "/{$}", "/main")
 	handle(page(checkListRoute), "/main/{which}", "/main/{which}/{offset}", "/main/{which}/{offset}/{num}")
 	handle(page(o.withTask(nil)), "/task/{id}", "/rawtask/{id}")
-	handle(page(o.withTask(processDetailOf)), "/process/{id}/{process}")
+	handle(page(o.withTask(o.processDetail)), "/process/{id}/{process}")
 	handle(page(o.withTask(checkPath)), "/browse/{id}", "/browse/{id}/{path...}", "/file/{id}/{path...}")
 	handle(page(o.withTask(checkName(logFile))), "/logs/{id}/{process}/{run}/{stream}")
 	handle(page(o.withTask(checkName(executorFile))), "/executor/{id}/{name}")

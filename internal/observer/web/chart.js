@@ -34,8 +34,10 @@ export class Chart {
    * @param {import("./format.js").Format} format
    * @param {boolean} binary whether the axis steps by powers of two
    * @param {[column: string, label: string, colour: string][]} lines the first is the main one
+   * @param {string} ceiling what the gauge's `reserved` is called
    */
-  constructor(title, format, binary, lines) {
+  constructor(title, format, binary, lines, ceiling = "reserved") {
+    this.ceiling = ceiling;
     this.title = title;
     this.format = format;
     this.binary = binary;
@@ -56,7 +58,7 @@ export class Chart {
     }
     this.#canvas.setAttribute("aria-label", `${this.title} over ${duration(view.to - view.from)}, at most ${this.format(this.#peak(1))}`);
     patch(this.#key, known.map(([, label, name]) => h("span", {}, h("i", { style: `background: var(${name})` }), label)),
-      Boolean(gauge.reserved) && h("span", {}, h("i", { class: "reserved" }), "reserved"),
+      Boolean(gauge.reserved) && h("span", {}, h("i", { class: "reserved" }), this.ceiling),
       view.restarts.some((time) => time >= view.from) && h("span", {}, h("i", { class: "restart" }), "restart"));
     patch(this.element, this.#head, this.#canvas, this.#key);
     this.#draw();
@@ -77,7 +79,7 @@ export class Chart {
     const figure = pointed ? main[at] : this.#view.ended ? peak : used;
     const rest = pointed
       ? [...this.lines.slice(1).flatMap(([column, label]) => (this.#columns[column][at] == null ? [] : [`+ ${optional(this.#columns[column][at], this.format)} ${label}`])), `at ${clock(this.#columns.timestamp[at])}`]
-      : [this.#view.ended && figure != null && "peak", reserved && `of ${this.format(reserved)}`];
+      : [reserved && `of ${this.format(reserved)}`, this.#view.ended && figure != null && "at its peak"];
     patch(this.#head, h("h3", {}, this.title, stale && staleTag(), this.#note),
       h("p", {}, h("b", { class: figure == null || (stale && !pointed) ? "dim" : "" }, optional(figure, this.format)), h("span", { class: "dim" }, ` ${rest.filter(Boolean).join(" ")}`)));
   }
@@ -97,7 +99,7 @@ export class Chart {
     const axis = { font, stroke: () => colour("--dim"), ticks: { show: false } };
     return {
       width, height,
-      padding: [10, 14, 0, 0],
+      padding: [10, 18, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false, y: false }, sync: { key: "usage" }, points: { size: 7 } },
       scales: {
@@ -106,7 +108,7 @@ export class Chart {
       },
       axes: [
         { ...axis, size: 26, space: 72, grid: { show: false }, values: (_, times, _axis, _space, step) => times.map((time) => timeLabel(time, step)) },
-        { ...axis, size: this.binary ? 62 : 46, space: 30, incrs: this.binary ? binarySteps : [0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 25, 50, 100, 250, 1000],
+        { ...axis, size: this.binary ? 68 : 50, space: 30, incrs: this.binary ? binarySteps : [0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 25, 50, 100, 250, 1000],
           grid: { stroke: () => colour("--line"), width: 1 }, values: (_, figures) => figures.map((figure) => (figure ? this.format(figure) : "0")) },
       ],
       series: [{}, ...this.lines.map(([, , name], i) => ({

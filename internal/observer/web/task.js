@@ -48,9 +48,9 @@ function processes(ref, task, shown) {
     return (/** @type {Process} */ p) => {
       const part = p.usage && figure(p.usage);
       return h("div", { class: "meter" },
-        h("span", { class: "figures" }, h("b", { class: part == null || task.cpus.stale ? "dim" : "" }, optional(part, format)),
-          part != null && whole > 0 && h("span", { class: "dim", title: "Its share of all the processes' use" }, ` · ${percent((100 * part) / whole)}`)),
-        bar(part, whole, task.cpus.stale ? "stale" : ""));
+        h("span", { class: "figures" }, h("b", { class: !part || task.cpus.stale ? "dim" : "" }, optional(part, format)),
+          part != null && part > 0 && h("span", { class: "dim", title: "Its share of all the processes' use" }, ` · ${percent((100 * part) / whole)}`)),
+        bar(part || undefined, whole, task.cpus.stale ? "stale" : ""));
     };
   };
   const now = [
@@ -60,7 +60,7 @@ function processes(ref, task, shown) {
   return table("processes", [
     { title: "Process", class: "lead", cell: (/** @type {Process} */ p) => [
       h("div", { class: "clip" }, h("a", { href: ref.page("process", encodeURIComponent(p.name)) }, p.name), kinds(p)),
-      h("div", { class: "sub clip mono" }, p.cmdline.slice(0, 300)),
+      h("div", { class: "sub clip mono" }, p.cmdline.slice(0, 300).trim().replace(/\s*\n\s*/g, " ↵ ")),
     ] },
     { title: "State", class: "state", cell: (p) => {
       const run = p.runs.at(-1);

@@ -29,7 +29,9 @@ export function logPage(ref, process, asked, stream) {
     if (number + 1 < newest) neighbours.push([`Newest (${newest})`, ref.page("logs", process, newest, stream), false]);
     return viewer.show(task,
       [h("a", { href: ref.page("process", process) }, name), h("span", { class: "dim" }, ` / run ${number} `), run && [badge(run.state), h("span", { class: "count" }, outcome(run))]],
-      [neighbours.length > 0 && choices("Runs", neighbours), choices("Stream", ["stdout", "stderr"].map((s) => [s, ref.page("logs", process, number, s), s === stream]))]);
+      [neighbours.length > 0 && choices("Runs", neighbours), choices("Stream", ["stdout", "stderr"].map((s) => [s, ref.page("logs", process, number, s), s === stream]))],
+      // A log's pump may still be writing just after the run's end.
+      run?.stopped != null && task.now - run.stopped > 10);
   });
 }
 

@@ -16,8 +16,8 @@ export class Usage {
   #cpu = new Chart("CPU cores", cores, false, [["cpus_rate", "in use", "--cpu"]]);
   #memory = new Chart("Memory", bytes, true, [["mem_rss_bytes", "resident", "--memory"], ["mem_cache_bytes", "cache", "--cache"]]);
   #disk = new Chart("Disk", bytes, true, [["disk_used_bytes", "used", "--disk"]]);
-  #gpu = new Chart("GPU utilisation", percent, false, [["utilization_percent", "mean of the devices", "--gpu"]]);
-  #gpuMemory = new Chart("GPU memory", bytes, true, [["mem_used_bytes", "used", "--gpu"]]);
+  #gpu = new Chart("GPU utilisation", percent, false, [["utilization_percent", "mean of the devices", "--gpu"]], "capacity");
+  #gpuMemory = new Chart("GPU memory", bytes, true, [["mem_used_bytes", "used", "--gpu"]], "capacity");
   element = keep(h("section", { class: "usage" }));
 
   /** @param {import("./api.js").TaskRef} ref @param {string | undefined} process escaped @param {() => void} changed */

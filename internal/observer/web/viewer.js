@@ -36,9 +36,9 @@ export class Viewer {
     new ResizeObserver(() => this.#stayAtEnd()).observe(this.#text);
   }
 
-  /** @param {Detail} task @param {Child} title @param {Child} tools */
-  show(task, title, tools) {
-    this.#active = !task.ended;
+  /** @param {Detail} task @param {Child} title @param {Child} tools @param {boolean} complete whether the file has stopped growing */
+  show(task, title, tools, complete = false) {
+    this.#active = !task.ended && !complete;
     patch(this.#head, h("h2", {}, title), h("div", { class: "tools" }, tools));
     this.#render();
     return this.#element;
@@ -47,7 +47,7 @@ export class Viewer {
   async #step() {
     // Read before the request, so that an ended task's last output is in its answer.
     const pause = this.#active ? 1000 : Infinity;
-    if (!this.#following && this.#last) return Infinity;
+    if (!this.#following && this.#last) return Infinity; // #follow starts it again
     try {
       const last = this.#last;
       const behind = last != null && last.size - last.end > heldBytes;

@@ -1,0 +1,74 @@
+# Example alerts on what `dewar observer` exports. Load the file with
+# Prometheus's `rule_files`; it assumes a scrape job named dewar. The thresholds
+# are a place to start.
+groups:
+  - name: dewar-tasks
+    rules:
+      - alert: DewarTaskDiskNearlyFull
+        expr: dewar_task_disk_used_bytes / dewar_task_disk_reserved_bytes > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task_id }} uses {{ $value | humanizePercentage }} of its disk, and is stopped at 100%"
+
+      - alert: DewarTaskMemoryNearlyFull
+        expr: dewar_task_memory_rss_bytes / dewar_task_memory_reserved_bytes > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task_id }} uses {{ $value | humanizePercentage }} of its memory"
+
+      - alert: DewarTaskOutOfMemory
+        expr: increase(dewar_task_memory_oom_kills_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The kernel killed a process of {{ $labels.task_id }} for lack of memory"
+
+      - alert: DewarTaskThrottled
+        expr: rate(dewar_task_cpu_throttled_seconds_total[5m]) > 0.25
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.task_id }} is held back by its CPU limit"
+
+      - alert: DewarTaskRestarting
+        expr: increase(dewar_task_restarts_total[15m]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "The processes of {{ $labels.task_id }} keep restarting"
+
+      - alert: DewarTaskGPUIdle
+        expr: max_over_time(dewar_task_gpu_utilization_ratio[1h]) < 0.05 and dewar_task_gpu_utilization_ratio
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.task_id }} holds GPU {{ $labels.gpu }} and does not use it"
+
+      - alert: DewarTaskUsageStale
+        expr: dewar_task_usage_stale == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The executor of {{ $labels.task_id }} has stopped writing samples"
+
+  - name: dewar-observer
+    rules:
+      - alert: DewarObserverDown
+        expr: up{job="dewar"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The observer on {{ $labels.instance }} does not answer"
+
+      - alert: DewarObserverStalled
+        expr: time() - dewar_observer_last_refresh_timestamp_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "The observer on {{ $labels.instance }} has stopped reading; a file system may be hung"
+
+      - alert: DewarTasksUnreadable
+        expr: dewar_tasks_unreadable > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} tasks on {{ $labels.instance }} have damaged records"

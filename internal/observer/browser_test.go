@@ -1,0 +1,238 @@
+package observer
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/index/indextest"
+	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/proto/thermos"
+)
+
+// tab is a browser's page on a site. Any exception or breach of the content
+// policy in it fails the test.
+type tab struct {
+	*site
+	t   *testing.T
+	ctx context.Context
+}
+
+func TestInABrowser(t *testing.T) {
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.WSURLReadTimeout(testenv.Patience), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-sync", true))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox)
+	}
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	defer stop()
+	browser, quit := chromedp.NewContext(allocator)
+	defer quit()
+	must(t, chromedp.Do(browser))
+
+	for name, test := range map[string]func(*tab){
+		"list": browseTheList, "task": browseATask, "logs": browseLogs, "text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewWindow(true))
+			must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
+			var listening sync.WaitGroup
+			messages := chromedp.Console(ctx)
+			listening.Go(func() {
+				for message, err := range messages {
+					if err == nil && message.Source != "network" && (message.IsException() || message.Type == chromedp.ConsoleError) {
+						t.Errorf("console: %v", message)
+					}
+				}
+			})
+			defer listening.Wait()
+			defer closeTab()
+			test(&tab{s, t, ctx})
+		})
+	}
+}
+
+func (b *tab) do(actions ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, testenv.Patience)
+	defer cancel()
+	must(b.t, chromedp.Do(ctx, actions...))
+}
+
+func (b *tab) open(path string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(b.url + path))
+}
+
+// until waits for a JavaScript expression to hold.
+func (b *tab) until(condition string) {
+	b.t.Helper()
+	testenv.Until(b.t, condition, func() bool {
+		holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
+		return err == nil && holds // between two pages there is an error
+	})
+}
+
+func text(selector string) string {
+	return fmt.Sprintf(`[...document.querySelectorAll(%q)].map(e => e.textContent).join("|")`, selector)
+}
+
+func (b *tab) shows(selector, want string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf("%s.includes(%q)", text(selector), want))
+}
+
+func (b *tab) showsOnly(selector, want string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf("%s === %q", text(selector), want))
+}
+
+// press focuses an element and hits Enter, as someone without a mouse does.
+func (b *tab) press(selector string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf("(document.querySelector(%[1]q).focus(), document.activeElement.matches(%[1]q))", selector))
+	b.do(chromedp.KeyEvent(kb.Enter))
+}
+
+func browseTheList(b *tab) {
+	b.open("/")
+	b.shows("main", "No tasks on this machine yet")
+	b.shows("main", b.root)
+	b.populate()
+	b.showsOnly(".active-tasks a.task", "idle-job|busy-job|stale-job|broken-job")
+	b.showsOnly(".active-tasks td[data-title=CPU]", "– / 2.00|1.50 / 2.00|0.25 stale|– / 2.00")
+	b.shows(".active-tasks .error", "damaged record")
+	b.shows(".finished-tasks .cause", "Disk limit exceeded.")
+
+	b.press(".active-tasks th.use button")
+	b.showsOnly(".active-tasks a.task", "busy-job|stale-job|idle-job|broken-job")
+	b.do(chromedp.KeyEvent(kb.Enter)) // the button has kept the focus
+	b.showsOnly(".active-tasks a.task", "stale-job|busy-job|idle-job|broken-job")
+
+	b.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("busy"))
+	b.showsOnly("a.task", "busy-job")
+	b.shows("main", "No finished task matches “busy”.")
+	b.do(chromedp.KeyEvent(kb.ArrowDown), chromedp.KeyEvent(kb.Enter))
+	b.showsOnly("h1", "busy-job")
+
+	b.open("/main/active/0/3")
+	b.press(".pager button:last-child")
+	b.showsOnly("a.task", "broken-job")
+}
+
+func browseATask(b *tab) {
+	b.populate()
+	b.open("/task/busy")
+	b.showsOnly(".chart header p", "1.50 of 2.00|400 MiB of 1 GiB|1 GiB of 4 GiB|80% of 100%|6 GiB of 16 GiB")
+	b.shows(".chart .key", "in usereservedrestart")
+	// The mark of the restart, in its colour, is on the canvas itself.
+	const marked = `(() => {
+		const want = getComputedStyle(document.body).getPropertyValue("--restart").match(/\w\w/g).map(x => parseInt(x, 16));
+		const canvas = document.querySelector(".chart canvas");
+		const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
+		return pixels.some((_, i) => i % 4 === 0 && want.every((value, j) => pixels[i + j] === value));
+	})()`
+	b.until(marked)
+	b.press("#theme")
+	b.until(`localStorage.theme === document.documentElement.dataset.theme`)
+	b.until(marked)
+	b.until(`document.querySelectorAll(".lane .run.failed, .lane .run.running").length === 2`)
+	b.shows(".processes td[data-title=Memory]", "300 MiB · 75%")
+	b.shows(".facts a", "31000")
+	b.press(".processes .lead a")
+	b.showsOnly(".runs td[data-title=Result]", "–|exit 3")
+
+	for path, want := range map[string]string{
+		"/task/idle": "Nothing measured yet", "/task/stale": "CPU coresstale", "/task/failed": "Why it endedDisk limit exceeded.",
+		"/task/broken": "cannot be read", "/task/one_failure": "records no usage", "/task/none": `There is no task "none"`, "/none": "There is nothing at",
+	} {
+		b.open(path)
+		b.shows("main", want)
+	}
+}
+
+func browseLogs(b *tab) {
+	web := b.add(spec{ID: "web"})
+	web.Start("main", time.Now())
+	name := checkpoint.LogDir("main", 0) + "/stdout"
+	web.Append(name, "the first line\n"+strings.Repeat(strings.Repeat("x", 99)+"\n", 1500)+"one\n")
+	b.open("/logs/web/main/0/stdout")
+	b.shows(".log", "x\none\n")
+	web.Append(name, "two\n")
+	rotate(b.t, web, name, 1)
+	web.Append(name, "three\n")
+	b.shows(".log", "x\none\ntwo\nthree\n")
+	b.until(`(e => e.scrollTop > 0 && e.scrollHeight - e.scrollTop - e.clientHeight < 8)(document.querySelector(".log"))`)
+
+	b.press(".earlier")
+	b.shows(".log", "the first line\nx")
+	b.showsOnly(".follow", "Paused")
+	b.press(".follow")
+	web.Exit("main", 1, time.Now())
+	web.Start("main", time.Now())
+	web.Append(name, "last words\n")
+	web.End(checkpoint.TaskKilled, "")
+	b.shows(".log", "three\nlast words\n")
+	b.shows(".choices", "Run 1")
+}
+
+func browseMarkup(b *tab) {
+	const markup = `<img src=x onerror="alert(1)">`
+	web := b.add(spec{ID: markup, Name: markup, Header: func(h *thermos.RunnerHeader) { h.User, h.Ports = new(markup), map[string]int64{markup: 1} }})
+	web.Start(markup, time.Now())
+	web.Append(checkpoint.LogDir(markup, 0)+"/stdout", markup+"\x1b[2J\u202e")
+	web.Append("sandbox/"+markup, markup)
+	web.Sample(indextest.Process(time.Now(), 1, 1))
+	web.End(checkpoint.TaskFailed, markup)
+	b.refresh()
+	b.open("/")
+	for _, step := range [][3]string{
+		{".cause", markup, "a.task"},
+		{".notice", markup, ".processes .links a"},
+		{".log", markup + "␛[2J\ufffd", ".tabs a:nth-child(2)"},
+		{".entry.file", markup, ".entry.file a"},
+		{".log", markup, ".tabs a:nth-child(3)"},
+		{".code", `"name": "<img src=x`, ".brand"},
+	} {
+		b.shows(step[0], step[1])
+		b.until(`!document.querySelector("main img")`)
+		b.press(step[2])
+	}
+}
+
+func browseEveryPageNarrow(b *tab) {
+	long := strings.Repeat("long", 40)
+	web := b.add(spec{ID: long, Name: long})
+	web.Start("main", time.Now())
+	web.Sample(indextest.Process(time.Now(), 1, 1<<29))
+	for _, name := range []string{checkpoint.LogDir("main", 0) + "/stdout", "sandbox/" + long, "stderr"} {
+		web.Append(name, long)
+	}
+	b.do(chromedp.EmulateViewport(360, 700))
+	for path, ready := range map[string]string{
+		"/": "a.task", "/task/l": "canvas", "/process/l/main": "canvas", "/logs/l/main/0/stdout": ".log", "/browse/l": ".entry",
+		"/file/l/" + long: ".log", "/rawtask/l": ".code", "/executor/l/stderr": ".log", "/task/x" + long: ".blank",
+	} {
+		b.open(path)
+		b.until(fmt.Sprintf("document.querySelector(%q) && document.documentElement.scrollWidth <= innerWidth /* %.30s */", ready, path))
+	}
+}
+
+func browseOffline(b *tab) {
+	b.add(spec{ID: "web"})
+	b.open("/")
+	b.showsOnly("a.task", "job")
+	b.stop()
+	b.shows("#offline:not([hidden])", "This page is out of date")
+}

@@ -1,0 +1,162 @@
+package observer
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/index/indextest"
+	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/proto/thermos"
+)
+
+func TestNothingOutsideTheSandboxIsServed(t *testing.T) {
+	s := newSite(t)
+	outside := t.TempDir()
+	for _, name := range []string{"secret", "main/0/stdout", ".logs/main/0/stdout"} {
+		must(t, os.MkdirAll(filepath.Dir(filepath.Join(outside, name)), 0o755))
+		must(t, os.WriteFile(filepath.Join(outside, name), []byte("private"), 0o600))
+	}
+	// The header's paths are the task's to write, so they must count for nothing.
+	web := s.add(spec{ID: "web", Header: func(h *thermos.RunnerHeader) { h.Sandbox, h.LogDir = &outside, &outside }})
+	web.Start("main", time.Now())
+	web.Start("../..", time.Now())
+	web.Append("../secret", "private")
+	web.Append("0/stdout", "private")
+	must(t, errors.Join(
+		os.Symlink(filepath.Join(outside, "secret"), web.Path("sandbox/absolute")), os.Symlink("../../secret", web.Path("sandbox/relative")),
+		os.Symlink(outside, web.Path("sandbox/dir")), os.Symlink(outside, web.Path("sandbox/.logs")),
+		os.Symlink("../secret", web.Path("stderr")), syscall.Mkfifo(web.Path("sandbox/fifo"), 0o644)))
+
+	paths := []string{
+		"/api/v1/tasks/web/logs/main/0/stdout", "/api/v1/tasks/web/logs/..%2f../0/stdout", "/logdata/web/main/0/stdout",
+		"/api/v1/tasks/web/executor/stderr", "/api/v1/tasks/web/executor/..%2fsecret", "/executor/web/stderr/download",
+		"/api/v1/tasks/web/dir/dir", "/api/v1/tasks/web/dir/fifo", "/api/v1/tasks/web/dir/%2e%2e",
+	}
+	for _, route := range []string{"/download/web/", "/filedata/web/", "/api/v1/tasks/web/file/"} {
+		for _, name := range []string{"secret", "absolute", "relative", "dir/secret", "fifo", "..%2f..%2fsecret", "%2e%2e/%2e%2e/secret", "a%00", "%2f" + outside[1:] + "/secret"} {
+			paths = append(paths, route+name)
+		}
+	}
+	for _, path := range paths {
+		r := s.get(path + "?offset=0")
+		if refused := r.status == http.StatusForbidden || r.status == http.StatusNotFound || r.body == "{}\n"; !refused || strings.Contains(r.body, "private") {
+			t.Errorf("%s: %d %s", path, r.status, r.body)
+		}
+	}
+	for _, e := range fetch[directory](s, "/api/v1/tasks/web/dir").Entries {
+		if e.Kind != "other" || e.Size != nil {
+			t.Errorf("the listing offers %+v", e)
+		}
+	}
+}
+
+func TestADownloadIsNeverAPage(t *testing.T) {
+	s := newSite(t)
+	const page = "<!doctype html><script>alert(1)</script>"
+	s.add(spec{ID: "web"}).Append("sandbox/a \"b\"\n.html", page)
+	r := s.get("/download/web/a%20%22b%22%0A.html")
+	if r.body != page || r.header.Get("Content-Type") != "application/octet-stream" || r.header.Get("X-Content-Type-Options") != "nosniff" ||
+		!strings.HasPrefix(r.header.Get("Content-Disposition"), "attachment; filename") {
+		t.Errorf("got %+v", r)
+	}
+	same(t, "a range", s.get("/download/web/a%20%22b%22%0A.html", func(r *http.Request) { r.Header.Set("Range", "bytes=2-8") }).body, "doctype")
+}
+
+func TestListingIsSortedAndPaged(t *testing.T) {
+	testenv.Linux(t) // macOS refuses a name that is not UTF-8
+	s := newSite(t)
+	web := s.add(spec{ID: "web"})
+	web.Append("sandbox/a/inner", "")
+	web.Append("sandbox/c\xff?", "12345")
+	must(t, os.Symlink("a", web.Path("sandbox/b")))
+	dir := fetch[directory](s, "/api/v1/tasks/web/dir?offset=1&limit=5")
+	if dir.Total != 3 || len(dir.Entries) != 2 || dir.Entries[0].Kind != "dir" || dir.Entries[0].Link != "a" || *dir.Entries[1].Size != 5 {
+		t.Fatalf("got %+v", dir)
+	}
+	same(t, "a name that is not UTF-8", s.get("/download/web/"+dir.Entries[1].Escaped).body, "12345")
+}
+
+// rotate does what the runner does to a full log.
+func rotate(t *testing.T, web *indextest.Sandbox, name string, backups int) {
+	for age := backups; age > 1; age-- {
+		if err := os.Rename(web.Path(fmt.Sprint(name, ".", age-1)), web.Path(fmt.Sprint(name, ".", age))); !os.IsNotExist(err) {
+			must(t, err)
+		}
+	}
+	must(t, os.Rename(web.Path(name), web.Path(name+".1")))
+	web.Append(name, "")
+}
+
+func TestFollowingLosesNothingAcrossRotations(t *testing.T) {
+	s := newSite(t)
+	web := s.add(spec{ID: "web"})
+	web.Start("main", time.Now())
+	const route = "/api/v1/tasks/web/logs/main/0/stdout"
+	name := checkpoint.LogDir("main", 0) + "/stdout"
+	web.Append(name, "")
+	random := rand.New(rand.NewPCG(1, 2))
+	var written, read strings.Builder
+	c := fetch[chunk](s, route)
+	for round := range 30 {
+		for range random.IntN(4) {
+			line := fmt.Sprintln(round, strings.Repeat("é€😀", random.IntN(5)))
+			written.WriteString(line)
+			web.Append(name, line)
+			if random.IntN(3) == 0 {
+				rotate(t, web, name, 5)
+			}
+		}
+		for more := true; more; more = c.More {
+			c = fetch[chunk](s, fmt.Sprintf("%s?file=%s&offset=%d&length=%d", route, c.File, c.End, 1+random.IntN(30)))
+			read.WriteString(c.Data)
+			if c.Skipped {
+				t.Fatalf("round %d skipped", round)
+			}
+		}
+	}
+	same(t, "the text", read.String(), written.String())
+}
+
+func TestReadingBackAndTruncation(t *testing.T) {
+	s := newSite(t)
+	web := s.add(spec{ID: "web"})
+	const route, text = "/api/v1/tasks/web/file/log", "one\ntwo\n€€€€€€€€\nfour\n"
+	web.Append("sandbox/log", text)
+	end := fetch[chunk](s, route+"?length=10")
+	same(t, "the last whole line", end.Data, "four\n")
+	all := end.Data
+	for c := end; c.Offset > 0; all = c.Data + all {
+		c = fetch[chunk](s, fmt.Sprintf("%s?length=10&before=%d", route, c.Offset))
+	}
+	same(t, "read backward", all, text)
+
+	must(t, os.WriteFile(web.Path("sandbox/log"), []byte("new\n"), 0o644))
+	if c := fetch[chunk](s, fmt.Sprintf("%s?file=%s&offset=%d", route, end.File, end.End)); !c.Skipped || c.Data != "new\n" {
+		t.Errorf("after a truncation: %+v", c)
+	}
+	must(t, os.Truncate(web.Path("sandbox/log"), 1<<36))
+	if c := fetch[chunk](s, route+"?offset=0&length=99999999999"); c.End != maxChunkBytes || !c.More {
+		t.Errorf("of a huge file it read up to %d", c.End)
+	}
+}
+
+func FuzzCuts(f *testing.F) {
+	f.Add("a€\n😀b", uint(2))
+	f.Fuzz(func(t *testing.T, text string, cut uint) {
+		cut %= uint(len(text) + 1)
+		head, tail := toWholeRune([]byte(text[:cut])), fromLineStart([]byte(text[cut:]))
+		if int(cut)-len(head) >= utf8.UTFMax || utf8.ValidString(text) && !(utf8.Valid(head) && utf8.Valid(tail)) {
+			t.Errorf("cut into %q and %q", head, tail)
+		}
+	})
+}
