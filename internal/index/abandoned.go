@@ -44,6 +44,7 @@ func advance(followers []*follower) {
 			// The lock before the file: a runner that ends well writes, then unlocks.
 			if r.writerIsGone(locks) && !f.read() {
 				r.abandoned = true
+				r.release()
 				f.publish(false)
 			}
 		})
@@ -75,15 +76,18 @@ func (r *reading) writerIsGone(locks *lockTable) bool {
 	if r.state.Header == nil || r.state.Header.FormatVersion == 0 {
 		return locks.lacks(r.runner.seen.inode)
 	}
-	file, _, err := openRegular(r.base.Sandbox, r.runner.name)
-	if err != nil {
-		return unlessMissing(err) == nil
+	file := r.runner.held
+	if file == nil {
+		var err error
+		if file, _, err = openRegular(r.base.Sandbox, r.runner.name); err != nil {
+			return unlessMissing(err) == nil
+		}
+		defer file.Close()
 	}
-	defer file.Close()
 	if syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
 		return false
 	}
-	// Closing would not do: a child between fork and exec shares the descriptor.
+	// Closing would not always do: a child between fork and exec shares the descriptor.
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
 	return true
 }

@@ -33,6 +33,7 @@ type reading struct {
 	state         checkpoint.State
 	latest        usage.Latest
 	reserved      resources
+	summaryOnly   bool
 	described     bool
 	abandoned     bool
 
@@ -46,13 +47,14 @@ type resources struct {
 	GPU       int
 }
 
-func newFollower(sandbox, id string) *follower {
+func newFollower(sandbox, id string, summaryOnly bool) *follower {
 	f := new(follower)
 	records := checkpoint.RecordDir(id)
 	f.reading = &reading{
-		base:   Task{ID: id, Sandbox: sandbox, follower: f},
-		runner: stream{name: path.Join(records, checkpoint.RunnerFile), limit: maxCheckpointBytes},
-		usage:  stream{name: path.Join(records, checkpoint.UsageFile), limit: maxUsageBytes},
+		summaryOnly: summaryOnly,
+		base:        Task{ID: id, Sandbox: sandbox, follower: f},
+		runner:      stream{name: path.Join(records, checkpoint.RunnerFile), limit: maxCheckpointBytes},
+		usage:       stream{name: path.Join(records, checkpoint.UsageFile), limit: maxUsageBytes},
 	}
 	// …/frameworks/FRAMEWORK/executors/EXECUTOR/runs/CONTAINER
 	if parts := strings.Split(sandbox, string(filepath.Separator)); len(parts) > 6 && parts[len(parts)-2] == "runs" {
@@ -74,6 +76,9 @@ func (f *follower) read() bool {
 	folded := r.runner.follow(r.base.Sandbox, r.fold)
 	sampled := r.usage.follow(r.base.Sandbox, r.sample)
 	if !folded && !sampled {
+		if r.abandoned {
+			r.release()
+		}
 		return false
 	}
 	if folded && !r.described {
@@ -85,9 +90,15 @@ func (f *follower) read() bool {
 	r.abandoned = false
 	f.publish(folded)
 	if r.state.Current().State.Terminal() {
+		r.release()
 		f.reading = nil
 	}
 	return true
+}
+
+func (r *reading) release() {
+	r.runner.release()
+	r.usage.release()
 }
 
 func (r *reading) fold(file io.ReaderAt, offset, size int64) (int64, error) {
@@ -168,6 +179,9 @@ func (f *follower) publish(folded bool) {
 	}
 
 	t.Latest, t.Usage, t.Summary = r.latest, r.latest.Merged(), r.latest.Summary
+	if r.summaryOnly && !t.Active() {
+		t.Latest, t.Usage = usage.Latest{}, nil
+	}
 	if r.runner.err != nil {
 		t.Err = fmt.Errorf("read the checkpoint: %w", r.runner.err)
 	} else if err := unlessMissing(r.usage.err); err != nil {

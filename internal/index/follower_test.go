@@ -53,6 +53,26 @@ func TestReadsOnlyWhatWasAppended(t *testing.T) {
 	}
 }
 
+func TestHoldsNoFileOfAnEndedTask(t *testing.T) {
+	root := t.TempDir()
+	s, x := indextest.New(t, root, spec{ID: "web"}), New(root)
+	x.SummariesOnly = true
+	s.Sample(indextest.Process(time.Now(), 1, 1))
+	refreshed(t, x, "web")
+	r := refreshed(t, x, "web").follower.reading
+	held := []*os.File{r.runner.held, r.usage.held}
+	s.Sample(indextest.Summary(time.Now(), 1, 1))
+	s.End(checkpoint.TaskSuccess, "")
+	if task := refreshed(t, x, "web"); task.Usage != nil || task.Summary == nil {
+		t.Errorf("with summaries only it is %+v", task)
+	}
+	for _, file := range held {
+		if _, err := file.Stat(); !errors.Is(err, os.ErrClosed) {
+			t.Errorf("a file that should have been held, then closed: %v", err)
+		}
+	}
+}
+
 func TestWaitsForTheRestOfATornRecord(t *testing.T) {
 	root := t.TempDir()
 	s, x := indextest.New(t, root, spec{ID: "web"}), New(root)
@@ -80,6 +100,7 @@ func TestStartsAgainInAReplacedFile(t *testing.T) {
 			s.Start("main", now)
 			s.Sample(indextest.Disk(now, 1))
 			refreshed(t, x, "web")
+			refreshed(t, x, "web") // which holds the files open
 
 			// Longer than the first, so that the size tells nothing.
 			other := indextest.New(t, t.TempDir(), spec{ID: "web"})

@@ -14,12 +14,18 @@ import (
 )
 
 // patrolSize is how many dormant executors one refresh looks at, in turn, for
-// a second run or a removed one. A removed executor is noticed at once.
+// a second run or a removed one, and about how many of the others. A new or
+// removed executor is noticed at once.
 const patrolSize = 256
 
 // Index holds the tasks beneath some Mesos roots. It is safe for concurrent
-// use, and keeps no file open.
+// use. It holds active tasks' files open, with at most half of the process's
+// descriptors, until they end or it is garbage.
 type Index struct {
+	// SummariesOnly, set before the first Refresh, halves what an ended task
+	// costs in memory: it has no Latest or Usage.
+	SummariesOnly bool
+
 	roots  []string
 	wanted func(id string) bool // nil wants all
 	view   atomic.Pointer[view]
@@ -29,6 +35,7 @@ type Index struct {
 	awake   []*node     // the lists of runs that every refresh looks at
 	dormant []*node     // the others, in the order of the patrol
 	order   []*follower // newest first
+	round   int
 	unread  map[*node]error
 }
 
@@ -81,12 +88,16 @@ func (x *Index) Refresh() error {
 	patrol := min(patrolSize, len(x.dormant))
 	visits := slices.Concat(x.awake, x.dormant[:patrol])
 	var followers []*follower
-	for _, runs := range visits {
-		moved = runs.list(now) || moved
-		x.note(runs)
+	x.round++
+	turns := len(x.awake)/patrolSize + 1
+	for i, runs := range visits {
+		if i >= len(x.awake) || !runs.settled || (i+x.round)%turns == 0 {
+			moved = runs.list(now) || moved
+			x.note(runs)
+		}
 		for _, sandbox := range runs.children {
 			if sandbox.follower == nil && !sandbox.unwanted {
-				sandbox.identify(x.wanted)
+				sandbox.identify(x.wanted, x.SummariesOnly)
 				x.note(sandbox)
 				moved = moved || sandbox.follower != nil
 			}

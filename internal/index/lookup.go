@@ -39,7 +39,7 @@ func InSandbox(sandbox string) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := newFollower(sandbox, id)
+	f := newFollower(sandbox, id, false)
 	advance([]*follower{f})
 	return f.snapshot.Load(), nil
 }

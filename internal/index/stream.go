@@ -1,12 +1,16 @@
 package index
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/proto/usage"
@@ -16,6 +20,7 @@ import (
 type stream struct {
 	name  string // in the sandbox
 	limit int64
+	held  *os.File
 
 	seen   version
 	offset int64
@@ -30,30 +35,21 @@ type version struct {
 	modified int64
 }
 
-func versionOf(info os.FileInfo) version {
-	return version{info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano()}
-}
-
 // follow calls read if the file has changed, with the offset that read last
 // returned, or zero if this is another file. It reports whether anything is new.
 func (s *stream) follow(sandbox string, read func(file io.ReaderAt, offset, size int64) (int64, error)) bool {
-	// This look by path only saves opening a file that is as it was.
-	info, err := os.Stat(sandbox + "/" + s.name)
-	if err == nil && versionOf(info) == s.seen {
-		return false
-	}
-	var file *os.File
-	if err == nil {
-		file, info, err = openRegular(sandbox, s.name)
-	}
+	file, now, err := s.open(sandbox)
 	if err != nil {
 		repeated := s.err != nil && s.err.Error() == err.Error()
 		s.err, s.seen.size = err, -1
 		return !repeated
 	}
-	defer file.Close()
-
-	now := versionOf(info)
+	if file != s.held {
+		defer file.Close()
+	}
+	if now == s.seen {
+		return false
+	}
 	// A file that is replaced twice can get its first inode number back.
 	if now.inode != s.seen.inode || now.size < s.offset || s.anchor != bytesBefore(file, s.offset) {
 		s.offset = 0
@@ -65,6 +61,34 @@ func (s *stream) follow(sandbox string, read func(file io.ReaderAt, offset, size
 		s.err = tooLarge("the file", now.size, s.limit)
 	}
 	return true
+}
+
+// open returns the file that has the name now. From the second call on it holds
+// that open: finding it beneath the sandbox costs far more than reading a sample.
+func (s *stream) open(sandbox string) (*os.File, version, error) {
+	if s.held != nil {
+		var stat unix.Stat_t
+		if unix.Fstat(int(s.held.Fd()), &stat) == nil && stat.Nlink > 0 {
+			return s.held, version{stat.Ino, stat.Size, stat.Mtim.Nano()}, nil
+		}
+		s.release()
+	}
+	file, info, err := openRegular(sandbox, s.name)
+	if err != nil {
+		return nil, version{}, err
+	}
+	var limit unix.Rlimit
+	if s.seen.inode != 0 && unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && uint64(file.Fd()) < limit.Cur/2 {
+		s.held = file
+	}
+	return file, version{info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano()}, nil
+}
+
+func (s *stream) release() {
+	if s.held != nil {
+		s.held.Close()
+		s.held = nil
+	}
 }
 
 func bytesBefore(file io.ReaderAt, offset int64) (last [8]byte) {
@@ -111,8 +135,14 @@ func resume(tail []byte) (latest usage.Latest, end int64, ok bool) {
 	return usage.Latest{}, 0, false
 }
 
+// buffers spares ReadUsage making one, which is most of a refresh's garbage.
+var buffers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
+
 func readSamples(r io.Reader, offset int64, latest *usage.Latest) (int64, error) {
-	return checkpoint.ReadUsage(r, offset, func(sample *usage.Sample) error {
+	buffer := buffers.Get().(*bufio.Reader)
+	defer buffers.Put(buffer)
+	buffer.Reset(r)
+	return checkpoint.ReadUsage(buffer, offset, func(sample *usage.Sample) error {
 		if !plausible(sample) {
 			return errImplausible
 		}

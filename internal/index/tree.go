@@ -84,14 +84,14 @@ func readDir(path string) ([]fs.DirEntry, error) {
 }
 
 // identify looks for the task in a sandbox that has shown none so far.
-func (n *node) identify(wanted func(id string) bool) {
+func (n *node) identify(wanted func(id string) bool, summaryOnly bool) {
 	id, err := taskIn(n.path)
 	switch n.err = nil; {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		n.err = err
 	case wanted == nil || wanted(id):
-		n.follower = newFollower(n.path, id)
+		n.follower = newFollower(n.path, id, summaryOnly)
 	default:
 		n.unwanted = true
 	}

@@ -39,7 +39,7 @@ func (s *site) populate() {
 	broken := task("broken", 4)
 	broken.Sample(indextest.Process(now, math.Inf(1), 1))
 	failed := task("failed", 5)
-	failed.Sample(indextest.Summary(now, 0.75, 900<<20))
+	failed.Sample(indextest.Process(now, 0.5, 1), indextest.Summary(now, 0.75, 900<<20))
 	failed.End(checkpoint.TaskFailed, "Disk limit exceeded.")
 	indextest.Recorded(s.t, s.root, scenarios+"one_failure")
 	s.refresh()
@@ -134,6 +134,7 @@ func TestDetail(t *testing.T) {
 	same(t, "the second run", at(d, "processes", 0, "runs", 1, "state"), "RUNNING")
 	same(t, "share", at(d, "processes", 0, "usage", "cpus_rate"), 1.125)
 	same(t, "not started", at(d, "processes", 1, "runs"), []any{})
+	same(t, "an ended task's share", at(fetch[any](s, "/api/v1/tasks/failed"), "processes", 0, "usage", "cpus_user_time_secs"), 9.0)
 	same(t, "one process", at(fetch[any](s, "/api/v1/tasks/busy/processes/side"), "processes", 0, "name"), "side")
 	same(t, "definition", at(fetch[any](s, "/api/v1/tasks/busy/definition"), "name"), "busy-job")
 	for _, path := range []string{"/api/v1/tasks/broken", "/api/v1/tasks/broken/series"} {

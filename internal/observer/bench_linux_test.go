@@ -62,7 +62,12 @@ func BenchmarkObserver(b *testing.B) {
 		b.ReportMetric(float64(after.read-before.read)/float64(appended), "read/appended")
 	})
 
-	cat := func() { must(b, exec.Command("cat", files...).Run()) }
+	var catCPU time.Duration
+	cat := func() {
+		cmd := exec.Command("cat", files...)
+		must(b, cmd.Run())
+		catCPU += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	}
 	request := func(encoding string, paths ...string) func() {
 		return func() {
 			for _, path := range paths {
@@ -89,11 +94,13 @@ func BenchmarkObserver(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			var ours, baseline []time.Duration
+			before, catBefore := spent(b, process), catCPU
 			for range 15 {
 				ours, baseline = append(ours, timed(c.work)), append(baseline, timed(cat))
 			}
 			b.ReportMetric(float64(median(ours)), "ns/op")
 			b.ReportMetric(float64(median(ours))/float64(median(baseline)), "x-cat")
+			b.ReportMetric(float64(spent(b, process).cpu-before.cpu)/float64(catCPU-catBefore), "x-cat-cpu")
 			status, err := process.NewStatus()
 			must(b, err)
 			b.ReportMetric(float64(status.VmHWM)/1e6, "peak-rss-MB")

@@ -112,7 +112,7 @@ func browseTheList(b *tab) {
 	b.populate()
 	b.showsOnly(".active-tasks a.task", "idle-job|busy-job|stale-job|broken-job")
 	b.showsOnly(".active-tasks td[data-title=CPU]", "– / 2.00|1.50 / 2.00|0.25 stale|– / 2.00")
-	b.shows(".active-tasks .error", "damaged record")
+	b.shows(".active-tasks .error", "Read the usage file")
 	b.shows(".finished-tasks .cause", "Disk limit exceeded.")
 
 	b.press(".active-tasks th.use button")
@@ -120,7 +120,8 @@ func browseTheList(b *tab) {
 	b.do(chromedp.KeyEvent(kb.Enter)) // the button has kept the focus
 	b.showsOnly(".active-tasks a.task", "stale-job|busy-job|idle-job|broken-job")
 
-	b.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("busy"))
+	// Unlike a keyboard, chromedp types a character even if the page has taken its key.
+	b.do(chromedp.KeyEvent("/" + kb.Backspace + "busy"))
 	b.showsOnly("a.task", "busy-job")
 	b.shows("main", "No finished task matches “busy”.")
 	b.do(chromedp.KeyEvent(kb.ArrowDown), chromedp.KeyEvent(kb.Enter))

@@ -83,11 +83,18 @@ func definitionOf(t *index.Task, _ *http.Request) (any, error) {
 }
 
 func (o *Observer) describe(t *index.Task, only string) detail {
-	now := time.Now()
+	now, latest := time.Now(), t.Latest
+	if !t.Active() {
+		// The index keeps no samples of it. Damage among them is in the row's error.
+		_ = t.Samples(func(sample *usage.Sample) error {
+			latest.Add(sample)
+			return nil
+		})
+	}
 	d := detail{
 		row: rowOf(t, now), Now: seconds(now),
 		Hostname: o.hostname, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID, Sandbox: t.Sandbox,
-		Ports: t.Header.Ports, Statuses: []status{}, Usage: t.Usage, Summary: t.Summary,
+		Ports: t.Header.Ports, Statuses: []status{}, Usage: latest.Merged(), Summary: t.Summary,
 	}
 	for _, s := range t.Statuses {
 		d.Statuses = append(d.Statuses, status{s.State, seconds(s.Time), s.Cause})
@@ -108,7 +115,7 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 	each := max(1, maxRuns/max(1, len(d.Processes)))
 	for i := range d.Processes {
 		p := &d.Processes[i]
-		p.Usage, p.Runs = shareOf(t.Latest.Process, p.Name), []run{}
+		p.Usage, p.Runs = shareOf(latest.Process, p.Name), []run{}
 		if past := history.Process(p.Name); past != nil {
 			p.Failures = past.Failures
 			for _, r := range past.Runs[max(0, len(past.Runs)-each):] {

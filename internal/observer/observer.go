@@ -66,6 +66,7 @@ func New(cfg Config) (*Observer, error) {
 	}
 	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
 	o := &Observer{cfg: cfg, index: index.New(cfg.Roots...), hostname: hostname, started: time.Now()}
+	o.index.SummariesOnly = true
 	o.last.Store(new(refresh))
 
 	if (cfg.CertFile == "") != (cfg.KeyFile == "") {

@@ -1,0 +1,66 @@
+package integration
+
+import (
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/dewar/dewar/integration/internal/harness"
+	"github.com/dewar/dewar/internal/testenv"
+)
+
+func TestObserverShowsARealTask(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	m := harness.New(t)
+	observer := m.Start("observer", "--mesos-root="+m.Root, "--port=0", "--polling_interval_secs=0.05",
+		"--task_disk_collection_interval_secs=60", "--log_to_disk=NONE", "--log_to_stderr=google:INFO")
+	observer.Await("--task-disk-collection-interval-secs is ignored: it belongs on the executor")
+	observer.Await(`"roots"`)
+	url := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(observer.Stderr())
+	serves := func(path, want string) {
+		t.Helper()
+		testenv.Until(t, want+" at "+path, func() bool {
+			response, err := http.Get(url + path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer response.Body.Close()
+			body, err := io.ReadAll(response.Body)
+			return err == nil && strings.Contains(string(body), want)
+		})
+	}
+
+	run := m.Start("run", "--task-id=watched", "--mem=64", "--task-process-collection-interval-secs=0.1", "--",
+		"sh", "-c", "echo hello; until test -e stop; do sleep 0.05; done; exit 3")
+	serves("/metrics", `dewar_task_memory_rss_bytes{task_id="watched"}`)
+	serves("/api/v1/tasks/watched", `"reserved":67108864`)
+	serves("/api/v1/tasks/watched/logs/main/0/stdout", `"data":"hello\n"`)
+	m.Sandbox().Touch("stop")
+	run.Wait()
+	serves("/api/v1/tasks?which=finished", "exited with code 3")
+	serves("/j/task/watched", `"state":"FAILED"`)
+
+	observer.Signal(syscall.SIGTERM)
+	if result := observer.Wait(); result.Code != 0 {
+		t.Errorf("after SIGTERM: %+v", result)
+	}
+}
+
+func TestObserverRefusesBadFlags(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	for flag, want := range map[string]string{
+		"--ip=agent":                "not an IP address",
+		"--port=70000":              "--port",
+		"--polling_interval_secs=0": "above zero",
+		"--tls-key-file=key":        "--tls-cert-file",
+	} {
+		if result := m.Dewar("observer", "--port=0", flag); result.Code != 2 || !strings.Contains(result.Stderr, want) {
+			t.Errorf("%s: %+v", flag, result)
+		}
+	}
+}
