@@ -183,9 +183,9 @@ func (f *follower) publish(folded bool) {
 		t.Latest, t.Usage = usage.Latest{}, nil
 	}
 	if r.runner.err != nil {
-		t.Err = fmt.Errorf("read the checkpoint: %w", r.runner.err)
+		t.Err = fmt.Errorf("cannot read the checkpoint: %w", r.runner.err)
 	} else if err := unlessMissing(r.usage.err); err != nil {
-		t.Err = fmt.Errorf("read the usage file: %w", err)
+		t.Err = fmt.Errorf("cannot read the usage file: %w", err)
 	}
 	f.snapshot.Store(&t)
 }

@@ -47,9 +47,11 @@ func BenchmarkObserver(b *testing.B) {
 	url, process := startBinary(b, binary, root)
 
 	b.Run("Idle", func(b *testing.B) {
-		const rounds = 8
+		const rounds = 12
+		b.ReportMetric(spent(b, process).cpu.Seconds(), "start-cpu-s")
+		// Start between two refreshes, so that each round holds exactly one.
+		time.Sleep(interval * 5 / 4)
 		before, began, appended := spent(b, process), time.Now(), 0
-		b.ReportMetric(before.cpu.Seconds(), "start-cpu-s")
 		for i := range rounds {
 			appended += sampleAll()
 			time.Sleep(time.Until(began.Add(time.Duration(i+1) * interval))) // the time measured, not a wait for something

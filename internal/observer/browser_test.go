@@ -112,7 +112,7 @@ func browseTheList(b *tab) {
 	b.populate()
 	b.showsOnly(".active-tasks a.task", "idle-job|busy-job|stale-job|broken-job")
 	b.showsOnly(".active-tasks td[data-title=CPU]", "– / 2.00|1.50 / 2.00|0.25 stale|– / 2.00")
-	b.shows(".active-tasks .error", "Read the usage file")
+	b.shows(".active-tasks .error", "Cannot read the usage file")
 	b.shows(".finished-tasks .cause", "Disk limit exceeded.")
 
 	b.press(".active-tasks th.use button")

@@ -155,7 +155,7 @@ func FuzzCuts(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, cut uint) {
 		cut %= uint(len(text) + 1)
 		head, tail := toWholeRune([]byte(text[:cut])), fromLineStart([]byte(text[cut:]))
-		if int(cut)-len(head) >= utf8.UTFMax || utf8.ValidString(text) && !(utf8.Valid(head) && utf8.Valid(tail)) {
+		if int(cut)-len(head) >= utf8.UTFMax || utf8.ValidString(text) && (!utf8.Valid(head) || !utf8.Valid(tail)) {
 			t.Errorf("cut into %q and %q", head, tail)
 		}
 	})

@@ -8,6 +8,7 @@ import { empty, staleTag } from "./widgets.js";
 
 const height = 168;
 const font = "11px system-ui, sans-serif";
+const timeSteps = [1, 2, 5, 10, 15, 30, ...[1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720].map((minutes) => minutes * 60), ...[1, 2, 5, 10, 30, 90, 365].map((days) => days * 86400)];
 const binarySteps = Array.from({ length: 60 }, (_, power) => 2 ** power);
 
 /** @param {string} name */
@@ -107,7 +108,7 @@ export class Chart {
         y: { range: () => [0, 1.08 * Math.max(this.#peak(this.lines.length), this.#gauge.reserved ?? 0, this.binary ? 4096 : 0.05)] },
       },
       axes: [
-        { ...axis, size: 26, space: 72, grid: { show: false }, values: (_, times, _axis, _space, step) => times.map((time) => timeLabel(time, step)) },
+        { ...axis, size: 26, space: 64, incrs: timeSteps, grid: { show: false }, values: (_, times, _axis, _space, step) => times.map((time) => timeLabel(time, step)) },
         { ...axis, size: this.binary ? 68 : 50, space: 30, incrs: this.binary ? binarySteps : [0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 25, 50, 100, 250, 1000],
           grid: { stroke: () => colour("--line"), width: 1 }, values: (_, figures) => figures.map((figure) => (figure ? this.format(figure) : "0")) },
       ],

@@ -113,7 +113,7 @@ function section(s, list, q, changed) {
     };
     return { ...column, head: h("button", { type: "button", onclick }, column.title), sorted: !current ? undefined : s.sort === sorted ? "ascending" : "descending" };
   });
-  return card(title, null, table(`sortable ${s.which}-tasks`, columns, list.tasks), pager(s.offset, s.size, list.matched, (offset) => {
+  return card(title, null, table(`sortable ${s.which}-tasks ${list.tasks.some((t) => t.gpus.reserved) ? "crowded" : ""}`, columns, list.tasks), pager(s.offset, s.size, list.matched, (offset) => {
     s.offset = offset;
     changed();
   }));
@@ -157,6 +157,6 @@ function nameOf(task) {
       task.executor === "thermos" && tag("Thermos", "Thermos runs this task, and records no usage"),
       task.superseded && tag("earlier run", "A newer task has the same id")),
     h("div", { class: "sub clip mono", title: task.id }, task.id),
-    task.error && h("div", { class: "sub clip error", title: task.error }, sentence(task.error)),
+    task.error && h("div", { class: "sub cause error", title: task.error }, sentence(task.error)),
   ];
 }

@@ -38,6 +38,7 @@ export function logPage(ref, process, asked, stream) {
 /** @param {TaskRef} ref @param {string} name */
 export function executorPage(ref, name) {
   const viewer = new Viewer(ref, ["executor", name], ref.page("executor", name, "download"), "The executor has not written this file.");
+  document.body.classList.toggle("columns", name === "usage.log");
   framed(ref, { tab: "Executor", title: `Executor's ${decode(name)}` }, async (task) =>
     viewer.show(task, "The executor's own files", choices("File", ["stderr", "stdout", "usage.log"].map((file) => [file, ref.page("executor", file), file === name]))));
 }
