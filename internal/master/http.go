@@ -1,0 +1,105 @@
+package master
+
+import (
+	"context"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+
+	"github.com/gogo/protobuf/proto"
+)
+
+const protobuf = "application/x-protobuf"
+
+// A Realm holds the secret of each principal that may enter. A nil one is open.
+type Realm map[string]string
+
+type principalKey struct{}
+
+func (realm Realm) guard(next http.HandlerFunc) http.HandlerFunc {
+	if realm == nil {
+		return next
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		principal, secret, _ := r.BasicAuth()
+		if want, known := realm[principal]; !known || secret != want {
+			w.Header().Set("WWW-Authenticate", `Basic realm="mesos"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		next(w, r.WithContext(context.WithValue(r.Context(), principalKey{}, principal)))
+	}
+}
+
+func (c *Cluster) serve(handler http.Handler) *httptest.Server {
+	server := httptest.NewUnstartedServer(handler)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // a failed handshake is the client's to report
+	if c.cfg.TLS {
+		server.StartTLS()
+	} else {
+		server.Start()
+	}
+	return server
+}
+
+// leading serves only while the i'th master leads.
+func (c *Cluster) leading(i int, next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		c.mu.Lock()
+		leader := c.leader
+		c.mu.Unlock()
+		switch leader {
+		case i:
+			next(w, r)
+		case NoLeader:
+			http.Error(w, "No leader elected", http.StatusServiceUnavailable)
+		default:
+			w.Header().Set("Location", "//"+c.Address(leader)+r.URL.RequestURI())
+			w.WriteHeader(http.StatusTemporaryRedirect)
+		}
+	}
+}
+
+// readCall decodes a request of any of the v1 APIs, or refuses it.
+func (c *Cluster) readCall(w http.ResponseWriter, r *http.Request, call proto.Unmarshaler) bool {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return false
+	}
+	accept := r.Header.Get("Accept")
+	switch contentType := r.Header.Get("Content-Type"); {
+	case r.Method != http.MethodPost:
+		c.refuse(w, http.StatusMethodNotAllowed, "Expecting one of { 'POST' }, but received '"+r.Method+"'")
+	case contentType == "":
+		c.refuse(w, http.StatusBadRequest, "Expecting 'Content-Type' to be present")
+	case contentType != protobuf:
+		c.refuse(w, http.StatusUnsupportedMediaType, "Expecting 'Content-Type' of "+protobuf)
+	case !strings.Contains(accept, protobuf) || strings.Contains(accept, "json") || strings.Contains(accept, "*"):
+		c.refuse(w, http.StatusNotAcceptable, "Expecting 'Accept' to allow only '"+protobuf+"': Mesos answers in JSON wherever it may")
+	case call.Unmarshal(body) != nil:
+		c.refuse(w, http.StatusBadRequest, "Failed to parse body into Call protobuf")
+	default:
+		return true
+	}
+	return false
+}
+
+// refuse answers a faulty request. The caller does not hold c.mu.
+func (c *Cluster) refuse(w http.ResponseWriter, code int, message string) {
+	c.mu.Lock()
+	c.violate("%d: %s", code, message)
+	c.mu.Unlock()
+	http.Error(w, message, code)
+}
+
+func respond(w http.ResponseWriter, response proto.Marshaler) {
+	body, err := response.Marshal()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", protobuf)
+	_, _ = w.Write(body) // the client may have left
+}
