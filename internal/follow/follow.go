@@ -33,6 +33,16 @@ const (
 	maxLingering = 32
 )
 
+var errGap = errors.New("it was rotated or replaced faster than it was read, so some output may be missing")
+
+// A stream is a log, here or elsewhere.
+type stream interface {
+	path() string
+	// read passes on what is new, or about limit bytes of it.
+	read(buffer []byte, limit int64, emit func([]byte) error) error
+	close()
+}
+
 // Config says what to follow, and who is told. Only Output is required.
 type Config struct {
 	// Sandbox is the Mesos sandbox, whose path is trusted.
@@ -56,11 +66,13 @@ type Config struct {
 // Follower is not safe for concurrent use. It calls its Config's functions
 // only from its own methods.
 type Follower struct {
-	cfg     Config
+	cfg Config
+	// One of sandbox and fetch is set.
 	sandbox *dirfd.Dir
+	fetch   Fetch
 	buffer  []byte
 
-	records *file
+	records ledger
 	state   checkpoint.State
 	// told holds each process's newest sequence number that has been acted on.
 	told map[string]int64
@@ -69,7 +81,7 @@ type Follower struct {
 	lastSample map[string]float64 // the newest timestamp, by collector
 
 	running, lingering []*run
-	console            [2]log
+	console            [2]stream
 	complained         map[string]bool
 	// progress counts what has been passed on.
 	progress int
@@ -78,7 +90,7 @@ type Follower struct {
 // A run is the stdout and stderr of one run of a process.
 type run struct {
 	process string
-	logs    [2]log
+	logs    [2]stream
 }
 
 // New returns a follower at the start of a task, which need not have begun yet.
@@ -88,16 +100,22 @@ func New(cfg Config) (*Follower, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newFollower(cfg, sandbox, nil, &localLedger{sandbox: sandbox}), nil
+}
+
+func newFollower(cfg Config, sandbox *dirfd.Dir, fetch Fetch, records ledger) *Follower {
 	f := &Follower{
 		cfg:        cfg,
 		sandbox:    sandbox,
+		fetch:      fetch,
+		records:    records,
 		buffer:     make([]byte, chunkBytes),
 		told:       map[string]int64{},
 		lastSample: map[string]float64{},
 		complained: map[string]bool{},
 	}
 	f.console = f.logsIn("")
-	return f, nil
+	return f
 }
 
 // Close closes every file.
@@ -105,12 +123,13 @@ func (f *Follower) Close() {
 	for _, r := range slices.Concat(f.running, f.lingering, []*run{{logs: f.console}}) {
 		r.close()
 	}
-	for _, open := range []*file{f.records, f.samples} {
-		if open != nil {
-			open.Close()
-		}
+	f.records.close()
+	if f.samples != nil {
+		f.samples.Close()
 	}
-	f.sandbox.Close()
+	if f.sandbox != nil {
+		f.sandbox.Close()
+	}
 }
 
 // Poll passes on some of what is new, and reports whether there was any. It
@@ -183,8 +202,15 @@ func (f *Follower) newRun(process string, number int) *run {
 	return &run{process, f.logsIn(checkpoint.LogDir(process, number))}
 }
 
-func (f *Follower) logsIn(dir string) [2]log {
-	return [2]log{{sandbox: f.sandbox, name: path.Join(dir, "stdout")}, {sandbox: f.sandbox, name: path.Join(dir, "stderr")}}
+func (f *Follower) logsIn(dir string) (logs [2]stream) {
+	for i, name := range []string{path.Join(dir, "stdout"), path.Join(dir, "stderr")} {
+		if f.fetch != nil {
+			logs[i] = &remoteLog{fetch: f.fetch, name: name, lost: func() { f.complain(name, errGap) }}
+		} else {
+			logs[i] = &log{sandbox: f.sandbox, name: name}
+		}
+	}
+	return logs
 }
 
 func (r *run) close() {
@@ -205,12 +231,11 @@ func (f *Follower) readConsole(ctx context.Context, limit int64) error {
 	return f.readLogs(ctx, &f.console, limit, f.cfg.Console)
 }
 
-func (f *Follower) readLogs(ctx context.Context, logs *[2]log, limit int64, emit func(stderr bool, data []byte) error) error {
-	for i := range logs {
-		l := &logs[i]
+func (f *Follower) readLogs(ctx context.Context, logs *[2]stream, limit int64, emit func(stderr bool, data []byte) error) error {
+	for i, l := range logs {
 		// Files are held open only as fast as they are read.
-		if len(l.files) <= maxBackups {
-			f.find(l)
+		if local, ok := l.(*log); ok && len(local.files) <= maxBackups {
+			f.find(local)
 		}
 		var refused error
 		err := l.read(f.buffer, limit, func(data []byte) error {
@@ -223,7 +248,7 @@ func (f *Follower) readLogs(ctx context.Context, logs *[2]log, limit int64, emit
 		if refused != nil {
 			return refused
 		}
-		f.complain(l.name, err)
+		f.complain(l.path(), err)
 	}
 	return nil
 }
@@ -231,7 +256,7 @@ func (f *Follower) readLogs(ctx context.Context, logs *[2]log, limit int64, emit
 func (f *Follower) find(l *log) {
 	gap, err := l.find()
 	if gap {
-		err = errors.New("it was rotated or replaced faster than it was read, so some output may be missing")
+		err = errGap
 	}
 	f.complain(l.name, err)
 }

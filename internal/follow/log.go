@@ -28,6 +28,8 @@ type log struct {
 	files []*file
 }
 
+func (l *log) path() string { return l.name }
+
 // find queues the files that are newer than those known. It reports whether the
 // newest known one has been dropped, and with it perhaps others, unread.
 func (l *log) find() (gap bool, err error) {

@@ -1,9 +1,11 @@
 package follow
 
 import (
+	"io"
 	"path"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/dirfd"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -11,21 +13,50 @@ import (
 // keptRuns is how far back Tail looks for lines.
 const keptRuns = 100
 
+// A ledger is the checkpoint, here or elsewhere.
+type ledger interface {
+	// unread returns what lies beyond the last readTo, and its offset. That is
+	// zero again if the file has been replaced.
+	unread(name string) (rest io.Reader, offset int64, err error)
+	readTo(offset int64)
+	close()
+}
+
+type localLedger struct {
+	sandbox *dirfd.Dir
+	file    *file
+}
+
+func (l *localLedger) unread(name string) (rest io.Reader, offset int64, err error) {
+	if l.file, err = reopen(l.sandbox, name, l.file); err != nil {
+		return nil, 0, err
+	}
+	return l.file.unread(), l.file.offset, nil
+}
+
+func (l *localLedger) readTo(offset int64) { l.file.offset = offset }
+
+func (l *localLedger) close() {
+	if l.file != nil {
+		l.file.Close()
+	}
+}
+
 // readRecords folds what is new in the checkpoint, and calls changed after each
 // record of a process. Only the error of changed is returned.
 func (f *Follower) readRecords(changed func(*checkpoint.Process) error) error {
 	name := path.Join(checkpoint.RecordDir(f.cfg.TaskID), checkpoint.RunnerFile)
-	records, err := reopen(f.sandbox, name, f.records)
+	unread, offset, err := f.records.unread(name)
 	if err != nil {
 		f.complain(name, unlessMissing(err))
 		return nil
 	}
 	// The runner shortens a long checkpoint by replacing it.
-	if records != f.records {
-		f.records, f.state = records, checkpoint.State{KeepRuns: keptRuns}
+	if offset == 0 {
+		f.state = checkpoint.State{KeepRuns: keptRuns}
 	}
 	var refused error
-	records.offset, err = checkpoint.ReadRecords(records.unread(), records.offset, func(record *thermos.RunnerCkpt) error {
+	offset, err = checkpoint.ReadRecords(unread, offset, func(record *thermos.RunnerCkpt) error {
 		if err := f.state.Apply(record); err != nil || record.ProcessStatus == nil {
 			return err
 		}
@@ -37,6 +68,7 @@ func (f *Follower) readRecords(changed func(*checkpoint.Process) error) error {
 		refused = changed(p)
 		return refused
 	})
+	f.records.readTo(offset)
 	if refused == nil {
 		f.complain(name, err)
 	}

@@ -10,7 +10,8 @@ import (
 
 // Tail skips to the present, and passes on only the last lines of each
 // process's stdout and stderr, going back through its earlier runs for them.
-// Config.Run is told of those runs that have ended. Call Tail first, or never.
+// Config.Run is told of those runs that have ended. Call Tail first, or never,
+// and only on a follower from New.
 func (f *Follower) Tail(ctx context.Context, lines int) error {
 	_ = f.readRecords(func(*checkpoint.Process) error { return nil })
 	for _, p := range f.state.Processes {
@@ -36,7 +37,7 @@ func (f *Follower) tail(ctx context.Context, p *checkpoint.Process, lines int) e
 		}
 		r := f.newRun(p.Name, record.Number)
 		for i := range r.logs {
-			l := &r.logs[i]
+			l := r.logs[i].(*log)
 			f.find(l)
 			var err error
 			lacking[i], err = l.keepLast(f.buffer, lacking[i])
