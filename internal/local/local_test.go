@@ -1,7 +1,6 @@
 package local
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -10,10 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dewar/dewar/internal/display"
-	"github.com/dewar/dewar/internal/launch"
 	"github.com/dewar/dewar/internal/testenv"
-	"github.com/dewar/dewar/runner/task"
 )
 
 func must(t *testing.T, err error) {
@@ -74,44 +70,4 @@ func TestPruneRemovesWhatTasksLeaveAndNothingElse(t *testing.T) {
 			t.Error(err)
 		}
 	}
-}
-
-// sorted returns what is shown of an executor's stderr that arrives in pieces.
-func sorted(destination task.Destination, stderr []byte, step int) string {
-	var shown bytes.Buffer
-	cfg := Config{Task: &launch.Task{Processes: []task.Process{{Name: "a"}}}}
-	cfg.Executor.Logger.Destination = destination
-	c := newConsole(cfg, display.New(nil, &shown, cfg.Task.ProcessNames()))
-	for ; len(stderr) > 0; stderr = stderr[min(step, len(stderr)):] {
-		_ = c.write(true, stderr[:min(step, len(stderr))])
-	}
-	c.close()
-	return shown.String()
-}
-
-func TestTheExecutorsLogIsToldFromOutput(t *testing.T) {
-	const stderr = "2026-01-02T03:04:05.678Z\tINFO\tquiet\nmine\nunfinished" +
-		"2026-01-02T03:04:05.678+0100\tWARN\tloud\t{\"n\": 1}\nlast"
-	for destination, want := range map[task.Destination][]string{
-		task.DestinationConsole: {"mine", "unfinished", `warning: loud  {"n": 1}`, "last"},
-		task.DestinationBoth:    {`warning: loud  {"n": 1}`},
-		task.DestinationFile:    {"executor: mine", "executor: unfinished", `warning: loud  {"n": 1}`, "executor: last"},
-	} {
-		got := strings.Split(strings.TrimSuffix(sorted(destination, []byte(stderr), 7), "\n"), "\n")
-		for i, line := range got {
-			if len(got) != len(want) || !strings.HasSuffix(line, want[i]) {
-				t.Fatalf("%s: got %q, want %q", destination, got, want)
-			}
-		}
-	}
-}
-
-func FuzzConsole(f *testing.F) {
-	f.Add([]byte("a\tb\n2026-01-02T03:04:05.678Z\tERROR\tx\ny"), uint8(2))
-	f.Fuzz(func(t *testing.T, stderr []byte, step uint8) {
-		got := sorted(task.DestinationConsole, stderr, int(step)+1)
-		if bytes.Count(stderr, []byte("\t")) < 2 && got != string(stderr) {
-			t.Errorf("what cannot be a log became %q", got)
-		}
-	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/agent"
+	"github.com/dewar/dewar/internal/console"
 	"github.com/dewar/dewar/internal/display"
 	"github.com/dewar/dewar/internal/follow"
 )
@@ -134,14 +135,14 @@ func (v *viewer) show(ctx context.Context) error {
 }
 
 func (v *viewer) follow(ctx context.Context) error {
-	console := newConsole(v.cfg, v.screen)
-	defer console.close()
+	sorter := console.New(v.screen, v.cfg.Task.Processes, v.cfg.Executor.Logger.Destination)
+	defer sorter.Close()
 	follower, err := follow.New(follow.Config{
 		Sandbox: v.container.Sandbox,
 		TaskID:  v.cfg.Task.ID,
-		Wants:   console.leavesToFiles,
+		Wants:   sorter.LeavesToFiles,
 		Output:  v.screen.Output,
-		Console: console.write,
+		Console: sorter.Write,
 		Run: func(process string, run checkpoint.Run) {
 			v.showNews()
 			v.screen.Run(process, run)

@@ -1,4 +1,5 @@
-package local
+// Package console shows what is worth showing of a sandbox's stdout and stderr.
+package console
 
 import (
 	"bytes"
@@ -13,13 +14,16 @@ import (
 // any line of the executor's log.
 const maxConsoleLine = 64 << 10
 
-// A console sorts the executor's stdout and stderr, where its own log is mixed
+// Console sorts the executor's stdout and stderr, where its own log is mixed
 // with the output of processes whose destination is console or both.
 //
 // A process of the second kind has files too, which say who wrote what. They
 // are used unless another process has only the console: that must then be shown,
 // and it cannot be told apart.
-type console struct {
+type Console struct {
+	// Quiet drops the lines that are neither the executor's log nor a process's.
+	Quiet bool
+
 	screen *display.Display
 	// shown says that processes' output is taken from here; shared, that there is any.
 	shown, shared bool
@@ -31,15 +35,17 @@ type console struct {
 	line    []byte // the unfinished end of stderr
 }
 
-func newConsole(cfg Config, screen *display.Display) *console {
-	c := &console{
+// New returns the console of a task whose processes, unless they have a logger,
+// write to the usual destination.
+func New(screen *display.Display, processes []task.Process, usual task.Destination) *Console {
+	c := &Console{
 		screen:  screen,
 		writers: map[string]bool{},
 		// It may follow a process's unfinished line.
 		logLine: regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}(?:Z|[-+]\d{4})\t(DEBUG|INFO|WARN|ERROR|DPANIC|PANIC|FATAL)\t(.*)\n`),
 	}
-	for _, p := range cfg.Task.Processes {
-		destination := cfg.Executor.Logger.Destination
+	for _, p := range processes {
+		destination := usual
 		if p.Logger != nil {
 			destination = p.Logger.Destination
 		}
@@ -54,10 +60,11 @@ func newConsole(cfg Config, screen *display.Display) *console {
 	return c
 }
 
-// leavesToFiles reports whether a process's output is to be read from its files.
-func (c *console) leavesToFiles(process string) bool { return !c.shown || !c.writers[process] }
+// LeavesToFiles reports whether a process's output is to be read from its files.
+func (c *Console) LeavesToFiles(process string) bool { return !c.shown || !c.writers[process] }
 
-func (c *console) write(stderr bool, data []byte) error {
+// Write takes a piece of either stream. It fails as Display.Output does.
+func (c *Console) Write(stderr bool, data []byte) error {
 	if !stderr {
 		return c.output(false, data)
 	}
@@ -78,11 +85,12 @@ func (c *console) write(stderr bool, data []byte) error {
 	}
 }
 
-func (c *console) close() {
+// Close shows an unfinished line.
+func (c *Console) Close() {
 	_ = c.sort(c.line) // the display keeps its error
 }
 
-func (c *console) sort(line []byte) error {
+func (c *Console) sort(line []byte) error {
 	var match []int
 	if bytes.IndexByte(line, '\t') >= 0 {
 		match = c.logLine.FindSubmatchIndex(line)
@@ -98,12 +106,12 @@ func (c *console) sort(line []byte) error {
 }
 
 // output takes what is not the executor's log.
-func (c *console) output(stderr bool, data []byte) error {
+func (c *Console) output(stderr bool, data []byte) error {
 	switch {
 	case len(data) == 0:
 	case c.shown:
 		return c.screen.Output(c.writer, stderr, data)
-	case !c.shared: // so it is the executor's, and in trouble
+	case !c.shared && !c.Quiet: // so it is the executor's, and in trouble
 		c.screen.Note("executor: " + strings.TrimSuffix(string(data), "\n"))
 	}
 	return nil
