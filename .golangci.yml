@@ -11,6 +11,9 @@ linters:
   enable: [depguard, errorlint, misspell, nolintlint, revive, unconvert, usestdlibvars]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Its errors are worded as Mesos's are.
+      - {path: internal/master/, text: ST1005}
   settings:
     revive:
       rules:

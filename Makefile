@@ -11,7 +11,7 @@ LINT := .cache/bin/golangci-lint
 TSC := tools/web/node_modules/.bin/tsc
 NFPM := .cache/bin/nfpm
 
-.PHONY: fuzz test-kernel soak cross bench build run test lint generate help
+.PHONY: fuzz test-kernel test-mesos soak cross bench build run test lint generate help
 
 build: ## Build bin/dewar
 	$(GO) build -ldflags '-X main.commit=$(COMMIT)' -o bin/dewar ./cmd/dewar
@@ -24,6 +24,10 @@ test: ## Run the tests (RACE=1 adds the race detector, which needs a C compiler)
 
 test-kernel: ## Run the monitor's tests on cgroup v2 and XFS, in QEMU (Debian; installs what it needs)
 	GO=$(GO) tools/kernel/run
+
+test-mesos: ## Run submit's black-box tests on a cluster: MESOS_MASTER=HOST:PORT [SUBMIT_FLAGS='...']
+	$(if $(MESOS_MASTER),,$(error name the cluster with MESOS_MASTER=HOST:PORT))
+	DEWAR_TEST_MASTER="$$MESOS_MASTER" DEWAR_TEST_SUBMIT_FLAGS="$$SUBMIT_FLAGS" $(GO) test -count 1 -v -timeout 30m -run '^TestAnyCluster' ./integration
 
 lint: $(LINT) $(TSC) ## Check formatting, lint, vet, and the types in the JavaScript (needs npm)
 	$(GO) vet ./...

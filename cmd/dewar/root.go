@@ -50,6 +50,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newExecutor(),
 		newRun(),
+		newSubmit(),
 		newCheck(),
 		newStatus(),
 		newTop(),

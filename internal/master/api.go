@@ -112,10 +112,7 @@ func (c *Cluster) serveEvents(w http.ResponseWriter, r *http.Request, call *sche
 
 	w.Header().Set("Content-Type", protobuf)
 	w.Header().Set(streamHeader, streamID)
-	for {
-		if http.NewResponseController(w).Flush() != nil {
-			break
-		}
+	for http.NewResponseController(w).Flush() == nil {
 		event, ok := events.Next(r.Context().Done())
 		if !ok {
 			break

@@ -1,0 +1,175 @@
+package submit
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+)
+
+const (
+	masterPort, zooKeeperPort = "5050", "2181"
+	// electionPrefix and a sequence number name each master's node.
+	electionPrefix    = "json.info_"
+	zooKeeperPatience = 10 * time.Second
+)
+
+// masters says where to look for the leader.
+type masters struct {
+	scheme string
+	// addresses are ZooKeeper's if there is a node, and else the masters' own.
+	addresses []string
+	node      string
+}
+
+// parseMasters takes [http[s]://]HOST[:PORT],... or zk://HOST[:PORT],.../PATH.
+// Its errors repeat nothing that could be a password.
+func parseMasters(text string, tls bool) (masters, error) {
+	m, port := masters{scheme: "http"}, masterPort
+	scheme, hosts, found := strings.Cut(strings.TrimSpace(text), "://")
+	if !found {
+		scheme, hosts = "", scheme
+	}
+	if tls || scheme == "https" {
+		m.scheme = "https"
+	}
+	switch {
+	case scheme == "zk":
+		// Mesos lets everyone read its nodes, so ZooKeeper's credentials are not needed.
+		hosts = hosts[strings.LastIndexByte(hosts, '@')+1:]
+		var node string
+		if hosts, node, found = strings.Cut(hosts, "/"); !found {
+			return m, errors.New("--master lacks the path at which the masters meet; write it as in zk://HOST:2181/mesos")
+		}
+		m.node, port = path.Join("/", node), zooKeeperPort
+	case strings.Contains(hosts, "@"):
+		return m, errors.New("--master holds credentials, which every user can read in a command line; use --principal and --secret-file")
+	case scheme != "" && scheme != m.scheme:
+		return m, errors.New("--master must be HOST:PORT, or begin with zk://, https:// or, without --tls, http://")
+	}
+	for host := range strings.SplitSeq(strings.TrimSuffix(hosts, "/"), ",") {
+		address, ok := withPort(strings.TrimSpace(host), port)
+		if !ok {
+			return m, fmt.Errorf("--master: %q is not HOST:PORT", host)
+		}
+		m.addresses = append(m.addresses, address)
+	}
+	return m, nil
+}
+
+func withPort(host, usual string) (address string, ok bool) {
+	parsed, err := url.Parse("//" + host)
+	if err != nil || parsed.Host != host || parsed.Hostname() == "" {
+		return "", false
+	}
+	port := cmp.Or(parsed.Port(), usual)
+	number, err := strconv.ParseUint(port, 10, 16)
+	bracketed := host[0] == '[' || !strings.Contains(parsed.Hostname(), ":")
+	return net.JoinHostPort(parsed.Hostname(), port), err == nil && number > 0 && bracketed
+}
+
+func (m masters) String() string {
+	if m.node != "" {
+		return "zk://" + strings.Join(m.addresses, ",") + m.node
+	}
+	return strings.Join(m.addresses, ",")
+}
+
+// candidates returns the addresses of masters, the likeliest to lead first.
+func (m masters) candidates(ctx context.Context) ([]string, error) {
+	if m.node == "" {
+		return m.addresses, nil
+	}
+	type answer struct {
+		leader string
+		err    error
+	}
+	// The client takes no context, and may wait for a server that never speaks.
+	ctx, cancel := context.WithTimeout(ctx, zooKeeperPatience)
+	defer cancel()
+	answered := make(chan answer, 1)
+	go func() {
+		leader, err := m.askZooKeeper(ctx)
+		answered <- answer{leader, err}
+	}()
+	select {
+	case a := <-answered:
+		return []string{a.leader}, a.err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("ZooKeeper at %v does not answer", m)
+	}
+}
+
+func (m masters) askZooKeeper(ctx context.Context) (string, error) {
+	conn, _, err := zk.Connect(m.addresses, zooKeeperPatience, zk.WithLogger(noLog{}), zk.WithHostProvider(&inTurn{}))
+	if err != nil {
+		return "", fmt.Errorf("ZooKeeper at %v: %w", m, err)
+	}
+	context.AfterFunc(ctx, conn.Close)
+	nodes, _, err := conn.Children(m.node)
+	if errors.Is(err, zk.ErrNoNode) {
+		return "", fmt.Errorf("ZooKeeper has no node %s; give the path in the masters' --zk", m.node)
+	} else if err != nil {
+		return "", fmt.Errorf("ZooKeeper at %v: %w", m, err)
+	}
+	// The lowest number leads. The replicated log has nodes here too.
+	nodes = slices.DeleteFunc(nodes, func(name string) bool { return !strings.HasPrefix(name, electionPrefix) })
+	if len(nodes) == 0 {
+		return "", passing{fmt.Errorf("no master is registered at %v", m)}
+	}
+	data, _, err := conn.Get(path.Join(m.node, slices.Min(nodes)))
+	if err != nil {
+		return "", passing{fmt.Errorf("ZooKeeper at %v: %w", m, err)}
+	}
+	return parseMasterInfo(data)
+}
+
+// parseMasterInfo returns the address in a MasterInfo: by name, as in a redirect.
+func parseMasterInfo(data []byte) (string, error) {
+	var info struct {
+		Address struct {
+			Hostname, IP string
+			Port         int
+		}
+	}
+	err := json.Unmarshal(data, &info)
+	at := info.Address
+	address, ok := withPort(net.JoinHostPort(cmp.Or(at.Hostname, at.IP), strconv.Itoa(at.Port)), masterPort)
+	if err != nil || !ok {
+		return "", errors.New("the leading master's node in ZooKeeper holds no address")
+	}
+	return address, nil
+}
+
+type noLog struct{}
+
+func (noLog) Printf(string, ...any) {}
+
+// inTurn replaces the client's own provider, which refuses a whole ensemble if
+// one of its names does not resolve.
+type inTurn struct {
+	servers []string
+	tried   int
+}
+
+func (t *inTurn) Init(servers []string) error { t.servers = servers; return nil }
+
+func (t *inTurn) Len() int { return len(t.servers) }
+
+func (t *inTurn) Connected() {}
+
+func (t *inTurn) Next() (server string, retryStart bool) {
+	next := t.tried % len(t.servers)
+	t.tried++
+	return t.servers[next], next == 0 && t.tried > 1
+}

@@ -1,0 +1,105 @@
+package submit
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
+)
+
+func TestParseMasters(t *testing.T) {
+	for text, want := range map[string]string{
+		"mesos":                             "http mesos:5050",
+		" http://a:1/ ":                     "http a:1",
+		"https://a:1,[::1]":                 "https a:1,[::1]:5050",
+		"zk://user:pw@a,b:2182/prod/mesos/": "http zk://a:2181,b:2182/prod/mesos",
+		"zk://a:2181":                       "lacks the path",
+		"user:pw@a:1":                       "holds credentials",
+		"ftp://a":                           "must be HOST:PORT",
+		"a:1/api":                           "is not HOST:PORT",
+		"a:70000":                           "is not HOST:PORT",
+		"::1":                               "is not HOST:PORT",
+		"a,,b":                              "is not HOST:PORT",
+	} {
+		m, err := parseMasters(text, false)
+		got := m.scheme + " " + m.String()
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, want) || strings.Contains(got, "pw") {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func FuzzParseMasters(f *testing.F) {
+	f.Add("zk://user:pw@a:1,[::1]/mesos")
+	f.Add("https://a:5050,b")
+	f.Fuzz(func(t *testing.T, text string) {
+		m, err := parseMasters(text, false)
+		if err != nil {
+			return
+		}
+		for _, address := range m.addresses {
+			if _, _, err := net.SplitHostPort(address); err != nil || strings.ContainsAny(address, "@/") {
+				t.Errorf("%q gives the address %q", text, address)
+			}
+		}
+	})
+}
+
+func FuzzParseMasterInfo(f *testing.F) {
+	f.Add([]byte(`{"address":{"hostname":"m1","ip":"127.0.0.1","port":5050},"ip":16777343}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if address, err := parseMasterInfo(data); err == nil && (address == "" || strings.ContainsAny(address, "@/")) {
+			t.Errorf("%q gives the address %q", data, address)
+		}
+	})
+}
+
+func FuzzReadEvent(f *testing.F) {
+	f.Add([]byte("2\n\x08\x08"))
+	f.Add([]byte("18446744073709551615\n"))
+	f.Add([]byte("11\n\x7a\xff\xff\xff\xff\xff\xff\xff\xff\x7f\x00"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if event, err := readEvent(bufio.NewReader(bytes.NewReader(data))); (event == nil) == (err == nil) {
+			t.Errorf("got %v and %v", event, err)
+		}
+	})
+}
+
+func TestAnEventMayExceedFourMiB(t *testing.T) {
+	record, err := (&scheduler.Event{Error: &scheduler.Event_Error{Message: strings.Repeat("x", 5<<20)}}).Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	event, err := readEvent(bufio.NewReader(strings.NewReader(fmt.Sprintf("%d\n%s", len(record), record))))
+	if err != nil || len(event.Error.Message) != 5<<20 {
+		t.Error(err)
+	}
+}
+
+func FuzzParseFileData(f *testing.F) {
+	f.Add([]byte("a\xff\x00\"\xc3\xa9"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = parseFileData(data) // it must not panic
+		// A byte beyond ASCII may come escaped or bare.
+		for _, bare := range []bool{true, false} {
+			answer := []byte(`{"offset":0,"data":"`)
+			for _, b := range data {
+				if bare && b >= 0x80 {
+					answer = append(answer, b)
+				} else {
+					answer = fmt.Appendf(answer, `\u%04x`, b)
+				}
+			}
+			if got, err := parseFileData(append(answer, `"}`...)); err != nil || !bytes.Equal(got, data) {
+				t.Errorf("got %q (%v), want %q", got, err, data)
+			}
+		}
+	})
+}

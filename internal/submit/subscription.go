@@ -1,0 +1,151 @@
+package submit
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
+)
+
+const (
+	schedulerPath = "/api/v1/scheduler"
+	operatorPath  = "/api/v1"
+	streamHeader  = "Mesos-Stream-Id"
+	maxRedirects  = 5
+	// missedHeartbeats in a row end a subscription, as Mesos advises.
+	missedHeartbeats = 5
+)
+
+// passing marks a failure that an election explains, and so time may cure.
+type passing struct{ error }
+
+// fatal marks a failure that another try would only repeat.
+type fatal struct{ error }
+
+// A subscription is a stream of events from the leading master.
+type subscription struct {
+	address, streamID string
+	framework         mesos.FrameworkID
+	// events is closed when the stream has ended; cause then says why.
+	events chan *scheduler.Event
+	cause  error
+	end    context.CancelCauseFunc
+}
+
+// subscribe follows redirects to the leader. The subscription outlives ctx.
+func (c *client) subscribe(ctx context.Context, address string, call *scheduler.Call) (*subscription, error) {
+	for redirects := 0; ; redirects++ {
+		s, err := c.subscribeAt(ctx, address, call)
+		refused, _ := errors.AsType[*refusal](err)
+		switch code := codeOf(err); {
+		case err == nil || errors.As(err, new(fatal)):
+			return s, err
+		case code == http.StatusTemporaryRedirect && redirects < maxRedirects:
+			// Mesos writes //HOST:PORT/PATH. The scheme stays ours, whatever this says.
+			to, err := url.Parse(refused.location)
+			if err != nil || to.Host == "" {
+				return nil, fatal{fmt.Errorf("%s redirects to %q, which is no master's address", address, refused.location)}
+			}
+			address = to.Host
+		case code == http.StatusUnauthorized:
+			return nil, fatal{fmt.Errorf("the master at %s %s", address, c.describeDenial())}
+		case code == http.StatusNotFound:
+			// A master that is starting answers so too.
+			return nil, fmt.Errorf("%s has no scheduler API (404); is it a Mesos master?", address)
+		case code >= 400 && code < 500 && code != http.StatusTooManyRequests:
+			return nil, fatal{fmt.Errorf("the master at %s refuses the framework: %w", address, err)}
+		case code != 0 || redirects > 0:
+			return nil, passing{fmt.Errorf("the master at %s: %w", address, err)}
+		case errors.Is(err, io.EOF) && c.scheme == "http":
+			return nil, fmt.Errorf("the master at %s hung up; if it wants TLS, give --tls", address)
+		default:
+			return nil, fmt.Errorf("cannot reach the master at %s: %w", address, err)
+		}
+	}
+}
+
+func (c *client) subscribeAt(ctx context.Context, address string, call *scheduler.Call) (s *subscription, err error) {
+	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, func() { end(ctx.Err()) })()
+	defer time.AfterFunc(callPatience, func() { end(errNoAnswer) }).Stop()
+	defer func() {
+		if err != nil {
+			end(err)
+		}
+	}()
+	response, err := c.open(life, request{address: address, path: schedulerPath, call: call})
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(life, func() { response.Body.Close() })
+	s = &subscription{address: address, streamID: response.Header.Get(streamHeader), events: make(chan *scheduler.Event), end: end}
+	if s.streamID == "" {
+		return nil, fatal{fmt.Errorf("%s answers without a %s; is it a Mesos master?", address, streamHeader)}
+	}
+	records := bufio.NewReader(response.Body)
+	for {
+		event, err := readEvent(records)
+		switch {
+		case err != nil:
+			return nil, err
+		case event.Error != nil:
+			return nil, fatal{fmt.Errorf("the master at %s refuses the framework: %s", address, event.Error.Message)}
+		case event.Subscribed.GetFrameworkID() != nil:
+			s.framework = *event.Subscribed.FrameworkID
+			interval := cmp.Or(event.Subscribed.GetHeartbeatIntervalSeconds(), 15)
+			go s.listen(life, records, time.Duration(missedHeartbeats*interval*float64(time.Second)))
+			return s, nil
+		}
+	}
+}
+
+func (s *subscription) listen(life context.Context, records *bufio.Reader, patience time.Duration) {
+	defer close(s.events)
+	for life.Err() == nil {
+		silence := time.AfterFunc(patience, func() { s.end(fmt.Errorf("no heartbeat for %v", patience)) })
+		event, err := readEvent(records)
+		silence.Stop()
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = errors.New("it closed the connection")
+		}
+		if err != nil {
+			s.end(err)
+			break
+		}
+		select {
+		case s.events <- event:
+		case <-life.Done():
+		}
+	}
+	s.cause = context.Cause(life)
+}
+
+// readEvent reads a RecordIO record, taking memory only as its bytes arrive.
+func readEvent(records *bufio.Reader) (*scheduler.Event, error) {
+	header, err := records.ReadSlice('\n')
+	if err != nil {
+		return nil, err
+	}
+	size, err := strconv.ParseUint(string(header[:len(header)-1]), 10, 63)
+	if err != nil || size > maxMessageBytes {
+		return nil, fatal{fmt.Errorf("the master's events are not RecordIO records of up to %d MiB: one begins %.24q", maxMessageBytes/megabyte, header)}
+	}
+	record, err := io.ReadAll(io.LimitReader(records, int64(size)))
+	if err != nil || len(record) < int(size) {
+		return nil, cmp.Or(err, io.ErrUnexpectedEOF)
+	}
+	event := new(scheduler.Event)
+	if err := unmarshal(record, event); err != nil {
+		return nil, fatal{fmt.Errorf("the master sent an event that cannot be decoded: %w", err)}
+	}
+	return event, nil
+}

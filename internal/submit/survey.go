@@ -1,0 +1,80 @@
+package submit
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	"github.com/mesos/mesos-go/api/v1/lib/master"
+	"github.com/mesos/mesos-go/api/v1/lib/quota"
+)
+
+// surveyPatience is short, for no offer is answered meanwhile.
+const surveyPatience = 5 * time.Second
+
+// A survey is the master's state, as far as we are allowed to see it.
+type survey struct {
+	// err says why there is nothing to see.
+	err    error
+	agents []master.Response_GetAgents_Agent
+	// recovering counts the agents that have yet to return to a new master.
+	recovering int
+	others     []master.Response_GetFrameworks_Framework
+	// ours holds what is on offer to us just now, by agent.
+	ours   map[string][]mesos.Resource
+	quotas []quota.QuotaConfig
+}
+
+func (f *framework) survey(ctx context.Context) (s survey) {
+	ctx, cancel := context.WithTimeoutCause(ctx, surveyPatience, errNoAnswer)
+	defer cancel()
+	get := func(what master.Call_Type) (*master.Response, error) {
+		response := new(master.Response)
+		return response, f.client.ask(ctx, request{address: f.leader, path: operatorPath, call: &master.Call{Type: what}}, response)
+	}
+	response, err := get(master.Call_GET_AGENTS)
+	if codeOf(err) == http.StatusUnauthorized {
+		err = errors.New("its operator API " + f.client.describeDenial())
+	}
+	if err != nil {
+		return survey{err: err}
+	}
+	s.agents, s.recovering = response.GetGetAgents().GetAgents(), len(response.GetGetAgents().GetRecoveredAgents())
+
+	// These two only put names to what the agents' figures show, so they may fail.
+	if response, err := get(master.Call_GET_FRAMEWORKS); err == nil {
+		s.others, s.ours = response.GetGetFrameworks().GetFrameworks(), map[string][]mesos.Resource{}
+		s.others = slices.DeleteFunc(s.others, func(other master.Response_GetFrameworks_Framework) bool {
+			if !other.FrameworkInfo.ID.Equal(f.info.ID) {
+				return false
+			}
+			for _, offer := range other.Offers {
+				s.ours[offer.AgentID.Value] = append(s.ours[offer.AgentID.Value], offer.Resources...)
+			}
+			return true
+		})
+	}
+	if response, err := get(master.Call_GET_QUOTA); err == nil {
+		s.quotas = quotasOf(response.GetGetQuota().GetStatus())
+	}
+	return s
+}
+
+// quotasOf also reads the older form, in which a guarantee is a limit too.
+func quotasOf(status quota.QuotaStatus) []quota.QuotaConfig {
+	if len(status.Configs) > 0 {
+		return status.Configs
+	}
+	var configs []quota.QuotaConfig
+	for _, info := range status.Infos {
+		amounts := map[string]mesos.Value_Scalar{}
+		for _, r := range info.Guarantee {
+			amounts[r.Name] = mesos.Value_Scalar{Value: r.GetScalar().GetValue()}
+		}
+		configs = append(configs, quota.QuotaConfig{Role: info.GetRole(), Guarantees: amounts, Limits: amounts})
+	}
+	return configs
+}
