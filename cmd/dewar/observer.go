@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -50,6 +51,9 @@ the flags of thermos_observer, but listens on loopback until --ip says otherwise
 		server, err := observer.New(cfg)
 		if err != nil {
 			return badUsage(err)
+		}
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(70) // most of its heap is ended tasks, which make no garbage
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 		defer stop()

@@ -181,6 +181,7 @@ func (f *follower) publish(folded bool) {
 	t.Latest, t.Usage, t.Summary = r.latest, r.latest.Merged(), r.latest.Summary
 	if r.summaryOnly && !t.Active() {
 		t.Latest, t.Usage = usage.Latest{}, nil
+		t.Header.TaskID, t.Header.WorkDir, t.Header.LogDir = t.ID, "", ""
 	}
 	if r.runner.err != nil {
 		t.Err = fmt.Errorf("cannot read the checkpoint: %w", r.runner.err)

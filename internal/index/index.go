@@ -23,7 +23,7 @@ const patrolSize = 256
 // descriptors, until they end or it is garbage.
 type Index struct {
 	// SummariesOnly, set before the first Refresh, halves what an ended task
-	// costs in memory: it has no Latest or Usage.
+	// costs in memory: it has no Latest or Usage, and no paths in its Header.
 	SummariesOnly bool
 
 	roots  []string

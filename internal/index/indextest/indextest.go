@@ -58,6 +58,7 @@ func New(t testing.TB, root string, spec Spec) *Sandbox {
 	s := empty(t, root, spec.ID, spec.Container)
 	header := &thermos.RunnerHeader{
 		TaskID: &spec.ID, LaunchTimeMs: new(spec.Launched.UnixMilli()), Hostname: new("agent.example"), User: new("www-data"),
+		Sandbox: new(s.Path(checkpoint.WorkDir)), LogDir: new(s.Path(path.Join(checkpoint.WorkDir, checkpoint.LogsDir))),
 		Ports: map[string]int64{"http": 31000}, FormatVersion: new(int32(1)),
 		Cpus: new(2.0), MemBytes: new(int64(1 << 30)), DiskBytes: new(int64(4 << 30)),
 	}
