@@ -30,6 +30,7 @@ type life struct {
 	serving     context.Context
 	stopServing context.CancelFunc
 	services    sync.WaitGroup
+	setUp       chan struct{} // closed when the set-up has returned
 	withdrawn   chan struct{} // if the task is announced, closed when it no longer is
 
 	running bool    // TASK_RUNNING has been sent
@@ -56,6 +57,11 @@ func (t *life) close() {
 	}
 	t.stopServing()
 	t.services.Wait()
+	// A set-up that was cut short has a look-up to kill, or a FIFO to remove.
+	select {
+	case <-t.setUp:
+	case <-time.After(time.Second):
+	}
 	if t.site != nil {
 		t.site.close()
 	}
@@ -108,8 +114,21 @@ func (e *executor) launch(info *mesos.TaskInfo) {
 		t.outOfTime = time.After(time.Duration(limit.Nanoseconds))
 	}
 	// A directory service or a file system can hang, and a KILL must not wait for it.
-	t.prepared = make(chan prepared, 1)
-	go func(ctx context.Context, done chan<- prepared) { done <- e.prepare(ctx, job) }(t.serving, t.prepared)
+	t.prepared, t.setUp = make(chan prepared), make(chan struct{})
+	go e.setUp(t.serving, job, t.prepared, t.setUp)
+}
+
+// setUp hands over a job's site, or closes it if the task has ended meanwhile.
+func (e *executor) setUp(ctx context.Context, j *job, results chan<- prepared, done chan<- struct{}) {
+	defer close(done)
+	result := e.prepare(ctx, j)
+	select {
+	case results <- result:
+	case <-ctx.Done():
+		if result.site != nil {
+			result.site.close()
+		}
+	}
 }
 
 // start starts the monitor, and then the task.

@@ -58,9 +58,6 @@ func (e *executor) prepare(ctx context.Context, j *job) prepared {
 	if err := e.configure(ctx, j, s); err != nil {
 		return fail(initFailed(err))
 	}
-	if ctx.Err() != nil {
-		return fail(killedDuringLaunch()) // and nobody is listening
-	}
 	return prepared{site: s}
 }
 

@@ -141,8 +141,9 @@ func (r *Runner) Events() <-chan Event { return r.events }
 // processes get SIGTERM, the final ones run, and after grace all get SIGKILL.
 // A later call can only bring that moment forward.
 func (r *Runner) Stop(outcome Outcome, grace time.Duration) {
+	now := journal.Now()
 	select {
-	case r.stops <- wire.Stop{Outcome: wire.Outcome(outcome), Deadline: journal.Now() + bounded(grace)}:
+	case r.stops <- wire.Stop{Outcome: wire.Outcome(outcome), Asked: now, Deadline: now + bounded(grace)}:
 	case <-r.done:
 	}
 }

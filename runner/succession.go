@@ -3,6 +3,7 @@ package runner
 import (
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
 	"time"
 
@@ -47,7 +48,7 @@ func (s *supervisor) replace(death child.Code) error {
 		s.process.send(wire.Order{Exit: &exit})
 	}
 	s.orderStop()
-	begin := &wire.Begin{Spec: s.cfg.spec(), Predecessors: len(s.deaths)}
+	begin := &wire.Begin{Spec: s.cfg.spec(), Predecessors: len(s.deaths), Executor: os.Getpid()}
 	s.reaper.Orphans(func(living []child.Stat) {
 		begin.Orphans = living
 		s.forwardExits()

@@ -25,8 +25,9 @@ type supervisor struct {
 	cfg    Config
 	api    *Runner
 	reaper *child.Reaper
-	work   *dirfd.Dir
-	place  *journal.Place
+
+	sandbox, work *dirfd.Dir
+	place         *journal.Place
 
 	process *process
 	deaths  []time.Time
@@ -79,22 +80,20 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 	return s, nil
 }
 
-func (s *supervisor) openDirs() error {
-	sandbox, err := dirfd.Open(s.cfg.Sandbox)
-	if err != nil {
+func (s *supervisor) openDirs() (err error) {
+	if s.sandbox, err = dirfd.Open(s.cfg.Sandbox); err != nil {
 		return err
 	}
-	defer sandbox.Close()
-	if s.work, err = sandbox.Sub(checkpoint.WorkDir); err != nil {
+	if s.work, err = s.sandbox.Sub(checkpoint.WorkDir); err != nil {
 		return err
 	}
-	s.place, err = journal.NewPlace(sandbox, s.cfg.TaskID)
+	s.place, err = journal.NewPlace(s.sandbox, s.cfg.TaskID)
 	return err
 }
 
 func (s *supervisor) spawn() (err error) {
 	dirs := s.place.Files()
-	s.process, err = spawn(s.reaper, s.cfg.Enter, append([]*os.File{s.work.File()}, dirs[:]...))
+	s.process, err = spawn(s.reaper, s.cfg.Enter, append([]*os.File{s.work.File(), s.sandbox.File()}, dirs[:]...))
 	return err
 }
 
@@ -106,8 +105,10 @@ func (s *supervisor) close() {
 	if s.place != nil {
 		s.place.Close()
 	}
-	if s.work != nil {
-		s.work.Close()
+	for _, dir := range []*dirfd.Dir{s.work, s.sandbox} {
+		if dir != nil {
+			dir.Close()
+		}
 	}
 	close(s.api.events)
 	close(s.api.done)
@@ -182,6 +183,7 @@ func (s *supervisor) heed(n notice) {
 		s.cfg.Log.Warn("the checkpoint cannot be written; the task goes on, and its records wait in memory", zap.String("error", n.Behind))
 		s.behind = n.Behind
 	case n.CaughtUp:
+		s.cfg.Log.Info("the checkpoint is being written again")
 		s.behind = ""
 	case n.Fatal != "":
 		s.hopeless = n.Fatal
@@ -207,7 +209,7 @@ func (s *supervisor) reach(stage Stage) {
 
 func (s *supervisor) requestStop(stop wire.Stop) {
 	if s.stop != nil {
-		stop = wire.Stop{Outcome: s.stop.Outcome, Deadline: min(stop.Deadline, s.stop.Deadline)}
+		stop = wire.Stop{Outcome: s.stop.Outcome, Asked: s.stop.Asked, Deadline: min(stop.Deadline, s.stop.Deadline)}
 	}
 	s.stop = &stop
 	s.orderStop()

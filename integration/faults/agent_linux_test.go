@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -209,6 +210,29 @@ func TestAnInvalidTaskFailsBeforeAnythingIsMade(t *testing.T) {
 			}
 			r.wantFile(".", false)
 			r.wantFile("../checkpoints", false)
+		})
+	}
+}
+
+func TestAKillDoesNotLengthenFinalizationWait(t *testing.T) {
+	t.Parallel()
+	r := start(t, `{"finalization_wait": 3, "processes": [{"name": "f", "cmdline": "exec sleep 600", "final": true}]}`, setup{})
+	r.Await(mesos.TASK_RUNNING)
+	check(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(time.Hour)}}))
+	r.End(mesos.TASK_FINISHED)
+}
+
+// The KILL comes a little later each time, so some meet the set-up at its end.
+func TestAKillAtAnyMomentOfTheSetUpLeavesNoFIFO(t *testing.T) {
+	t.Parallel()
+	for delay := range 30 {
+		t.Run(fmt.Sprint(delay), func(t *testing.T) {
+			r := start(t, single(gate), setup{})
+			testenv.Until(t, "the subscription", func() bool { return r.Send(killEvent("another")) == nil })
+			time.Sleep(time.Duration(delay) * 100 * time.Microsecond)
+			check(t, r.Send(killEvent(r.TaskID)))
+			r.End(mesos.TASK_KILLED)
+			r.wantFile("../"+checkpoint.RecordDir(r.TaskID)+"/"+checkpoint.ControlFile, false)
 		})
 	}
 }

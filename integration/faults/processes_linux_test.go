@@ -79,6 +79,21 @@ constraints: [{order: [holder, daemonizer, teeing, next]}]
 	r.finishes()
 }
 
+func TestAGroupWhoseMemberBelongsToAnEscapedParent(t *testing.T) {
+	t.Parallel()
+	r := start(t, `
+processes:
+  - name: p
+    cmdline: (sleep 600 & echo $! > member; exec setsid bash -c 'touch out; sleep 600; true') & until [ -e out ]; do sleep 0.02; done
+  - {name: next, cmdline: "`+gate+`"}
+constraints: [{order: [p, next]}]
+`, setup{})
+	r.Files.Await("up")
+	member := r.pidIn("member")
+	testenv.Until(t, "the member's end", func() bool { return statusField(member, "Threads") == "" })
+	r.finishes()
+}
+
 func TestAStoppedProcessIsWokenToDie(t *testing.T) {
 	t.Parallel()
 	r := start(t, withFinalizer("trap 'exit 7' TERM; echo $$ > pid; kill -STOP $$; sleep 600"), setup{})
@@ -288,4 +303,117 @@ func TestASandboxPathLongerThanASocketsName(t *testing.T) {
 	m.Dewar("kill", "--mesos-root", root, r.TaskID).Expect(0)
 	r.ends(mesos.TASK_KILLED, "dewar kill")
 	r.wantFile("finalized", true)
+}
+
+// underShell starts the executor after a line of sh.
+func underShell(t *testing.T, line, task string) *rig {
+	t.Helper()
+	m := harness.New(t, "faults")
+	plan := m.PlanTask(task)
+	plan.Executor.Command = &mesos.CommandInfo{Value: new(line + "; exec " + m.Binary + " executor")}
+	return startPlan(t, m, plan, setup{})
+}
+
+func TestAConsoleThatHasLostItsReader(t *testing.T) {
+	t.Parallel()
+	r := underShell(t, "mkfifo console; exec 3<>console >console 3<&-",
+		`{"processes": [{"name": "p", "cmdline": "seq 500000", "logger": {"destination": "both"}}]}`)
+	r.End(mesos.TASK_FINISHED)
+	if lines := len(r.Files.Lines(".logs/p/0/stdout")); lines != 500000 || r.deaths() > 0 {
+		t.Errorf("%d lines, and %d runners died", lines, r.deaths())
+	}
+}
+
+func TestAConsoleThatIsNeverReadDoesNotHoldUpAKill(t *testing.T) {
+	t.Parallel()
+	r := underShell(t, "mkfifo console; exec 1<>console",
+		`{"processes": [{"name": "p", "cmdline": "exec yes", "logger": {"destination": "both"}},
+			{"name": "f", "cmdline": "touch finalized", "final": true}]}`)
+	r.Await(mesos.TASK_RUNNING)
+	testenv.Until(t, "the console to fill", func() bool { return len(r.Files.Read(".logs/p/0/stdout")) > 64<<10 })
+	check(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(20 * time.Second)}}))
+	r.End(mesos.TASK_KILLED)
+	r.wantFile("finalized", true)
+}
+
+func TestMorePipesThanDescriptors(t *testing.T) {
+	t.Parallel()
+	// A run takes four, so each of these leaves another number over.
+	for limit := 100; limit < 104; limit++ {
+		t.Run(fmt.Sprint(limit), func(t *testing.T) {
+			t.Parallel()
+			runOutOfDescriptors(t, limit)
+		})
+	}
+}
+
+func runOutOfDescriptors(t *testing.T, limit int) {
+	const processes = 40
+	task := "max_failures: 0\nprocesses:\n"
+	for i := range processes {
+		task += fmt.Sprintf("  - {name: p%d, cmdline: 'read < ../gate; echo out; echo err >&2', logger: {mode: rotate, rotate: {log_size: 2}}}\n", i)
+	}
+	r := underShell(t, fmt.Sprint("mkfifo gate; ulimit -n ", limit), task)
+	r.Await(mesos.TASK_RUNNING)
+	testenv.Until(t, "every start", func() bool { return len(r.Files.State().Processes) == processes })
+	gate, err := os.OpenFile(r.Files.File("../gate"), os.O_RDWR, 0)
+	check(t, err)
+	defer gate.Close()
+	_, err = gate.WriteString(strings.Repeat("\n", processes))
+	check(t, err)
+	r.End(mesos.TASK_FINISHED)
+
+	ran := 0
+	for _, p := range r.Files.State().Processes {
+		logs := r.Files.Read(".logs/"+p.Name+"/0/stdout.1") + r.Files.Read(".logs/"+p.Name+"/0/stderr.1")
+		if cause := p.Last().StartError; cause == "" && logs == "out\nerr\n" {
+			ran++
+		} else if !strings.Contains(cause, "open files") {
+			t.Errorf("%s has the logs %q, and the error %q", p.Name, logs, cause)
+		}
+	}
+	if ran < 10 || ran == processes {
+		t.Errorf("%d processes ran", ran)
+	}
+}
+
+func TestPipesAreReleasedAsRunsEnd(t *testing.T) {
+	t.Parallel()
+	task := "max_concurrency: 16\nprocesses:\n"
+	for i := range 300 {
+		task += fmt.Sprintf("  - {name: p%d, cmdline: echo, logger: {mode: rotate}}\n", i)
+	}
+	r := underShell(t, "ulimit -n 300", task+"  - {name: f, cmdline: '"+gate+"', final: true}")
+	r.Files.Await("up")
+	// Had the executor been without room for one pipe, it would not try a successor.
+	r.signalRunner(syscall.SIGKILL)
+	r.finishes()
+	r.wantRuns("f", "0")
+}
+
+func TestRecordsCatchUpWhileTheTaskIsIdle(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t, "faults")
+	disk := newSmallDisk(t, m)
+	r := startPlan(t, m, m.PlanTask(`
+processes:
+  - {name: p, cmdline: "`+gate+`"}
+  - {name: retry, cmdline: "[ -e .logs/retry/60 ]", max_failures: 0, min_duration: 0}
+  - {name: last, cmdline: "touch waiting; until [ -e again ]; do sleep 0.02; done"}
+constraints: [{order: [p, retry, last]}]
+`), setup{agent: agent.Config{WorkDir: string(disk)}})
+	r.Files.Await("up")
+	disk.fill(t)
+	r.Files.Touch("go")
+	r.Files.Await("waiting")
+	if r.Files.State().Process("last") != nil {
+		t.Fatal("the checkpoint had room, so this proves nothing")
+	}
+	disk.free(t)
+	testenv.Until(t, "the records", func() bool { return r.Files.State().Process("last") != nil })
+	testenv.Until(t, "the executor to know", func() bool { return strings.Contains(r.Files.Read("../stderr"), "written again") })
+	r.signalRunner(syscall.SIGKILL)
+	r.Files.Touch("again")
+	r.finishes()
+	r.wantRuns("last", "0")
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/dewar/dewar/internal/lineage"
 	"github.com/dewar/dewar/internal/testenv"
@@ -103,5 +104,23 @@ func TestAnOrphanKeepsItsMarkToTheEnd(t *testing.T) {
 	orphan.Signal(syscall.SIGTERM)
 	if end := <-ended; end.Code != -Code(syscall.SIGTERM) || end.Stat.Mark != mark || mark.Process() != 65535 {
 		t.Errorf("the orphan's end: %+v", end)
+	}
+}
+
+func TestOutputOutlastsAReaderThatIsLate(t *testing.T) {
+	c, err := newCapture()
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The reader's time is up before it has seen anything.
+	if err := c.out.SetReadDeadline(time.Now()); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Until(t, "the reader to give up", func() bool { return len(c.text) > 0 })
+	if _, err := c.in.WriteString("late"); err != nil {
+		t.Fatal(err)
+	}
+	if text := c.finish(); string(text) != "late" {
+		t.Errorf("captured %q", text)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -87,5 +88,25 @@ func (c *capture) finish() []byte {
 	c.in.Close()
 	// A descendant that left the group may hold the pipe open for ever.
 	_ = c.out.SetReadDeadline(time.Now().Add(250 * time.Millisecond))
-	return <-c.text
+	return c.withRemainder(<-c.text)
+}
+
+// withRemainder appends what is in the pipe now. In a throttled cgroup the
+// deadline can pass before the reader has had its turn.
+func (c *capture) withRemainder(text []byte) []byte {
+	raw, err := c.out.SyscallConn()
+	if err != nil {
+		return text
+	}
+	_ = raw.Control(func(fd uintptr) { // fails only once out is closed
+		var chunk [4096]byte
+		for len(text) < maxOutputBytes {
+			n, _ := syscall.Read(int(fd), chunk[:min(len(chunk), maxOutputBytes-len(text))])
+			if n <= 0 {
+				return
+			}
+			text = append(text, chunk[:n]...)
+		}
+	})
+	return text
 }

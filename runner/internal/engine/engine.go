@@ -27,19 +27,21 @@ type engine struct {
 	conn    *wire.Conn[wire.Notice, wire.Order]
 	orders  chan order // closed when the executor has gone, then set to nil
 	spec    wire.Spec
+	sandbox *dirfd.Dir
 	work    *dirfd.Dir
 	journal *journal.Journal
 	logs    *logs.Store
 	marks   lineage.Scheme
 	oom     oomCounter
 
-	plan     *planner.Plan // the ordinary processes', then the final ones'
-	running  map[int]*run  // by pid
-	settling []*leftovers
-	pumps    map[int64]*logs.Pump
-	drained  chan int64 // the IDs of pumps that have ended
-	stop     *wire.Stop
-	sweep    *sweep
+	plan      *planner.Plan // the ordinary processes', then the final ones'
+	running   map[int]*run  // by pid
+	settling  []*leftovers
+	pumps     map[int64]*logs.Pump
+	drained   chan int64 // the IDs of pumps that have ended
+	stop      *wire.Stop
+	sweep     *sweep
+	newcomers rest // see awaitNewcomers
 	// terminated holds the start times of the orphans that have had SIGTERM, by pid.
 	terminated map[int]uint64
 
@@ -85,6 +87,8 @@ func Run() error {
 func (e *engine) run() error {
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
+	// Otherwise Go would end the process when the console has lost its reader.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if err := child.Adopt(); err != nil {
 		return err
 	}
@@ -108,8 +112,7 @@ func (e *engine) run() error {
 		case o, ok := <-e.orders:
 			e.obey(o, ok)
 		case id := <-e.drained:
-			delete(e.pumps, id)
-			e.notify(wire.Notice{PipeClosed: id})
+			e.closePipe(id)
 		case <-timer.C:
 		}
 	}
@@ -142,9 +145,11 @@ func (e *engine) open(begin *wire.Begin) (err error) {
 	crash.Arm(begin.Predecessors)
 	e.spec = begin.Spec
 	e.work = dirfd.FromFile(os.NewFile(wire.WorkDirFD, checkpoint.WorkDir))
+	e.sandbox = dirfd.FromFile(os.NewFile(wire.SandboxFD, ".."))
 	if user := e.spec.User; user != nil {
 		e.work = e.work.For(&dirfd.Owner{UID: int(user.Uid), GID: int(user.Gid)})
 	}
+	e.followWorkDir()
 	e.logs = logs.NewStore(e.work, journal.RetainedRuns)
 	e.oom = newOOMCounter(e.spec.OOMCounter)
 
@@ -169,9 +174,9 @@ func (e *engine) obey(o order, executorLives bool) {
 	switch {
 	case !executorLives:
 		e.orders = nil
-		deadline := journal.Now() + e.spec.FinalizationWait
-		if e.stop == nil {
-			e.stop = &wire.Stop{Outcome: wire.Outcome{State: checkpoint.TaskKilled, Cause: "The executor died."}, Deadline: deadline}
+		if now := journal.Now(); e.stop == nil {
+			died := wire.Outcome{State: checkpoint.TaskKilled, Cause: "The executor died."}
+			e.stop = &wire.Stop{Outcome: died, Asked: now, Deadline: now + e.spec.FinalizationWait}
 		}
 	case o.Stop != nil:
 		e.stop = o.Stop

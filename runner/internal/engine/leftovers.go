@@ -33,9 +33,23 @@ const (
 // the tee of "exec > >(tee log)" has yet to write. So the group is killed as
 // soon as all of it is asleep, or after settleFor.
 type leftovers struct {
-	run    *run
-	since  time.Duration
-	atRest time.Duration // when it was first seen so, or zero
+	run   *run
+	since time.Duration
+	rest  rest
+}
+
+// rest is when some processes were first seen all asleep, or zero.
+type rest time.Duration
+
+// reached takes in a look at them. It wants two in a row, since one process may
+// wake another in the course of a look.
+func (r *rest) reached(processes []child.Stat, now time.Duration) bool {
+	if slices.ContainsFunc(processes, func(s child.Stat) bool { return s.State == 'R' || s.State == 'D' }) {
+		*r = 0
+	} else if *r == 0 {
+		*r = rest(now)
+	}
+	return *r != 0 && now-time.Duration(*r) >= lookEvery
 }
 
 func groupExists(id int) bool { return !errors.Is(syscall.Kill(-id, 0), syscall.ESRCH) }
@@ -44,11 +58,7 @@ func (e *engine) settle() {
 	if len(e.settling) == 0 {
 		return
 	}
-	groups := map[int][]child.Stat{}
-	for _, stat := range child.WithDescendants(e.orphans()) {
-		groups[stat.Group] = append(groups[stat.Group], stat)
-	}
-	now := journal.Now()
+	groups, now := e.settlingGroups(), journal.Now()
 	e.settling = slices.DeleteFunc(e.settling, func(l *leftovers) bool {
 		gone := !groupExists(l.run.pid) || e.clear(l, groups[l.run.pid], now)
 		if gone {
@@ -64,6 +74,35 @@ func (e *engine) settle() {
 	}
 }
 
+// settlingGroups returns the members of each group in e.settling.
+func (e *engine) settlingGroups() map[int][]child.Stat {
+	groups := map[int][]child.Stat{}
+	for _, l := range e.settling {
+		groups[l.run.pid] = nil
+	}
+	collect := func(orphans []child.Stat) {
+		for _, stat := range child.WithDescendants(orphans) {
+			if members, wanted := groups[stat.Group]; wanted {
+				groups[stat.Group] = append(members, stat)
+			}
+		}
+	}
+	// Reading /proc for every orphan at the end of every run would be quadratic.
+	collect(e.orphansBut(func(pid int) bool {
+		group, _ := syscall.Getpgid(pid) // an error matches no group
+		_, wanted := groups[group]
+		return !wanted
+	}))
+	for id, members := range groups {
+		if len(members) == 0 && groupExists(id) {
+			// Its members may be the children of an orphan that has left it.
+			collect(e.orphans())
+			break
+		}
+	}
+	return groups
+}
+
 // clear kills a group if its time has come, and reports whether to give up on it.
 func (e *engine) clear(l *leftovers, members []child.Stat, now time.Duration) (giveUp bool) {
 	if !child.Visible() {
@@ -75,35 +114,35 @@ func (e *engine) clear(l *leftovers, members []child.Stat, now time.Duration) (g
 	if ours && e.sweep == nil && e.stage() == checkpoint.TaskCleaning && e.spec.Processes[l.run.process].Rules.Once {
 		return false // the whole group has had SIGTERM, and has until the deadline
 	}
-	if slices.ContainsFunc(members, func(s child.Stat) bool { return s.State == 'R' || s.State == 'D' }) {
-		l.atRest = 0
-	} else if l.atRest == 0 {
-		l.atRest = now
-	}
-	// Twice at rest, since one member may wake another between two looks.
-	if ours && (now-l.since >= settleFor || (l.atRest != 0 && now-l.atRest >= lookEvery)) {
+	if atRest := l.rest.reached(members, now); ours && (atRest || now-l.since >= settleFor) {
 		_ = syscall.Kill(-l.run.pid, syscall.SIGKILL)
 	}
 	return now-l.since >= settleFor+killPatience || (!ours && now-l.since >= settleFor)
 }
 
 // orphans returns the task's processes whose parents have died.
-func (e *engine) orphans() []child.Stat {
-	isTop := func(pid int) bool { return e.running[pid] != nil }
+func (e *engine) orphans() []child.Stat { return e.orphansBut(nil) }
+
+// orphansBut leaves out the pids that unwanted, if it is set, names.
+func (e *engine) orphansBut(unwanted func(pid int) bool) []child.Stat {
+	skip := func(pid int) bool { return e.running[pid] != nil || (unwanted != nil && unwanted(pid)) }
 	var found []child.Stat
 	if !child.Childless() {
-		found = child.Children(os.Getpid(), isTop)
+		found = child.Children(os.Getpid(), skip)
 	}
 	if e.executor == 0 {
 		return found
 	}
 	if os.Getppid() == e.executor {
 		// The executor's own children, such as health checks, have no mark.
-		e.inherited = slices.DeleteFunc(child.Children(e.executor, isTop), func(s child.Stat) bool { return s.Mark == 0 })
-		return append(found, e.inherited...)
+		inherited := slices.DeleteFunc(child.Children(e.executor, skip), func(s child.Stat) bool { return s.Mark == 0 })
+		if unwanted == nil {
+			e.inherited = inherited
+		}
+		return append(found, inherited...)
 	}
 	for _, last := range e.inherited {
-		if now, ok := child.Inspect(last.PID); ok && now.Start == last.Start && now.State != 'Z' && !isTop(now.PID) {
+		if now, ok := child.Inspect(last.PID); ok && now.Start == last.Start && now.State != 'Z' && !skip(now.PID) {
 			found = append(found, now)
 		}
 	}
@@ -112,10 +151,13 @@ func (e *engine) orphans() []child.Stat {
 
 // terminateOrphans sends SIGTERM to each orphan that has not had it.
 func (e *engine) terminateOrphans() {
+	// What is still in a finished run's group is about to be killed with it.
+	doomed := map[int]bool{}
+	for _, l := range e.settling {
+		doomed[l.run.pid] = true
+	}
 	for _, stat := range e.orphans() {
-		// What is still in a finished run's group is about to be killed with it.
-		inGroup := slices.ContainsFunc(e.settling, func(l *leftovers) bool { return l.run.pid == stat.Group })
-		if start, done := e.terminated[stat.PID]; inGroup || (done && start == stat.Start) {
+		if start, done := e.terminated[stat.PID]; doomed[stat.Group] || (done && start == stat.Start) {
 			continue
 		}
 		e.terminated[stat.PID] = stat.Start

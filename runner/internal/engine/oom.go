@@ -5,41 +5,53 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/dewar/dewar/internal/child"
 )
 
+// dyingFor bounds the time from the kernel's kill to the end of its victim,
+// which has all its memory to give back. Other runs may end meanwhile.
+const dyingFor = 10 * time.Second
+
 // oomCounter follows the "oom_kill N" line of a cgroup file. The kernel says
 // nothing else about why a process got SIGKILL.
 type oomCounter struct {
-	path      string
-	explained int
+	path  string
+	count int
+	// unclaimed are the kills that no run has ended of. The last of them came
+	// before noticed.
+	unclaimed int
+	noticed   time.Duration
 }
 
 func newOOMCounter(path string) oomCounter {
 	c := oomCounter{path: path}
-	c.explained = c.read()
+	c.count = c.read()
 	return c
 }
 
 // explains reports whether a run that ended so was killed for lack of memory,
 // itself or, as a shell reports it, in a child.
-func (c *oomCounter) explains(code child.Code) bool {
-	count := c.read()
-	killed := code == -child.Code(syscall.SIGKILL) || code == 128+child.Code(syscall.SIGKILL)
-	if killed && count > c.explained {
-		c.explained++
-		return true
+func (c *oomCounter) explains(code child.Code, started, now time.Duration) bool {
+	if now-c.noticed > dyingFor {
+		c.unclaimed = 0
 	}
-	// Kills that no run ended of are not held against a later one.
-	c.explained = count
-	return false
+	if count := c.read(); count > c.count {
+		c.count, c.unclaimed, c.noticed = count, c.unclaimed+count-c.count, now
+	}
+	killed := code == -child.Code(syscall.SIGKILL) || code == 128+child.Code(syscall.SIGKILL)
+	if !killed || c.unclaimed == 0 || started >= c.noticed {
+		return false
+	}
+	c.unclaimed--
+	return true
 }
 
 // read returns the count, unchanged if it cannot be read.
 func (c *oomCounter) read() int {
 	if c.path == "" {
-		return c.explained
+		return c.count
 	}
 	text, _ := os.ReadFile(c.path)
 	for line := range strings.Lines(string(text)) {
@@ -49,5 +61,5 @@ func (c *oomCounter) read() int {
 			}
 		}
 	}
-	return c.explained
+	return c.count
 }

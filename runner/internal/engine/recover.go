@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"os"
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
@@ -19,9 +18,7 @@ import (
 // run that was forked and whose end is not recorded is either alive, and among
 // begin.Orphans, or has been reaped by the executor, and among the Exit orders.
 func (e *engine) recover(begin *wire.Begin, earlier []order) {
-	if begin.Predecessors > 0 {
-		e.executor, e.inherited = os.Getppid(), begin.Orphans
-	}
+	e.executor, e.inherited = begin.Executor, begin.Orphans
 	left := newEstate(begin.Orphans)
 	for _, o := range earlier {
 		switch {

@@ -6,7 +6,9 @@ import (
 	"path"
 	"slices"
 	"syscall"
+	"time"
 
+	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/child"
 	"github.com/dewar/dewar/internal/lineage"
 	"github.com/dewar/dewar/runner/internal/crash"
@@ -24,6 +26,7 @@ type run struct {
 	pid     int
 	mark    lineage.Mark
 	pumps   []*logs.Pump
+	started time.Duration // zero if it was adopted
 	// adopted is set if an earlier runner started it. It is then the executor's
 	// child, so its pid can be reused before this runner hears of its exit.
 	adopted *child.Stat
@@ -60,11 +63,17 @@ func (e *engine) start(process int) {
 
 func (e *engine) fork(process, number int) (*run, error) {
 	p := &e.spec.Processes[process]
+	if p.Logs.Piped() {
+		if err := e.roomForPipes(); err != nil {
+			return nil, err
+		}
+	}
+	e.followWorkDir()
 	outputs, err := e.logs.Open(p.Name, number, p.Logs)
 	if err != nil {
 		return nil, err
 	}
-	r := &run{process: process, mark: lineage.New(process, number)}
+	r := &run{process: process, mark: lineage.New(process, number), started: journal.Now()}
 	for _, out := range outputs {
 		defer out.Release()
 		if out.Pipe != nil {
@@ -96,6 +105,15 @@ func (e *engine) fork(process, number int) (*run, error) {
 		return nil, fmt.Errorf("%w (in %s)", err, e.spec.Dir)
 	}
 	return r, nil
+}
+
+// followWorkDir lets a task remove or replace its working directory, as Thermos
+// does. In an image that is a mount point, and stays what it was.
+func (e *engine) followWorkDir() {
+	if e.spec.Root == "" {
+		// If this fails, so does the run's start, and says why.
+		_ = e.work.Follow(e.sandbox, checkpoint.WorkDir, 0o700)
+	}
 }
 
 // reap takes in every child that has ended. A run's exit is recorded while it
@@ -133,7 +151,7 @@ func (e *engine) record(r *run, code child.Code) {
 	for _, pump := range r.pumps {
 		pump.Flush()
 	}
-	e.journal.Exited(e.spec.Processes[r.process].Name, int(code), e.oom.explains(code))
+	e.journal.Exited(e.spec.Processes[r.process].Name, int(code), e.oom.explains(code, r.started, journal.Now()))
 }
 
 // ended follows the record of a run's end. The plan hears of it once the run's
@@ -148,22 +166,3 @@ func (e *engine) ended(r *run) {
 }
 
 func (e *engine) release(r *run) { e.plan.Ended(r.process, e.history(r.process)) }
-
-// newPipeID returns a number that no earlier runner has used.
-func (e *engine) newPipeID() int64 {
-	id := int64(journal.Now())
-	for e.pumps[id] != nil {
-		id++
-	}
-	return id
-}
-
-func (e *engine) startPump(pipe *wire.Pipe, file *os.File) *logs.Pump {
-	p := e.logs.NewPump(pipe.Stream, file, e.warn)
-	e.pumps[pipe.ID] = p
-	go func() {
-		p.Run()
-		e.drained <- pipe.ID
-	}()
-	return p
-}

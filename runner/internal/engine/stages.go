@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/child"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/planner"
 	"github.com/dewar/dewar/runner/internal/wire"
@@ -16,6 +17,7 @@ const startsPerTurn = 16
 // advance takes every step that is due, and reports whether the task is over.
 func (e *engine) advance() (over bool) {
 	e.wake = never
+	defer e.retryRecords()
 	e.watchUnparented()
 	e.settle()
 	if e.stage() == checkpoint.TaskActive {
@@ -33,14 +35,24 @@ func (e *engine) advance() (over bool) {
 	return e.sweepUp()
 }
 
+// retryRecords keeps an idle task's records from waiting for its next step
+// once the disk has room: until they are written, no successor can take over.
+func (e *engine) retryRecords() {
+	if next, behind := e.journal.CatchUp(); behind {
+		e.wakeAt(next)
+	}
+}
+
 func (e *engine) stage() checkpoint.TaskState { return e.journal.State.Current().State }
 
 // runOrdinary starts what is due, until there is a reason for the task to end.
 func (e *engine) runOrdinary() (outcome wire.Outcome, ending bool) {
 	for starts := 0; ; starts++ {
-		failures := len(e.plan.Failed())
+		failed := e.plan.Deadlocked() || (e.spec.MaxFailures > 0 && len(e.plan.Failed()) >= e.spec.MaxFailures)
 		switch {
-		case e.spec.MaxFailures > 0 && failures >= e.spec.MaxFailures, e.plan.Deadlocked():
+		case (failed || e.plan.Complete()) && e.stop == nil && e.awaitNewcomers():
+			return outcome, false
+		case failed:
 			return wire.Outcome{State: checkpoint.TaskFailed, Cause: e.describeFailure()}, true
 		case e.plan.Complete():
 			return wire.Outcome{State: checkpoint.TaskSuccess, Cause: "Task finished."}, true
@@ -52,6 +64,28 @@ func (e *engine) runOrdinary() (outcome wire.Outcome, ending bool) {
 			return outcome, false
 		}
 	}
+}
+
+// awaitNewcomers reports whether the end of the task should wait for runs that
+// have only just started. Thermos looks once a second, so its tasks count on a
+// quick process having its result, and a slow one its traps, before SIGTERM.
+func (e *engine) awaitNewcomers() bool {
+	const newFor = time.Second
+	now := journal.Now()
+	var tops []child.Stat
+	for _, r := range e.running {
+		if now-r.started >= newFor {
+			continue
+		}
+		if stat, ok := child.Inspect(r.pid); ok {
+			tops = append(tops, stat)
+		}
+	}
+	if len(tops) == 0 || e.newcomers.reached(child.WithDescendants(tops), now) {
+		return false
+	}
+	e.wakeAt(now + lookEvery)
+	return true
 }
 
 // startNext starts a process if one is due and this turn has room for it.
@@ -162,7 +196,7 @@ func (e *engine) deadline() time.Duration {
 	switch {
 	case e.stop == nil:
 		return natural
-	case e.stop.Outcome == e.outcome():
+	case e.stop.Outcome == e.outcome() && e.stop.Asked <= e.cleaning().Monotonic:
 		return e.stop.Deadline
 	}
 	return min(natural, e.stop.Deadline)

@@ -19,7 +19,7 @@ import (
 const maxBacklogBytes = 8 << 20
 
 // Journal is an open checkpoint. A record that cannot be written waits in
-// memory and is tried again with the next, so a full disk stops no task.
+// memory, for the next record or for CatchUp, so a full disk stops no task.
 type Journal struct {
 	// State includes the records that are still waiting.
 	State checkpoint.State
@@ -30,8 +30,9 @@ type Journal struct {
 	place   *Place
 	file    *os.File
 	backlog []byte
-	err     error // why there is a backlog
-	stale   int   // runs in the file beyond each process's newest RetainedRuns
+	err     error         // why there is a backlog
+	failed  time.Duration // when it last could not be written
+	stale   int           // runs in the file beyond each process's newest RetainedRuns
 }
 
 // Open folds a checkpoint, cuts off a torn tail, and gets ready to append.
@@ -100,10 +101,21 @@ func (j *Journal) flush() {
 	n, err := j.file.Write(j.backlog)
 	j.backlog = j.backlog[:copy(j.backlog, j.backlog[n:])]
 	changed := (err == nil) != (j.err == nil)
-	j.err = err
+	if j.err = err; err != nil {
+		j.failed = Now()
+	}
 	if changed && j.OnBacklog != nil {
 		j.OnBacklog(err)
 	}
+}
+
+// CatchUp tries again, once a second, to write the records that are waiting.
+// While there are any it says when to call it next.
+func (j *Journal) CatchUp() (next time.Duration, behind bool) {
+	if j.err != nil && Now() >= j.failed+time.Second {
+		j.flush()
+	}
+	return j.failed + time.Second, j.err != nil
 }
 
 // Overflow returns the write error once the backlog is too large to keep growing.

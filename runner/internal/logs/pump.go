@@ -31,9 +31,9 @@ type Pump struct {
 	pipe   *os.File
 	warn   func(error)
 
-	mu     sync.Mutex // Flush and Run take turns
-	file   *os.File   // nil until needed, and after a rotation
-	warned bool
+	mu                      sync.Mutex // Flush and Run take turns
+	file                    *os.File   // nil until needed, and after a rotation
+	warned, warnedOfConsole bool
 }
 
 // NewPump returns a Pump that owns pipe. Output that cannot be stored is
@@ -107,7 +107,7 @@ func (p *Pump) move(pipe int) (int, error) {
 		buffer := buffers.Get().(*[chunkBytes]byte)
 		defer buffers.Put(buffer)
 		read, _ := p.file.ReadAt(buffer[:n], size)
-		_, _ = p.stream.console().Write(buffer[:read]) // the file has it
+		p.echo(buffer[:read])
 	}
 	if n <= 0 {
 		return p.copy(pipe, storeErr)
@@ -126,7 +126,7 @@ func (p *Pump) copy(pipe int, storeErr error) (int, error) {
 		return 0, err
 	}
 	if p.stream.Policy.Console {
-		_, _ = p.stream.console().Write(buffer[:n])
+		p.echo(buffer[:n])
 	}
 	if storeErr == nil {
 		_, storeErr = p.file.Write(buffer[:n])
@@ -203,6 +203,8 @@ func (p *Pump) rotate(dir *dirfd.Dir) error {
 
 // inDir finds the run's directory anew each time: the task may have removed it.
 func (p *Pump) inDir(do func(*dirfd.Dir) error) error {
+	p.store.dirs.Lock()
+	defer p.store.dirs.Unlock()
 	dir, err := p.store.mkdir(p.stream.Process, p.stream.Run)
 	if err != nil {
 		return err

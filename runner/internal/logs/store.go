@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/dewar/dewar/checkpoint"
@@ -21,9 +22,9 @@ type Policy struct {
 	Backups     int
 }
 
-// piped reports whether output must pass through the runner. Otherwise the
+// Piped reports whether output must pass through the runner. Otherwise the
 // process writes straight to its destination, at no cost.
-func (p Policy) piped() bool { return p.File && (p.Console || p.RotateBytes > 0) }
+func (p Policy) Piped() bool { return p.File && (p.Console || p.RotateBytes > 0) }
 
 // Stream is one of a run's two outputs.
 type Stream struct {
@@ -67,6 +68,10 @@ func (o Output) Release() {
 type Store struct {
 	work   *dirfd.Dir
 	retain int
+	// dirs lets one pump at a time have directories open, which bounds the
+	// descriptors that they need.
+	dirs           sync.Mutex
+	stdout, stderr console
 }
 
 // NewStore returns a Store in the task's working directory that keeps the logs
@@ -107,7 +112,7 @@ func open(dir *dirfd.Dir, stream Stream) (Output, error) {
 		return out, nil
 	}
 	file, err := dir.Create(stream.fileName(), os.O_WRONLY|os.O_APPEND, 0o644)
-	if err != nil || !stream.Policy.piped() {
+	if err != nil || !stream.Policy.Piped() {
 		out.File = file
 		return out, err
 	}

@@ -14,7 +14,8 @@ import (
 const (
 	SocketFD  = 3
 	WorkDirFD = 4
-	PlaceFD   = 5 // and the next two: see journal.Place
+	SandboxFD = 5
+	PlaceFD   = 6 // and the next two: see journal.Place
 )
 
 // Order is a message to the runner. One field is set. A successor is first
@@ -59,6 +60,9 @@ type Notice struct {
 type Begin struct {
 	Spec         Spec
 	Predecessors int
+	// Executor is the sender's pid. By the time that this is read, the runner's
+	// parent may be a stranger.
+	Executor int
 	// Orphans are the living processes that the predecessors left.
 	Orphans []child.Stat
 }
@@ -75,10 +79,11 @@ type Outcome struct {
 	Cause string
 }
 
-// Stop asks that the task end by Deadline, a reading of journal.Now.
+// Stop asks that the task end by Deadline. Asked is the time of the first
+// request. Both are readings of journal.Now.
 type Stop struct {
-	Outcome  Outcome
-	Deadline time.Duration
+	Outcome         Outcome
+	Asked, Deadline time.Duration
 }
 
 // Reaped is CPU time that has left the process tree, by the index of the task
