@@ -52,6 +52,8 @@ func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process,
 		Env:   processEnv(),
 		Files: append([]*os.File{nil, os.Stdout, os.Stderr, far}, dirs...),
 		Enter: enter,
+		// A run that it is forking is in its group until it calls setsid.
+		SpareGroup: true,
 	})
 	if err != nil {
 		p.conn.Close()

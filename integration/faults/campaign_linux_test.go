@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -73,6 +74,8 @@ func playRound(t *testing.T, seed uint64, tally *tally) {
 	if rng.IntN(10) == 0 {
 		disk = newSmallDisk(t, m)
 		s.agent.WorkDir = string(disk)
+		// Any run may now fail, and an ephemeral would hide the deadlock for ever.
+		g.processes = slices.DeleteFunc(g.processes, func(p process) bool { return p.ephemeral })
 	}
 	r := startPlan(t, m, m.PlanTask(g.json(t), "--task_process_collection_interval_secs=0.05"), s)
 	t.Logf("%+v, runners dying at %v", g, points)

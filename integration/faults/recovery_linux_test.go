@@ -185,3 +185,33 @@ func (r *rig) verifyNothingIsLeft() {
 		r.t.Error("a mount is left in the sandbox")
 	}
 }
+
+// No crash point lies inside a fork, where the child is still in the runner's
+// group. A runner that does nothing but fork is often killed there.
+func TestTheRunnerDiesInTheMiddleOfForks(t *testing.T) {
+	t.Parallel()
+	task := "processes:\n"
+	for i := range 8 {
+		task += fmt.Sprintf("  - {name: p%d, cmdline: '[ -e go ]', max_failures: 0, min_duration: 0}\n", i)
+	}
+	for range 3 {
+		r := start(t, task, setup{flags: []string{"--max_process_runs=0"}})
+		r.Await(mesos.TASK_RUNNING)
+		for range 18 {
+			size := func() int64 {
+				info, err := os.Stat(r.Files.Checkpoint())
+				check(t, err)
+				return info.Size()
+			}
+			before := size()
+			testenv.Until(t, "more runs", func() bool { return size() > before+2000 })
+			r.signalRunner(syscall.SIGKILL)
+		}
+		r.finishes()
+		for _, p := range r.Files.State().Processes {
+			if got := runs(r.Files.State(), p.Name); strings.TrimLeft(got, "1 ") != "0" {
+				t.Errorf("the runs of %s are %s", p.Name, got)
+			}
+		}
+	}
+}

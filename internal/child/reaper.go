@@ -57,7 +57,7 @@ func (r *Reaper) reapOne() bool {
 	}
 	if p := r.started[exit.PID]; p != nil {
 		// The zombie still holds the group's number, so this reaches no stranger.
-		_ = syscall.Kill(-exit.PID, syscall.SIGKILL)
+		_ = syscall.Kill(p.target, syscall.SIGKILL)
 		Reap(exit.PID)
 		delete(r.started, exit.PID)
 		p.code = exit.Code
@@ -104,9 +104,11 @@ func (r *Reaper) KillOrphans(patience time.Duration) {
 	}
 }
 
-// Process is a child that a Reaper started. When it ends, so does its group.
+// Process is a child that a Reaper started. When it ends, so does its group,
+// unless that is spared.
 type Process struct {
 	PID    int
+	target int // for kill: the group, or the process alone
 	reaper *Reaper
 	done   chan struct{}
 	code   Code
@@ -120,7 +122,10 @@ func (r *Reaper) Start(c Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{PID: pid, reaper: r, done: make(chan struct{})}
+	p := &Process{PID: pid, target: -pid, reaper: r, done: make(chan struct{})}
+	if c.SpareGroup {
+		p.target = pid
+	}
 	r.started[pid] = p
 	return p, nil
 }
@@ -134,11 +139,11 @@ func (p *Process) Wait() Code {
 	return p.code
 }
 
-// Kill kills the process's group, unless the process has already ended.
+// Kill ends the process, unless it has already ended.
 func (p *Process) Kill() {
 	p.reaper.mu.Lock()
 	defer p.reaper.mu.Unlock()
 	if p.reaper.started[p.PID] == p {
-		_ = syscall.Kill(-p.PID, syscall.SIGKILL)
+		_ = syscall.Kill(p.target, syscall.SIGKILL)
 	}
 }

@@ -29,6 +29,8 @@ type Command struct {
 	// Enter, if set, is given the fork to call on a thread of its choice: one
 	// in another mount namespace.
 	Enter func(fork func())
+	// SpareGroup keeps a Reaper from killing its group with it.
+	SpareGroup bool
 }
 
 // Start starts c as the leader of a new session, with no signal blocked, and
