@@ -32,6 +32,7 @@ func (m *Monitor) diskCollector() func(context.Context) {
 		Volumes:    m.config.Volumes,
 		LimitBytes: m.config.Reservation.DiskBytes,
 		Interval:   m.config.DiskInterval,
+		Origin:     m.origin(),
 		CPUBudget:  m.config.DiskCPUBudget,
 		PIDs:       holders.pids,
 		Log:        m.log,

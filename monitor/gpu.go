@@ -37,7 +37,7 @@ func (m *Monitor) watchGPUs(ctx context.Context, collector *gpu.Collector) {
 	}
 	// A task that needs GPUs and has none tends to fail before the first sample.
 	found()
-	every(ctx, m.config.GPUInterval, func() {
+	m.every(ctx, m.config.GPUInterval, func() {
 		if !found() {
 			return
 		}

@@ -141,7 +141,10 @@ func (m *Monitor) Reaped(process int, user, system time.Duration) {
 
 // OOMCounterPath returns the file of the task's own cgroup that has an
 // "oom_kill N" line, or "". It works with every interval at zero.
-func (m *Monitor) OOMCounterPath() string { return m.group().OOMCounterPath() }
+func (m *Monitor) OOMCounterPath() string {
+	defer survive("out-of-memory", m.warn)
+	return m.group().OOMCounterPath()
+}
 
 // Latest returns each collector's newest figures as one sample, or nil before
 // the first. The caller must not change it.
@@ -169,6 +172,7 @@ func (m *Monitor) finish() (*usage.Summary, *Overrun) {
 	summary := m.tally.summary(ended.Sub(m.started), m.config.Reservation)
 	overrun := m.lastOverrun
 	m.mu.Unlock()
+	coverMean(summary)
 
 	if m.recorder != nil {
 		last := &usage.Sample{Timestamp: timestamp(time.Now()), Summary: summary}

@@ -18,6 +18,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/internal/usagefmt"
+	"github.com/dewar/dewar/monitor/internal/cgroup"
 	"github.com/dewar/dewar/monitor/internal/gpu"
 	"github.com/dewar/dewar/monitor/internal/procs"
 	"github.com/dewar/dewar/proto/usage"
@@ -263,4 +264,15 @@ func TestSharesAreBounded(t *testing.T) {
 	if shares := m.Latest().ByProcess; len(shares) != maxShares || shares[maxShares-1].Name != "busiest" {
 		t.Errorf("%d shares", len(shares))
 	}
+}
+
+func TestPanicInFindingTheGroupCostsOnlyTheOOMCounter(t *testing.T) {
+	config, logs := newConfig(t)
+	m := Start(config)
+	defer m.Stop()
+	m.group = func() *cgroup.Group { panic("bug") }
+	if path := m.OOMCounterPath(); path != "" {
+		t.Errorf("path %q", path)
+	}
+	loggedOnce(t, logs, "bug in Dewar")
 }

@@ -42,7 +42,7 @@ func (m *Monitor) processCollector() func(context.Context) {
 	collect := func() { m.publish(usage.CollectorProcess, interval, p.sample()) }
 	return func(ctx context.Context) {
 		defer p.close()
-		every(ctx, interval, collect)
+		m.every(ctx, interval, collect)
 		collect()
 	}
 }
@@ -77,9 +77,13 @@ func (m *Monitor) newProcessSampler() *processSampler {
 	return p
 }
 
-func rusageTime(who int) time.Duration {
-	var used syscall.Rusage
+func rusage(who int) (used syscall.Rusage) {
 	_ = syscall.Getrusage(who, &used) // it fails only for a bad argument
+	return used
+}
+
+func rusageTime(who int) time.Duration {
+	used := rusage(who)
 	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
 }
 
@@ -132,16 +136,18 @@ func (p *processSampler) sample() *usage.Sample {
 		p.warn("CPU time is unknown: its source cannot be read", zap.String("source", p.cpuSource))
 	}
 
+	var cached uint64
 	switch memory := stats.Memory; {
 	case memory != nil && memory.Source == p.memorySource:
 		s.MemRssBytes, s.MemCacheBytes = new(memory.ResidentBytes), new(memory.CacheBytes)
+		cached = memory.CacheBytes + memory.KernelBytes
 	case tree != nil && p.memorySource == sourceProcfs:
 		s.MemRssBytes = new(tree.ResidentBytes)
 	default:
 		p.warn("memory use is unknown: its source cannot be read", zap.String("source", p.memorySource))
 	}
 	if s.MemRssBytes != nil {
-		resident := p.peak.update(*s.MemRssBytes, s.GetMemCacheBytes(), stats.PeakBytes, largestChild())
+		resident := p.peak.update(*s.MemRssBytes, cached, stats.PeakBytes, largestChild())
 		s.MemPeakBytes = cmp.Or(stats.PeakBytes, &resident)
 		p.mu.Lock()
 		p.tally.memPeak = &resident

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/monitor/internal/alarm"
 )
 
 // firstSample is the longest wait for a collector's first sample, so that
@@ -31,23 +33,17 @@ func survive(name string, warn func(string, ...zap.Field)) {
 
 // every calls sample at each interval until ctx ends. A late sample skips
 // ticks, and the next is always at least half an interval away.
-func every(ctx context.Context, interval time.Duration, sample func()) {
-	due := time.Now().Add(min(interval, firstSample))
-	timer := time.NewTimer(time.Until(due))
-	defer timer.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-timer.C:
-		}
+func (m *Monitor) every(ctx context.Context, interval time.Duration, sample func()) {
+	clock := alarm.New(ctx)
+	defer clock.Close()
+	for due := m.started.Add(min(interval, firstSample)); clock.Wait(due); {
 		sample()
-		if due = due.Add(interval); time.Until(due) < interval/2 {
-			due = time.Now().Add(interval)
-		}
-		timer.Reset(time.Until(due))
+		due = alarm.Next(m.origin(), interval, time.Now().Add(interval/2))
 	}
 }
+
+// origin is a time at which every collector is due, so that they wake together.
+func (m *Monitor) origin() time.Time { return m.started.Add(firstSample) }
 
 // within reports whether wait returned in time. If not, it is left running.
 func within(limit time.Duration, wait func()) bool {

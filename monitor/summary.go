@@ -65,6 +65,14 @@ func (t *tally) summary(wall time.Duration, reserved Reservation) *usage.Summary
 	return s
 }
 
+// coverMean raises the peak CPU rate to the mean. It can be lower, as the total
+// includes the executor's start and no sampled rate does.
+func coverMean(s *usage.Summary) {
+	if s.CpusTimeSecs != nil && s.WallTimeSecs > 0 {
+		raise(&s.CpusPeakRate, new(possible(*s.CpusTimeSecs/s.WallTimeSecs)))
+	}
+}
+
 func raise[T cmp.Ordered](peak **T, figure *T) {
 	if figure != nil && (*peak == nil || **peak < *figure) {
 		*peak = figure
@@ -73,7 +81,7 @@ func raise[T cmp.Ordered](peak **T, figure *T) {
 
 // memoryPeak estimates the most resident memory that a task has held, which no
 // counter gives: samples miss short peaks, a cgroup's high-water mark includes
-// cache, and that of rusage is of one process.
+// cached pages and inodes, and that of rusage is of one process.
 type memoryPeak struct {
 	resident, cache uint64 // the highest sampled
 }
@@ -87,9 +95,12 @@ func (p *memoryPeak) update(resident, cache uint64, groupPeak *uint64, largestCh
 }
 
 // largestChild returns the peak resident size of the largest process that has
-// been reaped, by the caller or by a process that the caller then reaped.
+// been reaped, by the caller or by a process that the caller then reaped. A
+// child starts out with its parent's peak, so anything less is unknown, and zero.
 func largestChild() uint64 {
-	var used syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &used) // it fails only for a bad argument
-	return uint64(used.Maxrss) << 10
+	children, own := rusage(syscall.RUSAGE_CHILDREN), rusage(syscall.RUSAGE_SELF)
+	if children.Maxrss <= own.Maxrss {
+		return 0
+	}
+	return uint64(children.Maxrss) << 10
 }

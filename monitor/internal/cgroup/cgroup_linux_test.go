@@ -88,7 +88,7 @@ func v2Files() map[string]string {
 		"cg/c/leaf/cpu.pressure":  "some avg10=0.00 avg60=0.00 avg300=0.00 total=1500000\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=7\n",
 		"cg/c/leaf/io.stat":       "8:0 rbytes=1 wbytes=2 rios=1 wios=1\n8:16 rbytes=10 wbytes=20 rios=1 wios=1\n",
 		"cg/c/leaf/memory.max":    "max\n",
-		"cg/c/leaf/memory.stat":   "anon 100\nfile 50\nshmem 20\nfile_mapped 5\n",
+		"cg/c/leaf/memory.stat":   "anon 100\nfile 50\nshmem 20\nfile_mapped 5\nslab_reclaimable 8\n",
 	}
 }
 
@@ -97,7 +97,7 @@ func TestV2Leaf(t *testing.T) {
 	want := Stats{
 		CPU:   &CPU{V2, 3 * time.Microsecond, 2 * time.Microsecond, time.Microsecond},
 		Cores: new(0.5), ThrottledSecs: new(2.0), Periods: new(uint64(10)), ThrottledPeriods: new(uint64(4)),
-		Memory: &Memory{V2, 120, 30}, LimitBytes: new(uint64(4096)),
+		Memory: &Memory{V2, 120, 30, 8}, LimitBytes: new(uint64(4096)),
 		ReadBytes: new(uint64(11)), WriteBytes: new(uint64(22)), CPUPressureSecs: new(1.5),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -139,7 +139,7 @@ func TestV1InAPIDNamespace(t *testing.T) {
 		})
 		var want Stats
 		if c.own {
-			want.Memory = &Memory{V1, 2, 5}
+			want.Memory = &Memory{V1, 2, 5, 0}
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%+v: %s", c, diff)

@@ -29,6 +29,9 @@ type CPU struct {
 type Memory struct {
 	Source                    string
 	ResidentBytes, CacheBytes uint64
+	// KernelBytes is what the kernel keeps about the task's files, or in v1, which
+	// does not tell that apart, all of its memory for the task. It may be zero.
+	KernelBytes uint64
 }
 
 // Stats is one reading. What is nil is unknown, or for a limit, not set.
@@ -61,7 +64,7 @@ type file struct{ dir, name string }
 // Open returns those of the groups that are the owner's, which may be none.
 func (p Places) Open(owner Owner) *Group {
 	own, refused := p.own(owner)
-	g := &Group{own: own, files: map[file]int{}}
+	g := &Group{own: own, files: map[file]int{}, buffer: keyed.Buffer{Raw: true}}
 	g.shared = cmp.Or(refused["memory"], refused["cpuacct"], refused[unified])
 	if len(p.byController) == 0 {
 		g.shared = errors.New("no cgroup file system is mounted")
@@ -175,5 +178,6 @@ func memory(source string, text []byte, anonKey, cacheKey, shmemKey string) *Mem
 		return nil
 	}
 	shmem, _ := keyed.Value(text, shmemKey) // older kernels do not tell it from cache
-	return &Memory{source, anon + shmem, cache - min(shmem, cache)}
+	inodes, _ := keyed.Value(text, "slab_reclaimable ")
+	return &Memory{source, anon + shmem, cache - min(shmem, cache), inodes}
 }

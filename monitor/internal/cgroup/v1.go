@@ -30,6 +30,9 @@ func (g *Group) readV1(s *Stats) {
 
 	if dir := g.own["memory"].dir; dir != "" {
 		s.Memory = memory(V1, g.text(dir, "memory.stat"), "total_rss ", "total_cache ", "total_shmem ")
+		if s.Memory != nil {
+			s.Memory.KernelBytes, _ = keyed.Uint(g.text(dir, "memory.kmem.max_usage_in_bytes"))
+		}
 		s.PeakBytes = known(keyed.Uint(g.text(dir, "memory.max_usage_in_bytes")))
 		s.LimitBytes = limit(g.text(dir, "memory.limit_in_bytes"))
 		s.OOMKills = known(keyed.Value(g.text(dir, "memory.oom_control"), "oom_kill "))

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/monitor/internal/alarm"
 )
 
 // Collector measures one directory. Any call into a file system may hang, so
@@ -15,6 +17,7 @@ type Collector struct {
 
 	mu      sync.Mutex // held by whichever goroutine is using sampler
 	sampler *sampler   // nil if the directory could not be opened, and after Close
+	broken  bool       // sampler is fit only to be closed
 }
 
 // New opens the directory, so call it before the task can replace that. If it
@@ -22,6 +25,9 @@ type Collector struct {
 func New(config Config) *Collector {
 	if config.CPUBudget <= 0 {
 		config.CPUBudget = DefaultCPUBudget
+	}
+	if config.Origin.IsZero() {
+		config.Origin = time.Now()
 	}
 	if config.Log == nil {
 		config.Log = zap.NewNop()
@@ -59,6 +65,9 @@ func (c *Collector) Last(ctx context.Context) (Reading, bool) {
 	go func() {
 		defer close(result)
 		c.use(func(s *sampler) {
+			if c.broken {
+				return
+			}
 			if reading, err := s.sample(ctx, final); err == nil {
 				result <- reading
 			}
@@ -81,9 +90,18 @@ func (c *Collector) Close() {
 	})
 }
 
+// use keeps a bug in work from ending the task. The totals cannot be trusted
+// after one, so nothing more is measured.
 func (c *Collector) use(work func(*sampler)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.broken = true
+			c.config.Log.Warn("disk use is no longer measured or enforced, because of a bug in Dewar: please report it",
+				zap.Any("panic", cause), zap.Stack("stack"))
+		}
+	}()
 	if c.sampler != nil {
 		work(c.sampler)
 	}
@@ -98,8 +116,8 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 		reported        Reading
 		warned          bool
 	)
-	timer := time.NewTimer(interval)
-	defer timer.Stop()
+	clock := alarm.New(ctx)
+	defer clock.Close()
 	for ctx.Err() == nil {
 		woke := time.Now()
 		why := scheduled
@@ -125,19 +143,22 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 			}
 		}
 		if why == scheduled {
-			due = due.Add((time.Since(due)/interval + 1) * interval)
+			due = alarm.Next(c.config.Origin, interval, later(time.Now(), woke.Add(interval/2)))
 		}
 
-		wait := time.Until(due)
-		if limit > 0 {
-			wait = min(wait, tripwirePeriod-time.Since(woke))
+		next := due
+		if look := alarm.Next(c.config.Origin, tripwirePeriod, woke); limit > 0 && look.Before(due) {
+			next = look
 		}
-		timer.Reset(wait)
-		select {
-		case <-timer.C:
-		case <-ctx.Done():
-		}
+		clock.Wait(next)
 	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }
 
 // isNews says whether an unscheduled reading is worth a record.

@@ -25,6 +25,9 @@ type Config struct {
 	LimitBytes int64
 	// Interval is the time between scheduled samples. It must be positive.
 	Interval time.Duration
+	// Origin is a time with which samples and the tripwire keep in step. The zero
+	// Time means that of the call to New.
+	Origin time.Time
 	// CPUBudget is the fraction of a core to use after the first sample.
 	// Zero means DefaultCPUBudget.
 	CPUBudget float64

@@ -354,3 +354,39 @@ func TestPacedWalkRestoresIOPriority(t *testing.T) {
 		t.Errorf("priority went from %#x to %#x to %#x", before, during, priority())
 	}
 }
+
+func TestPanicEndsOnlyTheMeasuring(t *testing.T) {
+	for name, trigger := range map[string]func(*Collector){
+		"scheduled": func(c *Collector) { c.Run(t.Context(), func(Reading) {}) },
+		"last":      func(c *Collector) { c.Last(t.Context()) },
+	} {
+		core, logs := observer.New(zap.WarnLevel)
+		c := New(Config{Dir: t.TempDir(), Interval: time.Hour, Log: zap.New(core), PIDs: func() []int { panic("bug") }})
+		go trigger(c)
+		testenv.Until(t, "the warning", func() bool { return logs.Len() > 0 })
+		if got, ok := c.Last(t.Context()); ok || logs.FilterMessageSnippet("bug in Dewar").Len() != 1 {
+			t.Errorf("%s: got %+v, %v, and logs %v", name, got, ok, logs.All())
+		}
+		c.Close()
+	}
+}
+
+func TestIdleTaskIsSearchedOnlyIfItsFilesChange(t *testing.T) {
+	eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
+		dir := t.TempDir()
+		pids, run := shell(t, dir, nil)
+		searches := 0
+		s := open(Config{Dir: dir, PIDs: func() []int { searches++; return pids() }})
+		run("exec 4>held; echo data >&4")
+		testenv.Until(t, "a sample without a search", func() bool {
+			before := searches
+			take(t, s)
+			return searches == before
+		})
+		want := take(t, s).UsedBytes
+		must(t, os.Remove(dir+"/held"))
+		if got := take(t, s).UsedBytes; got != want {
+			t.Errorf("%d bytes once another process has deleted the open file, want %d", got, want)
+		}
+	})
+}

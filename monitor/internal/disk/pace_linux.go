@@ -17,6 +17,8 @@ const (
 	shortestPause = 250 * time.Millisecond
 	// stepsPerCheck is about half a millisecond of work.
 	stepsPerCheck = 256
+	// longestTurn is well under the runtime's 10 ms.
+	longestTurn = 5 * time.Millisecond
 	// The thread's clock misses what the runtime's other threads do for it: a
 	// part in proportion to the work, and a part for each waking.
 	runtimeOverhead = 8 // one part in this many
@@ -38,6 +40,7 @@ type pacer struct {
 	ctx           context.Context
 	free, hurried bool
 	steps         int
+	yielded       time.Time
 	ioLowered     bool
 	ioPriority    uintptr // to restore
 }
@@ -53,7 +56,7 @@ type expense struct {
 func (p *pacer) begin(ctx context.Context, free bool) {
 	runtime.LockOSThread()
 	p.ctx, p.free, p.hurried, p.steps = ctx, free, false, 0
-	p.charged = p.used() - wakingCost
+	p.charged, p.yielded = p.used()-wakingCost, time.Now()
 	if p.accrued.IsZero() {
 		p.accrued = time.Now()
 	}
@@ -78,10 +81,21 @@ func (p *pacer) step(work int) error {
 		return nil
 	}
 	p.steps = 0
+	p.yield()
 	if !p.free && !p.hurried {
 		p.lowerIO()
 	}
 	return p.settle()
+}
+
+// yield ends the goroutine's turn before the runtime does. After each turn that
+// the runtime ends in a system call, its monitor thread goes back to polling every
+// 20 µs, at the walk's expense.
+func (p *pacer) yield() {
+	if time.Since(p.yielded) > longestTurn {
+		runtime.Gosched()
+		p.yielded = time.Now()
+	}
 }
 
 // settle pauses until any debt worth a pause is paid.

@@ -43,6 +43,7 @@ type sampler struct {
 	started bool
 	used    int64     // by the latest sample
 	open    openFiles // by the latest search
+	settled bool      // that search found nothing that can change while the task sleeps
 
 	lastSample, lastWalk, lastSearch expense
 }
@@ -53,7 +54,7 @@ func newSampler(config Config) (*sampler, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sampler{config: config, pace: pace, tree: tree, wire: &tripwire{fd: tree.fd, pids: config.PIDs}}
+	s := &sampler{config: config, pace: pace, tree: tree, wire: newTripwire(tree.fd, config.PIDs)}
 	s.quota = findQuota(tree, config)
 	pace.urgent = s.urgent
 	return s, nil
@@ -79,10 +80,12 @@ func (s *sampler) headroom() int64 { return max(0, s.config.LimitBytes-s.used) }
 
 // tripped says whether to sample ahead of the schedule.
 func (s *sampler) tripped() reason {
+	// The clocks come first: a statfs may set the runtime's monitor thread polling.
+	ran := (s.tree.watcher != nil || s.pace.affords(s.lastSample, precautionShare)) && s.wire.taskRan()
 	switch {
 	case s.wire.lost() > s.headroom():
 		return spaceLost
-	case (s.tree.watcher != nil || s.pace.affords(s.lastSample, precautionShare)) && s.wire.taskRan():
+	case ran:
 		return taskRan
 	}
 	return noReason
@@ -129,6 +132,7 @@ func (s *sampler) measure(why reason) (Reading, error) {
 	if s.quota != nil {
 		if used, ok := s.quota.taskBytes(); ok {
 			s.wire.listTask()
+			s.settled = false
 			if s.over(used) {
 				return s.confirmQuota()
 			}
@@ -138,8 +142,15 @@ func (s *sampler) measure(why reason) (Reading, error) {
 	if why == scheduled && s.crossCheckDue() {
 		s.tree.distrust()
 	}
-	search := why != taskRan || s.pace.affords(s.lastSearch, openFilesShare)
-	reading, err := s.pass(search, nil)
+	// A task that has not run holds the files that it held. Others may have
+	// deleted some of them, but that shows in the total.
+	idle := why != final && s.settled && !s.wire.taskRan()
+	reading, err := s.pass(!idle && (why != taskRan || s.pace.affords(s.lastSearch, openFilesShare)), nil)
+	if err == nil && idle && reading.UsedBytes != s.used {
+		method := reading.Method
+		reading, err = s.pass(true, nil)
+		reading.Method = method
+	}
 	if err != nil || !s.over(reading.UsedBytes) {
 		return reading, err
 	}
@@ -159,11 +170,13 @@ func (s *sampler) pass(search bool, proof *proof) (Reading, error) {
 	var written []string
 	if search {
 		began := s.pace.used()
+		s.settled = false
 		open, err := findOpenFiles(s.tree, s.wire.listTask(), s.open)
 		if err != nil {
 			return Reading{}, err
 		}
 		s.open, written, s.lastSearch = open, open.written, s.pace.since(began)
+		s.settled = open.deletedBytes == 0 && len(written) == 0 && !open.incomplete
 	}
 	began := s.pace.used()
 	whole, err := s.tree.update(written, proof)

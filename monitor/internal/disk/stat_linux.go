@@ -124,8 +124,8 @@ func openDir(dirfd int, name string) (int, error) {
 
 // vanished says whether an error only means that a name was removed or replaced.
 func vanished(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) ||
-		errors.Is(err, unix.ESTALE) || errors.Is(err, unix.ESRCH)
+	return err != nil && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) ||
+		errors.Is(err, unix.ESTALE) || errors.Is(err, unix.ESRCH))
 }
 
 // dirent is a struct linux_dirent64. Its name lies in the buffer that was

@@ -1,21 +1,29 @@
 package disk
 
 import (
+	"cmp"
 	"os"
+	"strconv"
 	"time"
+	"unsafe"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/monitor/internal/procs"
 )
 
-// tripwirePeriod leaves half a second, of the two that are promised, to confirm
-// an overrun and stop the task. Any shorter only adds to an idle task's cost.
-const tripwirePeriod = 1500 * time.Millisecond
+// tripwirePeriod leaves time, of the two seconds that are promised, to confirm an
+// overrun and stop the task. It divides the default intervals, so that the
+// collectors share their wake-ups.
+const tripwirePeriod = 1250 * time.Millisecond
 
 // tripwire gathers cheap signs that the task may have grown since the last sample.
 type tripwire struct {
-	fd   int
-	pids func() []int
+	fd int
+	// instant is set where statfs only reads counters in memory.
+	instant bool
+	pids    func() []int
 
 	free        int64
 	unexplained int64
@@ -30,16 +38,39 @@ type tripwire struct {
 
 const unread time.Duration = -1
 
+func newTripwire(fd int, pids func() []int) *tripwire {
+	w := &tripwire{fd: fd, pids: pids}
+	var fs unix.Statfs_t
+	var attr fsxattr
+	// The plain call has another layout on 32-bit machines.
+	if strconv.IntSize == 64 && unix.Fstatfs(fd, &fs) == nil {
+		// In a project ext4 may read its quota file. XFS, in some kernels, waits for deletions.
+		w.instant = fs.Type == unix.TMPFS_MAGIC || fs.Type == unix.EXT4_SUPER_MAGIC &&
+			ioctl(fd, iocGetXattr, unsafe.Pointer(&attr)) == nil && attr.flags&projectInherit == 0
+	}
+	return w
+}
+
 // lost returns the free space that went and that no sample has accounted for.
 // Space that comes back is not set against it, as it may be a neighbour's.
 func (w *tripwire) lost() int64 {
 	var fs unix.Statfs_t
-	if unix.Fstatfs(w.fd, &fs) == nil { // otherwise taskRan is the only sign
+	if w.statfs(&fs) { // otherwise taskRan is the only sign
 		free := int64(fs.Bfree) * blockSize(&fs)
 		w.unexplained += max(0, w.free-free)
 		w.free = free
 	}
 	return w.unexplained
+}
+
+// statfs is raw where it cannot hang, so as not to wake the runtime's monitor
+// thread, which costs more than the call.
+func (w *tripwire) statfs(into *unix.Statfs_t) bool {
+	if !w.instant {
+		return unix.Fstatfs(w.fd, into) == nil
+	}
+	_, _, errno := unix.RawSyscall(unix.SYS_FSTATFS, uintptr(w.fd), uintptr(unsafe.Pointer(into)), 0)
+	return errno == 0
 }
 
 // explain takes what lost returned as a sample began, once that has succeeded.
@@ -75,16 +106,8 @@ func (w *tripwire) taskRan() bool {
 	return len(w.cpu) == 0
 }
 
-// processCPU is clock_getcpuclockid and clock_gettime: one system call, which
-// needs no privilege.
-func processCPU(pid int) time.Duration {
-	const schedulerClock = 2
-	var now unix.Timespec
-	if unix.ClockGettime(int32(^pid<<3|schedulerClock), &now) != nil {
-		return unread
-	}
-	return time.Duration(now.Nano())
-}
+// processCPU is unread for a process that has gone.
+func processCPU(pid int) time.Duration { return cmp.Or(procs.CPUClock(pid), unread) }
 
 // taskWrote says whether the task's processes, and the children that they have
 // reaped, wrote more than bytes since it last said so.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 
@@ -56,17 +57,24 @@ func openProcFS(root string) (*procFS, error) {
 
 func (f *procFS) close() { unix.Close(f.fd) }
 
-func (f *procFS) name(pid int, names ...string) string {
+// open opens one of a process's files. The caller's own wait for nothing, and are
+// most of an idle sample, so calls on them are raw: see keyed.Buffer.
+func (f *procFS) open(pid int, names ...string) (int, error) {
 	f.path = strconv.AppendInt(f.path[:0], int64(pid), 10)
 	for _, name := range names {
 		f.path = append(append(f.path, '/'), name...)
 	}
-	return string(f.path)
-}
-
-func (f *procFS) open(name string) (int, error) {
+	f.buffer.Raw = pid == f.self
 	for {
-		if fd, err := unix.Openat(f.fd, name, unix.O_RDONLY|unix.O_CLOEXEC, 0); !errors.Is(err, unix.EINTR) {
+		var fd int
+		var err error
+		if f.buffer.Raw {
+			f.path = append(f.path, 0)
+			fd, err = rawOpen(f.fd, f.path)
+		} else {
+			fd, err = unix.Openat(f.fd, string(f.path), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		}
+		if !errors.Is(err, unix.EINTR) {
 			return fd, err
 		}
 	}
@@ -74,11 +82,11 @@ func (f *procFS) open(name string) (int, error) {
 
 // read returns one of a process's files, valid until the next read.
 func (f *procFS) read(pid int, name string) ([]byte, error) {
-	fd, err := f.open(f.name(pid, name))
+	fd, err := f.open(pid, name)
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(fd)
+	defer rawClose(fd)
 	return f.buffer.Record(fd)
 }
 
@@ -104,18 +112,27 @@ func gone(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) || errors.Is(err, os.ErrPermission)
 }
 
-// list returns the names in a directory, valid until the next list.
-func (f *procFS) list(dir string) ([]string, error) {
-	fd, err := f.open(dir)
+// threads returns the ids of a process's threads, valid until the next call.
+func (f *procFS) threads(pid int) ([]string, error) {
+	fd, err := f.open(pid, "task")
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(fd)
+	defer rawClose(fd)
+	return f.list(fd, f.buffer.Raw)
+}
+
+// list returns the names in a directory, valid until the next list.
+func (f *procFS) list(fd int, raw bool) ([]string, error) {
+	read := unix.ReadDirent
+	if raw {
+		read = rawReadDirent
+	}
 	if f.dirent == nil {
 		f.dirent = make([]byte, 4096)
 	}
 	for f.names = f.names[:0]; ; {
-		n, err := unix.ReadDirent(fd, f.dirent)
+		n, err := read(fd, f.dirent)
 		if err != nil || n == 0 {
 			return f.names, err
 		}
@@ -132,7 +149,7 @@ func (f *procFS) children(pids []int, pid int, threads uint64) ([]int, error) {
 	if threads <= 1 {
 		return f.threadChildren(pids, pid, strconv.Itoa(pid))
 	}
-	tids, err := f.list(f.name(pid, "task"))
+	tids, err := f.threads(pid)
 	if err != nil {
 		return pids, err
 	}
@@ -145,11 +162,11 @@ func (f *procFS) children(pids []int, pid int, threads uint64) ([]int, error) {
 }
 
 func (f *procFS) threadChildren(pids []int, pid int, tid string) ([]int, error) {
-	fd, err := f.open(f.name(pid, "task", tid, "children"))
+	fd, err := f.open(pid, "task", tid, "children")
 	if err != nil {
 		return pids, err
 	}
-	defer unix.Close(fd)
+	defer rawClose(fd)
 	text, err := f.buffer.List(fd)
 	for field := range bytes.FieldsSeq(text) {
 		if child, ok := keyed.Uint(field); ok {
@@ -165,7 +182,10 @@ func (f *procFS) scan() error {
 		return nil
 	}
 	clear(f.scanned)
-	names, err := f.list(".")
+	if _, err := unix.Seek(f.fd, 0, io.SeekStart); err != nil {
+		return err
+	}
+	names, err := f.list(f.fd, false)
 	for _, name := range names {
 		if pid, ok := keyed.Uint([]byte(name)); ok {
 			if s, _, err := f.stat(int(pid)); err == nil {
@@ -179,10 +199,10 @@ func (f *procFS) scan() error {
 // sameProgram reports whether a process runs our own executable.
 func (f *procFS) sameProgram(pid int) (bool, error) {
 	var ours, theirs unix.Stat_t
-	if err := unix.Fstatat(f.fd, f.name(f.self, "exe"), &ours, 0); err != nil {
+	if err := unix.Fstatat(f.fd, strconv.Itoa(f.self)+"/exe", &ours, 0); err != nil {
 		return false, err
 	}
-	if err := unix.Fstatat(f.fd, f.name(pid, "exe"), &theirs, 0); err != nil {
+	if err := unix.Fstatat(f.fd, strconv.Itoa(pid)+"/exe", &theirs, 0); err != nil {
 		return false, err
 	}
 	return ours.Dev == theirs.Dev && ours.Ino == theirs.Ino, nil

@@ -2,8 +2,19 @@
 
 package procs
 
-import "time"
+import (
+	"time"
 
-func cpuClock(int) time.Duration { return 0 }
+	"golang.org/x/sys/unix"
+)
+
+// CPUClock is unknown on this system.
+func CPUClock(int) time.Duration { return 0 }
 
 func sameMemory(int, int) bool { return false }
+
+func rawOpen(int, []byte) (int, error) { return -1, unix.ENOSYS }
+
+func rawReadDirent(int, []byte) (int, error) { return -1, unix.ENOSYS }
+
+func rawClose(fd int) { unix.Close(fd) }

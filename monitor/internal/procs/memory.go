@@ -123,7 +123,7 @@ func (t *Tree) apportion(p *process) {
 // exited, only the others still show it.
 func (t *Tree) readMapping(p *process, name string) ([]byte, error) {
 	if p.stat.state == 'Z' {
-		if tids, err := t.fs.list(t.fs.name(p.pid, "task")); err == nil && len(tids) > 1 {
+		if tids, err := t.fs.threads(p.pid); err == nil && len(tids) > 1 {
 			name = "task/" + tids[len(tids)-1] + "/" + name
 		}
 	}

@@ -118,7 +118,7 @@ func (t *Tree) clock(pid int) time.Duration {
 	if t.fs.depth != 0 {
 		return 0
 	}
-	return cpuClock(pid)
+	return CPUClock(pid)
 }
 
 func (t *Tree) hasRun(p *process) bool { return p.clock == 0 || t.clock(p.pid) != p.clock }

@@ -1,0 +1,63 @@
+package alarm
+
+import (
+	"context"
+	"os"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Alarm is for one goroutine's use.
+type Alarm struct {
+	ctx     context.Context
+	file    *os.File // nil if the kernel gave no timer
+	release func() bool
+}
+
+// New returns an Alarm that works until ctx ends.
+func New(ctx context.Context) *Alarm {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	if err != nil {
+		return &Alarm{ctx: ctx}
+	}
+	file := os.NewFile(uintptr(fd), "timerfd")
+	return &Alarm{ctx: ctx, file: file, release: context.AfterFunc(ctx, func() { file.Close() })}
+}
+
+// Close releases the timer.
+func (a *Alarm) Close() {
+	if a.file != nil {
+		a.release()
+		a.file.Close()
+	}
+}
+
+// Wait returns true once due has come, or false as soon as the context ends.
+func (a *Alarm) Wait(due time.Time) bool {
+	if a.file == nil || !a.await(due) {
+		return sleep(a.ctx, due)
+	}
+	return a.ctx.Err() == nil
+}
+
+// await reports whether it waited until due. Its system call is raw, as any
+// other kind wakes the runtime's monitor. Setting the timer also empties it, so
+// it is never read.
+func (a *Alarm) await(due time.Time) (arrived bool) {
+	conn, err := a.file.SyscallConn()
+	if err != nil {
+		return false
+	}
+	err = conn.Read(func(fd uintptr) (done bool) {
+		left := time.Until(due)
+		if arrived = left <= 0; arrived {
+			return true
+		}
+		setting := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(left))}
+		_, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, fd, 0, uintptr(unsafe.Pointer(&setting)), 0, 0, 0)
+		return errno != 0
+	})
+	return arrived && err == nil
+}
