@@ -3,7 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
+	"io"
+
+	"github.com/dewar/dewar/internal/printable"
 )
 
 // Exit codes other than success.
@@ -30,15 +32,16 @@ func (e *exitError) Unwrap() error { return e.err }
 // badUsage marks err as the caller's mistake: a flag, an argument or a task.
 func badUsage(err error) error { return &exitError{code: exitUsage, err: err} }
 
-// report prints a command's error, if it has one to print, and returns its exit code.
-func report(err error) int {
+// report prints a command's error, if it has one to print, and returns its exit
+// code. Any error may quote a task, a file name or a server.
+func report(stderr io.Writer, err error) int {
 	if err == nil {
 		return 0
 	}
 	exit := &exitError{code: exitFailed, err: err}
 	errors.As(err, &exit)
 	if exit.err != nil {
-		fmt.Fprintln(os.Stderr, "dewar:", err)
+		fmt.Fprintln(stderr, "dewar:", printable.Text(err.Error()))
 	}
 	return exit.code
 }

@@ -19,9 +19,9 @@ import (
 // "<FLAG>", and shows a flag's default where its argument belongs.)
 func main() {
 	if len(os.Args) != 3 {
-		os.Exit(report(badUsage(fmt.Errorf("usage: %s DIRECTORY YYYY-MM-DD", os.Args[0]))))
+		os.Exit(report(os.Stderr, badUsage(fmt.Errorf("usage: %s DIRECTORY YYYY-MM-DD", os.Args[0]))))
 	}
-	os.Exit(report(writeManPages(newRoot(), os.Args[1], os.Args[2])))
+	os.Exit(report(os.Stderr, writeManPages(newRoot(), os.Args[1], os.Args[2])))
 }
 
 func writeManPages(cmd *cobra.Command, dir, date string) error {

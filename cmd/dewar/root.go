@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +18,7 @@ func execute(args []string) int {
 	name, args := filepath.Base(args[0]), args[1:]
 	if slices.Equal(args, []string{runner.Arg}) {
 		// Every task waits for this, so no command tree is built for it.
-		return report(runner.Serve())
+		return report(os.Stderr, runner.Serve())
 	}
 	if name == "thermos_executor" || name == "thermos_executor.pex" {
 		args = append([]string{"executor"}, args...)
@@ -34,7 +35,7 @@ func execute(args []string) int {
 	if err != nil && !started {
 		err = badUsage(fmt.Errorf("%w (see \"%s --help\")", err, cmd.CommandPath()))
 	}
-	return report(err)
+	return report(os.Stderr, err)
 }
 
 func newRoot() *cobra.Command {

@@ -21,6 +21,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/child"
 	"github.com/dewar/dewar/internal/launch"
+	"github.com/dewar/dewar/internal/printable"
 	"github.com/dewar/dewar/internal/units"
 	"github.com/dewar/dewar/proto/usage"
 	"github.com/dewar/dewar/runner/task"
@@ -68,11 +69,11 @@ func (d *Display) Begin(t *launch.Task) {
 	defer d.mu.Unlock()
 	// What reads a pipe may write to the same terminal, across a redrawn line.
 	d.reserved, d.redraws = t.Reserved, d.errs.colour && !d.out.pipe
-	d.say("task " + d.errs.paint(bold, inert(t.ID)) + ", " + describeReservation(t.Reserved))
+	d.say("task " + d.errs.paint(bold, printable.Text(t.ID)) + ", " + describeReservation(t.Reserved))
 	if len(t.Ports) > 0 {
 		var ports []string
 		for _, name := range slices.Sorted(maps.Keys(t.Ports)) {
-			ports = append(ports, fmt.Sprintf("%s:%d", inert(name), t.Ports[name]))
+			ports = append(ports, fmt.Sprintf("%s:%d", printable.Text(name), t.Ports[name]))
 		}
 		d.say("ports " + strings.Join(ports, " "))
 	}
@@ -108,7 +109,7 @@ func describeReservation(r task.Resources) string {
 func (d *Display) Note(text string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.say(inert(text))
+	d.say(printable.Text(text))
 }
 
 // Warn shows something that the user should look into.
@@ -118,7 +119,9 @@ func (d *Display) Warn(text string) {
 	d.warn(text)
 }
 
-func (d *Display) warn(text string) { d.say(d.errs.paint(yellow, "warning:") + " " + inert(text)) }
+func (d *Display) warn(text string) {
+	d.say(d.errs.paint(yellow, "warning:") + " " + printable.Text(text))
+}
 
 // Status shows an update. The terminal one goes to Finish instead.
 func (d *Display) Status(status mesos.TaskStatus) {
@@ -136,7 +139,7 @@ func (d *Display) status(status mesos.TaskStatus, s style) {
 		text += " " + d.errs.paint(yellow, "unhealthy")
 	}
 	if message := strings.TrimSpace(status.GetMessage()); message != "" {
-		text += "  " + inert(message)
+		text += "  " + printable.Text(message)
 	}
 	d.say(text)
 }
@@ -157,7 +160,7 @@ func (d *Display) Run(process string, run checkpoint.Run) {
 	how, s := "was lost", yellow
 	switch {
 	case run.StartError != "":
-		how = "could not be started: " + inert(run.StartError)
+		how = "could not be started: " + printable.Text(run.StartError)
 	case run.ReturnCode != nil:
 		how = child.Code(*run.ReturnCode).String()
 	}

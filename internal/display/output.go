@@ -3,6 +3,7 @@ package display
 import (
 	"bytes"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/dewar/dewar/internal/printable"
 )
@@ -127,7 +128,7 @@ func (s *stream) format(dst, text []byte, continued bool) []byte {
 		for more := true; more; {
 			var part []byte
 			part, line, more = bytes.Cut(line, []byte{'\r'})
-			dst = appendInert(dst, part)
+			dst = append(dst, printable.Text(string(part))...)
 			if more && !bytes.Equal(line, []byte{'\n'}) {
 				dst = append(append(dst, '\r'), s.prefix...)
 			}
@@ -167,4 +168,17 @@ func (d *Display) releaseStalled() {
 			s.stalled = true
 		}
 	}
+}
+
+// wholeRunes returns the length of text without a character that is cut short.
+func wholeRunes(text []byte) int {
+	for i := len(text) - 1; i >= max(0, len(text)-utf8.UTFMax); i-- {
+		if utf8.RuneStart(text[i]) {
+			if !utf8.FullRune(text[i:]) {
+				return i
+			}
+			break
+		}
+	}
+	return len(text)
 }

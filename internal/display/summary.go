@@ -9,6 +9,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
+	"github.com/dewar/dewar/internal/printable"
 	"github.com/dewar/dewar/internal/units"
 	"github.com/dewar/dewar/internal/usagefmt"
 	"github.com/dewar/dewar/proto/usage"
@@ -35,7 +36,7 @@ func (d *Display) Finish(status mesos.TaskStatus) (succeeded bool) {
 	}
 	summary, err := usagefmt.FromLabels(labels)
 	if err != nil {
-		d.say("no summary: " + inert(err.Error()))
+		d.say("no summary: " + printable.Text(err.Error()))
 	}
 	if summary != nil && measured(summary) {
 		d.print("\n" + d.table(summary) + d.advice(summary, succeeded))

@@ -30,6 +30,20 @@ func Line(text string) string {
 	return out.String()
 }
 
+// Text is Line for text of several lines: it leaves tabs and newlines alone.
+func Text(text string) string {
+	var out strings.Builder
+	for {
+		end := strings.IndexAny(text, "\t\n")
+		if end < 0 {
+			return out.String() + Line(text)
+		}
+		out.WriteString(Line(text[:end]))
+		out.WriteByte(text[end])
+		text = text[end+1:]
+	}
+}
+
 // Error returns err with its message passed through Line, or nil for nil.
 func Error(err error) error {
 	if err == nil {

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
+	"github.com/dewar/dewar/internal/printable"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -30,9 +30,9 @@ func (f *File) Check(w io.Writer) error {
 	}
 
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "Task %s: %s\n", printable(bound.Name), summary(bound))
+	fmt.Fprintf(table, "Task %s: %s\n", printable.Line(bound.Name), summary(bound))
 	if j := f.Job; j != nil {
-		fmt.Fprintf(table, "Aurora job %s, instance %d\n", printable(j.Role+"/"+j.Environment+"/"+j.Name), j.Instance)
+		fmt.Fprintf(table, "Aurora job %s, instance %d\n", printable.Line(j.Role+"/"+j.Environment+"/"+j.Name), j.Instance)
 	}
 	if len(ports) > 0 {
 		fmt.Fprintf(table, "Ports: %s\n", strings.Join(ports, ", "))
@@ -41,7 +41,7 @@ func (f *File) Check(w io.Writer) error {
 		fmt.Fprint(table, "\nSTEP\tPROCESS\tAFTER\tRUNS\tCOMMAND\n")
 	}
 	for _, s := range steps(bound) {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", s.label(), printable(s.Name), s.waitsFor(), runs(s.Process), printable(excerpt(s.Cmdline)))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", s.label(), printable.Line(s.Name), s.waitsFor(), runs(s.Process), printable.Line(excerpt(s.Cmdline)))
 	}
 	return table.Flush()
 }
@@ -113,7 +113,7 @@ func (s *step) waitsFor() string {
 	if len(names) > most {
 		names = append(names[:most-1], fmt.Sprintf("%d more", len(names)-most+1))
 	}
-	return cmp.Or(printable(strings.Join(names, ", ")), "-")
+	return cmp.Or(printable.Line(strings.Join(names, ", ")), "-")
 }
 
 func runs(p *task.Process) string {
@@ -141,17 +141,4 @@ func excerpt(cmdline string) string {
 		return start + " ..."
 	}
 	return start
-}
-
-// printable escapes whatever a terminal would obey rather than show.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }
