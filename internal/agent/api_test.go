@@ -14,6 +14,8 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
 	"github.com/mesos/mesos-go/api/v1/lib/executor/calls"
 	"github.com/mesos/mesos-go/api/v1/lib/recordio"
+
+	"github.com/dewar/dewar/internal/testenv"
 )
 
 const (
@@ -121,7 +123,7 @@ func TestEventsInJSON(t *testing.T) {
 	records := recordio.NewReader(do(t, r).Body)
 	for _, parts := range [][]string{{`"type":"SUBSCRIBED"`, `"container_id"`, c.ID}, {`"type":"LAUNCH"`, `"data":"aGk="`}} {
 		record, err := records.ReadFrame()
-		must(t, err)
+		testenv.Must(t, err)
 		for _, part := range parts {
 			if !strings.Contains(string(record), part) {
 				t.Errorf("%s lacks %s", record, part)
@@ -140,7 +142,7 @@ func TestSocketServesOnlyThePrefixedPath(t *testing.T) {
 		r := request(t, c, calls.Heartbeat())
 		r.URL.Path = path
 		response, err := transport.RoundTrip(r)
-		must(t, err)
+		testenv.Must(t, err)
 		response.Body.Close()
 		if response.StatusCode != want {
 			t.Errorf("%s got %s", path, response.Status)
@@ -164,7 +166,7 @@ func TestSchedulerSeesEachUpdateOnceAndTheFirstTerminalWins(t *testing.T) {
 	}
 	post(t, c, update("t", mesos.TASK_FAILED), 202)
 	post(t, c, calls.Message([]byte("hello")), 202)
-	must(t, c.Destroy())
+	testenv.Must(t, c.Destroy())
 
 	var states []string
 	for status := range c.Updates() {
@@ -210,7 +212,7 @@ func TestViolationsThatAreAccepted(t *testing.T) {
 
 func FuzzReadCall(f *testing.F) {
 	seed, err := update("t", mesos.TASK_RUNNING).Marshal()
-	must(f, err)
+	testenv.Must(f, err)
 	f.Add(false, "*/*", string(seed))
 	f.Add(true, "application/json;q=0.5", jsonUpdate(`"state":"TASK_RUNNING","source":"SOURCE_EXECUTOR",`+jsonUUID))
 	f.Add(true, "", `{"type":"SUBSCRIBE",`+jsonIDs+`,"subscribe":{"unacknowledged_updates":[{"status":null},null]}}`)

@@ -12,13 +12,6 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 )
 
-// hierarchies says where the agent's own cgroup is: one directory for each v1
-// hierarchy that is of use, or else the one of v2.
-type hierarchies struct {
-	dirs    []string
-	unified bool
-}
-
 // A cgroup is a container's cgroup. All methods but start take nil for none.
 type cgroup hierarchies
 
@@ -27,57 +20,6 @@ const leaf = "leaf"
 
 // minMemoryBytes is the lowest limit that Mesos sets.
 const minMemoryBytes = 32 << 20
-
-func ownHierarchies() hierarchies {
-	membership, err := os.ReadFile("/proc/self/cgroup")
-	if err != nil {
-		return hierarchies{}
-	}
-	mounts, err := os.ReadFile("/proc/self/mountinfo")
-	if err != nil {
-		return hierarchies{}
-	}
-	return findHierarchies(string(membership), string(mounts))
-}
-
-// findHierarchies joins the contents of /proc/self/cgroup and mountinfo.
-func findHierarchies(membership, mounts string) hierarchies {
-	useful := func(controller string) bool {
-		return slices.Contains([]string{"cpu", "cpuacct", "memory", "pids", "blkio"}, controller)
-	}
-	var v1, v2 []string
-	for line := range strings.Lines(membership) {
-		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
-		if len(fields) < 3 {
-			continue
-		}
-		if controllers := strings.Split(fields[1], ","); slices.ContainsFunc(controllers, useful) {
-			v1 = append(v1, mountedAt(mounts, "cgroup", controllers[0], fields[2])...)
-		} else if fields[1] == "" {
-			v2 = mountedAt(mounts, "cgroup2", "rw", fields[2])
-		}
-	}
-	if len(v1) > 0 {
-		return hierarchies{dirs: v1}
-	}
-	return hierarchies{dirs: v2, unified: true}
-}
-
-// mountedAt returns the directory, if any, that shows a cgroup in a file
-// system of the given type and with the given option.
-func mountedAt(mounts, fsType, option, group string) []string {
-	for line := range strings.Lines(mounts) {
-		before, after, _ := strings.Cut(line, " - ")
-		mount, super := strings.Fields(before), strings.Fields(after)
-		if len(mount) < 5 || len(super) < 3 || super[0] != fsType || !slices.Contains(strings.Split(super[2], ","), option) {
-			continue
-		}
-		if below, err := filepath.Rel(mount[3], group); err == nil && filepath.IsLocal(below) && !strings.HasPrefix(group, "/..") {
-			return []string{filepath.Join(mount[4], below)}
-		}
-	}
-	return nil
-}
 
 // create makes a cgroup beneath the agent's, in each hierarchy that allows it.
 // It returns nil if none does.

@@ -13,7 +13,9 @@ import (
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	"github.com/prometheus/procfs"
 
+	"github.com/dewar/dewar/internal/mountinfo"
 	"github.com/dewar/dewar/internal/testenv"
 )
 
@@ -61,7 +63,7 @@ func TestExecutorIsBornInItsCgroup(t *testing.T) {
 	wantNoCgroup(t, c)
 
 	c = launch(t, start(t, Config{NoCgroups: true}), "cat /proc/self/cgroup")
-	if got := output(t, c); got != read(t, "/proc/self/cgroup") || len(c.Cgroups) > 0 {
+	if got := output(t, c); got != testenv.Read(t, "/proc/self/cgroup") || len(c.Cgroups) > 0 {
 		t.Errorf("without cgroups the executor was in\n%s", got)
 	}
 }
@@ -70,8 +72,10 @@ func TestUnifiedHierarchyHasALeaf(t *testing.T) {
 	testenv.Linux(t)
 	a := start(t, Config{})
 	// On a hybrid machine the agent would choose v1.
-	_, unified, _ := strings.Cut("\n"+read(t, "/proc/self/cgroup"), "\n0::")
-	a.cgroups = findHierarchies("0::"+unified, read(t, "/proc/self/mountinfo"))
+	_, unified, _ := strings.Cut("\n"+testenv.Read(t, "/proc/self/cgroup"), "\n0::")
+	mounts, err := mountinfo.Read("/proc")
+	testenv.Must(t, err)
+	a.cgroups = findHierarchies("0::"+unified, mounts)
 	c := launch(t, a, "sleep 1000 & cat /proc/self/cgroup")
 	needCgroup(t, c)
 	if got := output(t, c); !strings.Contains(got, "/"+c.ID+"/leaf\n") || len(c.Wait().Leftovers) != 1 {
@@ -97,17 +101,17 @@ func TestMemoryLimit(t *testing.T) {
 	a := start(t, Config{})
 	c := launch(t, a, idle, func(l *Launch) { l.Executor.Resources = mem(32) })
 	file := memoryLimitFile(t, c)
-	if got := read(t, file); got != "max\n" && len(got) < 18 {
+	if got := testenv.Read(t, file); got != "max\n" && len(got) < 18 {
 		t.Errorf("a task without a reservation is limited to %s", got)
 	}
 	more := taskInfo("more")
 	more.Resources = mem(100)
-	must(t, c.Launch(false, more))
-	if got := read(t, file); got != fmt.Sprintln(132<<20) {
+	testenv.Must(t, c.Launch(false, more))
+	if got := testenv.Read(t, file); got != fmt.Sprintln(132<<20) {
 		t.Errorf("the limit is %s", got)
 	}
 	c = launch(t, a, idle, named("small"), func(l *Launch) { l.Tasks[0].Resources = mem(1) })
-	if got := read(t, memoryLimitFile(t, c)); got != fmt.Sprintln(32<<20) {
+	if got := testenv.Read(t, memoryLimitFile(t, c)); got != fmt.Sprintln(32<<20) {
 		t.Errorf("the smallest limit is %s", got)
 	}
 }
@@ -119,7 +123,7 @@ func TestExecutorKilledForLackOfMemory(t *testing.T) {
 	// With swap it would survive. Each file is for one version of cgroups.
 	_ = writeControl(dir, "memory.swappiness", "0")
 	_ = writeControl(dir, "memory.swap.max", "0")
-	must(t, os.WriteFile(filepath.Join(c.Sandbox, "go"), nil, 0o644))
+	testenv.Must(t, os.WriteFile(filepath.Join(c.Sandbox, "go"), nil, 0o644))
 	wait(t, c)
 	wantEnd(t, c, mesos.TASK_FAILED, mesos.REASON_CONTAINER_LIMITATION_MEMORY)
 }
@@ -139,7 +143,7 @@ func TestLeftovers(t *testing.T) {
 			if alive := c.Processes(); len(alive) != 2 {
 				t.Errorf("%+v: only %v were kept", cfg, alive)
 			}
-			must(t, c.Destroy())
+			testenv.Must(t, c.Destroy())
 		}
 		for _, process := range left {
 			testenv.Until(t, "a leftover to die", func() bool {
@@ -160,6 +164,14 @@ const (
 	unifiedMounts = "33 25 0:28 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n"
 )
 
+func parseMounts(t *testing.T, table string) ([]*procfs.MountInfo, error) {
+	t.Helper()
+	proc := t.TempDir()
+	testenv.Must(t, os.Mkdir(proc+"/self", 0o755))
+	testenv.Must(t, os.WriteFile(proc+"/self/mountinfo", []byte(table), 0o644))
+	return mountinfo.Read(proc)
+}
+
 func TestFindHierarchies(t *testing.T) {
 	for _, c := range []struct {
 		membership, mounts string
@@ -169,9 +181,12 @@ func TestFindHierarchies(t *testing.T) {
 		{"2:memory:/docker/other\n", hybridMounts, nil},
 		{"0::/user.slice/a:b\n", unifiedMounts, []string{"/sys/fs/cgroup/user.slice/a:b"}},
 		{"0::/../outside\n", unifiedMounts, nil},
+		{"0::/a b/c\n", `33 25 0:28 /a\040b /mnt/c\134\011g rw - cgroup2 cgroup2 rw`, []string{"/mnt/c\\\tg/c"}},
 		{"0::/\n", "", nil},
 	} {
-		if got := findHierarchies(c.membership, c.mounts); !slices.Equal(got.dirs, c.want) {
+		mounts, err := parseMounts(t, c.mounts)
+		testenv.Must(t, err)
+		if got := findHierarchies(c.membership, mounts); !slices.Equal(got.dirs, c.want) {
 			t.Errorf("%q gives %q, want %q", c.membership, got.dirs, c.want)
 		}
 	}
@@ -180,8 +195,9 @@ func TestFindHierarchies(t *testing.T) {
 func FuzzProcFiles(f *testing.F) {
 	f.Add("3:cpu,cpuacct:/a\n0::/\n", hybridMounts)
 	f.Add("7 (a) b (c) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 0", unifiedMounts)
-	f.Fuzz(func(t *testing.T, text, mounts string) {
+	f.Fuzz(func(t *testing.T, text, table string) {
 		parseStat(text)
+		mounts, _ := parseMounts(t, table) // none, if it is refused
 		if h := findHierarchies(text, mounts); h.unified && len(h.dirs) > 1 {
 			t.Fatalf("more than one unified hierarchy: %q", h.dirs)
 		}
@@ -210,7 +226,7 @@ func BenchmarkLaunch(b *testing.B) {
 						needCgroup(b, c)
 					}
 					began = time.Now()
-					must(b, exec.Command(program).Run())
+					testenv.Must(b, exec.Command(program).Run())
 					baseline += time.Since(began)
 				}
 			}

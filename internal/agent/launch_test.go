@@ -27,7 +27,7 @@ func TestSandboxLayout(t *testing.T) {
 				return os.WriteFile(filepath.Join(sandbox, "prepared"), []byte(sandbox), 0o644)
 			}
 		})
-		if got := output(t, c); got != filepath.Join(runs, c.ID) || got != c.Sandbox || read(t, runs, "latest/stdout") != got || read(t, got, "stderr") != "err\n" {
+		if got := output(t, c); got != filepath.Join(runs, c.ID) || got != c.Sandbox || testenv.Read(t, runs, "latest/stdout") != got || testenv.Read(t, got, "stderr") != "err\n" {
 			t.Errorf("the sandbox %s holds %q", c.Sandbox, got)
 		}
 	}
@@ -80,7 +80,7 @@ func TestUserAndPIDNamespace(t *testing.T) {
 		t.Errorf("the executor is %q", got)
 	}
 	_, err := a.Launch(describe(idle, func(l *Launch) { l.Framework.User = "no-such-user" }))
-	wantError(t, err, "no-such-user")
+	testenv.WantError(t, err, "no-such-user")
 }
 
 func TestIDsThatMesosRefuses(t *testing.T) {
@@ -92,7 +92,7 @@ func TestIDsThatMesosRefuses(t *testing.T) {
 			"task":      func(l *Launch) { l.Tasks[0].TaskID.Value = id },
 		} {
 			_, err := a.Launch(describe(idle, change))
-			wantError(t, err, "the "+kind+" id")
+			testenv.WantError(t, err, "the "+kind+" id")
 		}
 	}
 	if entries, err := os.ReadDir(a.cfg.WorkDir); err != nil || len(entries) > 0 {
@@ -116,11 +116,11 @@ func TestLaunchesThatFail(t *testing.T) {
 		"does not unpack":     uri(mesos.CommandInfo_URI{Value: "/executor.tar.gz"}),
 	} {
 		_, err := a.Launch(describe(idle, change))
-		wantError(t, err, part)
+		testenv.WantError(t, err, part)
 	}
 	launch(t, a, idle)
 	_, err := a.Launch(describe(idle))
-	wantError(t, err, "already running")
+	testenv.WantError(t, err, "already running")
 }
 
 func TestFetch(t *testing.T) {
@@ -133,7 +133,7 @@ func TestFetch(t *testing.T) {
 	}))
 	defer server.Close()
 	local := filepath.Join(t.TempDir(), "local")
-	must(t, os.WriteFile(local, []byte("text "), 0o600))
+	testenv.Must(t, os.WriteFile(local, []byte("text "), 0o600))
 	c := launch(t, start(t, Config{}), "./executor", func(l *Launch) {
 		command := l.Executor.Command
 		command.Shell, command.Arguments = new(false), []string{"name", "local", "in/copy"}
@@ -144,9 +144,9 @@ func TestFetch(t *testing.T) {
 	if got := output(t, c); got != "text text " {
 		t.Errorf("the executor printed %q", got)
 	}
-	wantError(t, fetch(t.TempDir(), mesos.CommandInfo_URI{Value: server.URL + "/missing"}), "404")
+	testenv.WantError(t, fetch(t.TempDir(), mesos.CommandInfo_URI{Value: server.URL + "/missing"}), "404")
 	_, err := onlyLoopback(httptest.NewRequest(http.MethodGet, "http://elsewhere.invalid/executor", nil))
-	wantError(t, err, "loopback")
+	testenv.WantError(t, err, "loopback")
 }
 
 func TestManyExecutorsAtOnce(t *testing.T) {
@@ -165,7 +165,7 @@ func TestManyExecutorsAtOnce(t *testing.T) {
 	if t.Failed() {
 		return
 	}
-	must(t, a.Close())
+	testenv.Must(t, a.Close())
 	for _, c := range containers {
 		if exit := wait(t, c); len(exit.Leftovers) > 0 {
 			t.Errorf("%s held %v", c.ID, exit.Leftovers)
@@ -190,6 +190,6 @@ func TestCloseDuringALaunch(t *testing.T) {
 			return nil
 		}
 	})
-	must(t, <-closing)
+	testenv.Must(t, <-closing)
 	wait(t, c)
 }

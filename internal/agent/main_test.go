@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -26,28 +25,14 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // idle is an executor that leaves the calls to the test.
 const idle = "exec sleep 1000"
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, part string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) {
-		t.Errorf("got the error %v, want one with %q", err, part)
-	}
-}
-
 func start(t testing.TB, cfg Config) *Agent {
 	t.Helper()
 	cfg.WorkDir = t.TempDir()
 	// Another user must be able to reach a sandbox.
-	must(t, os.Chmod(filepath.Dir(cfg.WorkDir), 0o755))
+	testenv.Must(t, os.Chmod(filepath.Dir(cfg.WorkDir), 0o755))
 	a, err := Start(cfg)
-	must(t, err)
-	t.Cleanup(func() { must(t, a.Close()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, a.Close()) })
 	return a
 }
 
@@ -72,7 +57,7 @@ func named(id string) func(*Launch) {
 func launch(t testing.TB, a *Agent, command string, changes ...func(*Launch)) *Container {
 	t.Helper()
 	c, err := a.Launch(describe(command, changes...))
-	must(t, err)
+	testenv.Must(t, err)
 	return c
 }
 
@@ -83,7 +68,7 @@ func wait(t testing.TB, c *Container) Exit {
 	case <-time.After(testenv.Patience):
 		t.Fatal("the executor never ended")
 	}
-	must(t, c.Wait().Err)
+	testenv.Must(t, c.Wait().Err)
 	return c.Wait()
 }
 
@@ -91,16 +76,9 @@ func wait(t testing.TB, c *Container) Exit {
 func output(t *testing.T, c *Container) string {
 	t.Helper()
 	if exit := wait(t, c); exit.Status != 0 {
-		t.Fatalf("the executor %v: %s", exit, read(t, c.Sandbox, "stderr"))
+		t.Fatalf("the executor %v: %s", exit, testenv.Read(t, c.Sandbox, "stderr"))
 	}
-	return read(t, c.Sandbox, "stdout")
-}
-
-func read(t *testing.T, path ...string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
-	return string(text)
+	return testenv.Read(t, c.Sandbox, "stdout")
 }
 
 // wantEnd checks the agent's own terminal update, which must be the last.
@@ -120,9 +98,9 @@ func request(t *testing.T, c *Container, call *executor.Call) *http.Request {
 	t.Helper()
 	call.FrameworkID, call.ExecutorID = *c.framework.ID, c.executor.ExecutorID
 	body, err := call.Marshal()
-	must(t, err)
+	testenv.Must(t, err)
 	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+c.agent.Address()+apiPath, bytes.NewReader(body))
-	must(t, err)
+	testenv.Must(t, err)
 	r.Header = http.Header{"Content-Type": {protobufType}, "Accept": {protobufType}, "Authorization": {"Bearer " + c.token}}
 	return r
 }
@@ -130,7 +108,7 @@ func request(t *testing.T, c *Container, call *executor.Call) *http.Request {
 func do(t *testing.T, r *http.Request) *http.Response {
 	t.Helper()
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(r)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { response.Body.Close() })
 	return response
 }
@@ -168,9 +146,9 @@ func (s subscription) expect(kinds ...executor.Event_Type) (event *executor.Even
 	s.t.Helper()
 	for _, kind := range kinds {
 		record, err := s.records.ReadFrame()
-		must(s.t, err)
+		testenv.Must(s.t, err)
 		event = new(executor.Event)
-		must(s.t, event.Unmarshal(record))
+		testenv.Must(s.t, event.Unmarshal(record))
 		if event.Type != kind {
 			s.t.Fatalf("got the event %v, want %v", event.Type, kind)
 		}

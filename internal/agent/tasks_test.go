@@ -20,7 +20,7 @@ func TestExecutorThatExitsEarly(t *testing.T) {
 		t.Errorf("the executor %v, leaving %v", exit, exit.Leftovers)
 	}
 	wantEnd(t, c, mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED)
-	wantError(t, c.Launch(false, taskInfo("late")), "terminating")
+	testenv.WantError(t, c.Launch(false, taskInfo("late")), "terminating")
 }
 
 func TestExecutorThatNeverSubscribes(t *testing.T) {
@@ -31,7 +31,7 @@ func TestExecutorThatNeverSubscribes(t *testing.T) {
 
 func TestKillBeforeDeliveryTakesTheGroup(t *testing.T) {
 	c := launch(t, start(t, Config{}), idle, func(l *Launch) { l.Group, l.Tasks = true, append(l.Tasks, taskInfo("sibling")) })
-	must(t, c.Kill("t", nil))
+	testenv.Must(t, c.Kill("t", nil))
 	wantEnd(t, c, mesos.TASK_KILLED, mesos.REASON_TASK_KILLED_DURING_LAUNCH)
 	if n := len(c.Statuses()); n != 2 {
 		t.Errorf("%d tasks were killed", n)
@@ -43,10 +43,10 @@ func TestFurtherTasksAndKills(t *testing.T) {
 	c := launch(t, start(t, Config{}), idle)
 	events := subscribe(t, c)
 	events.expect(executor.Event_SUBSCRIBED, executor.Event_LAUNCH)
-	wantError(t, c.Launch(false, taskInfo("u"), taskInfo("t")), "already in use")
-	wantError(t, c.Kill("u", nil), "no task")
-	must(t, c.Launch(true, taskInfo("u"), taskInfo("v")))
-	must(t, c.Kill("v", nil))
+	testenv.WantError(t, c.Launch(false, taskInfo("u"), taskInfo("t")), "already in use")
+	testenv.WantError(t, c.Kill("u", nil), "no task")
+	testenv.Must(t, c.Launch(true, taskInfo("u"), taskInfo("v")))
+	testenv.Must(t, c.Kill("v", nil))
 	if kill := events.expect(executor.Event_LAUNCH_GROUP, executor.Event_KILL).Kill; kill.TaskID.Value != "v" {
 		t.Errorf("got %v", kill)
 	}
@@ -117,9 +117,9 @@ func TestRestart(t *testing.T) {
 		t.Fatalf("a stopped agent gives %v", err)
 	}
 	_, err := a.Launch(describe(idle, named("new")))
-	wantError(t, err, "restarting")
+	testenv.WantError(t, err, "restarting")
 
-	must(t, a.Resume(time.Hour))
+	testenv.Must(t, a.Resume(time.Hour))
 	post(t, c, calls.Heartbeat(), 503)
 	post(t, c, calls.Subscribe(nil, nil), 503)
 
@@ -146,10 +146,10 @@ func TestManyRestartsKeepTheAddress(t *testing.T) {
 	a := start(t, Config{DomainSocket: true})
 	address := a.Address()
 	for range 100 {
-		must(t, a.Restart())
+		testenv.Must(t, a.Restart())
 	}
-	wantError(t, a.Resume(0), "not stopped")
-	must(t, a.Close())
+	testenv.WantError(t, a.Resume(0), "not stopped")
+	testenv.Must(t, a.Close())
 	if err := a.Restart(); !errors.Is(err, ErrClosed) || a.Address() != address {
 		t.Errorf("the closed agent at %s restarts with %v", a.Address(), err)
 	}

@@ -12,20 +12,13 @@ import (
 	"github.com/dewar/dewar/internal/testenv"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestAGuestWhoCannotEnterTheStateDirectoryGetsTheSharedOne(t *testing.T) {
 	testenv.Root(t)
 	dir, err := os.MkdirTemp("", "dewar-test-")
-	must(t, err)
+	testenv.Must(t, err)
 	defer os.RemoveAll(dir)
 	home, shared := filepath.Join(dir, "home"), filepath.Join(dir, "shared")
-	must(t, errors.Join(os.Chmod(dir, 0o755), os.Mkdir(home, 0o700), os.Mkdir(shared, 0o700), os.Chmod(shared, 0o711)))
+	testenv.Must(t, errors.Join(os.Chmod(dir, 0o755), os.Mkdir(home, 0o700), os.Mkdir(shared, 0o700), os.Chmod(shared, 0o711)))
 	t.Setenv("XDG_STATE_HOME", home)
 
 	if r, err := chooseRoot("", shared, ""); err != nil || r.path != filepath.Join(home, "dewar") || r.note != "" {
@@ -42,11 +35,11 @@ func TestAGuestWhoCannotEnterTheStateDirectoryGetsTheSharedOne(t *testing.T) {
 func TestPruneRemovesWhatTasksLeaveAndNothingElse(t *testing.T) {
 	dir, outside := t.TempDir(), t.TempDir()
 	precious := filepath.Join(outside, "precious")
-	must(t, os.WriteFile(precious, nil, 0o644))
+	testenv.Must(t, os.WriteFile(precious, nil, 0o644))
 	sandbox := func(executor string, age time.Duration, fill func(string) error) string {
 		path := filepath.Join(dir, "slaves", agentID, "frameworks", frameworkID, "executors", executor, "runs", "r")
-		must(t, errors.Join(os.MkdirAll(path+"/d", 0o755), os.Symlink(path, path+"/../latest"), fill(path)))
-		must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-age)))
+		testenv.Must(t, errors.Join(os.MkdirAll(path+"/d", 0o755), os.Symlink(path, path+"/../latest"), fill(path)))
+		testenv.Must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-age)))
 		return filepath.Dir(filepath.Dir(path))
 	}
 	newest := sandbox("newest", 0, func(string) error { return nil })
@@ -59,7 +52,7 @@ func TestPruneRemovesWhatTasksLeaveAndNothingElse(t *testing.T) {
 	if runtime.GOOS == "linux" && os.Geteuid() == 0 {
 		gone = append(gone, sandbox("a mount", time.Hour, func(path string) error { return bindReadOnly(outside, path+"/d") }))
 	}
-	must(t, prune(dir, 1))
+	testenv.Must(t, prune(dir, 1))
 	for _, path := range gone {
 		if _, err := os.Lstat(path); err == nil {
 			t.Errorf("%s is left", path)

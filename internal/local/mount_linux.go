@@ -9,8 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/internal/mountinfo"
 )
 
 func bindReadOnly(source, target string) error {
@@ -36,14 +37,13 @@ func unmountBeneath(dir string) error {
 	} else if err != nil {
 		return err
 	}
-	mounts, err := procfs.GetMounts()
+	mounts, err := mountinfo.Read("/proc")
 	if err != nil {
 		return fmt.Errorf("look for mounts in %s: %w", dir, err)
 	}
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	var points []string
 	for _, mount := range mounts {
-		if point := unescape.Replace(mount.MountPoint); strings.HasPrefix(point, dir+"/") {
+		if point := mount.MountPoint; strings.HasPrefix(point, dir+"/") {
 			// Or unmounting a task's copy of a shared tree would take the original apart.
 			if err := unix.Mount("", point, "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 				return &fs.PathError{Op: "unmount", Path: point, Err: err}

@@ -1,5 +1,5 @@
-// Package testenv holds what tests in several packages need from the machine:
-// privileges, programs, and a way to wait for a condition.
+// Package testenv holds what tests in several packages need: privileges,
+// programs, a way to wait for a condition, and checks of errors.
 package testenv
 
 import (

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -77,7 +78,7 @@ func TestRecordedTemplates(t *testing.T) {
 		}
 	}
 	_, err := parse(t, recorded(t, "invalid_unbound_port")).Bind(task.Bindings{})
-	wantError(t, err, `processes[0].cmdline: "{{thermos.ports[http]}}": the task was given no port`)
+	testenv.WantError(t, err, `processes[0].cmdline: "{{thermos.ports[http]}}": the task was given no port`)
 }
 
 func TestBadTemplates(t *testing.T) {
@@ -92,10 +93,10 @@ func TestBadTemplates(t *testing.T) {
 		"{{cmdline}}":               "depends on itself",
 		"{{resources}}":             "is a list or an object",
 	} {
-		wantError(t, running(cmdline).Validate(), want)
+		testenv.WantError(t, running(cmdline).Validate(), want)
 	}
 	_, err := running("{{mesos.instance}}").Bind(task.Bindings{})
-	wantError(t, err, "only a job from Aurora")
+	testenv.WantError(t, err, "only a job from Aurora")
 }
 
 func TestTemplatesInNames(t *testing.T) {
@@ -111,7 +112,7 @@ constraints: [{order: ["{{processes[0].name}}", b]}]`)
 		t.Errorf("got %q, want a-id throughout", got)
 	}
 	_, err = parsed.Bind(task.Bindings{TaskID: "/../../etc"})
-	wantError(t, err, "holds a slash")
+	testenv.WantError(t, err, "holds a slash")
 }
 
 func TestBindingsAreNotTemplates(t *testing.T) {
@@ -151,7 +152,7 @@ func TestValidateBuiltTask(t *testing.T) {
 	} {
 		built := running("true")
 		change(built)
-		wantError(t, built.Validate(), want)
+		testenv.WantError(t, built.Validate(), want)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -69,7 +70,7 @@ func TestLimits(t *testing.T) {
 			runtime.ReadMemStats(&before)
 			_, _, err := task.Parse(data)
 			runtime.ReadMemStats(&after)
-			wantError(t, err, c.want)
+			testenv.WantError(t, err, c.want)
 			allocated := (after.TotalAlloc - before.TotalAlloc) >> 20
 			t.Logf("allocated %d MiB", allocated)
 			if allocated > 160 {

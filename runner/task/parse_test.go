@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -33,13 +34,6 @@ func recorded(t testing.TB, name string) string {
 		t.Fatal(err)
 	}
 	return string(data)
-}
-
-func wantError(t *testing.T, err error, want string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) {
-		t.Errorf("got error %.300v, want one with %q", err, want)
-	}
 }
 
 func inUTF16(text string, order binary.AppendByteOrder) string {
@@ -178,7 +172,7 @@ func TestMistakesNameLineFieldAndFix(t *testing.T) {
 		`write true, false and null in lower case`:                           `{"daemon": True}`,
 	} {
 		_, _, err := task.Parse([]byte(text))
-		wantError(t, err, want)
+		testenv.WantError(t, err, want)
 	}
 }
 
@@ -227,7 +221,7 @@ func TestJSONIsThermoss(t *testing.T) {
 	if want := `"resources":{"cpu":0,"ram":0,"disk":1024,"gpu":0}`; !strings.Contains(string(got), want) {
 		t.Errorf("got %s, %v\nwant %s in it", got, err, want)
 	}
-	wantError(t, json.Unmarshal([]byte(recorded(t, "invalid_name_slash")), new(task.Task)), "holds a slash")
+	testenv.WantError(t, json.Unmarshal([]byte(recorded(t, "invalid_name_slash")), new(task.Task)), "holds a slash")
 }
 
 // FuzzParse checks that messages are safe to print, and that whatever is

@@ -19,9 +19,9 @@ func BenchmarkUpdate(b *testing.B) {
 		for range rounds {
 			began := time.Now()
 			r.update(running)
-			must(b, r.flush())
+			testenv.Must(b, r.flush())
 			acknowledged := time.Now()
-			must(b, exec.Command(bash, "-c", "true").Run())
+			testenv.Must(b, exec.Command(bash, "-c", "true").Run())
 			updating, baseline = updating+acknowledged.Sub(began), baseline+time.Since(acknowledged)
 		}
 	}

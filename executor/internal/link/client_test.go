@@ -42,7 +42,7 @@ func TestTokenSocketAndTLS(t *testing.T) {
 			r.delivered(running)
 			r.agent.Stop()
 			r.update(finished)
-			must(t, r.agent.Resume(0))
+			testenv.Must(t, r.agent.Resume(0))
 			r.delivered(running, finished)
 		})
 	}
@@ -120,20 +120,20 @@ func TestCertificateForAnotherAddress(t *testing.T) {
 	env := newRig(t, setup{agent: agent.Config{TLS: true}}).env
 	env[sslPrefix+"HOSTNAME_VALIDATION_SCHEME"] = "openssl"
 	cfg, err := FromEnv(lookup(env))
-	must(t, err)
+	testenv.Must(t, err)
 	pair, err := tls.LoadX509KeyPair(cfg.tls.certFile, cfg.tls.keyFile)
-	must(t, err)
+	testenv.Must(t, err)
 	config, err := cfg.tls.load("127.0.0.2")
-	must(t, err)
-	wantError(t, config.VerifyConnection(tls.ConnectionState{PeerCertificates: []*x509.Certificate{pair.Leaf}}), "not issued for")
+	testenv.Must(t, err)
+	testenv.WantError(t, config.VerifyConnection(tls.ConnectionState{PeerCertificates: []*x509.Certificate{pair.Leaf}}), "not issued for")
 }
 
 func TestUnreadableTLSFilesAreNamed(t *testing.T) {
 	for _, setting := range []string{"KEY_FILE", "CA_FILE", "CA_DIR"} {
 		cfg, err := FromEnv(lookup(agentEnv(sslPrefix+"ENABLED=1", sslPrefix+"VERIFY_CERT=1", sslPrefix+setting+"="+filepath.Join(t.TempDir(), "missing"))))
-		must(t, err)
+		testenv.Must(t, err)
 		_, err = Dial(cfg, zap.NewNop())
-		wantError(t, err, sslPrefix+setting)
+		testenv.WantError(t, err, sslPrefix+setting)
 	}
 }
 
@@ -156,11 +156,11 @@ func TestAgentWithTheDefaultCiphersOfLibprocess(t *testing.T) {
 func TestNoKeepAliveProbes(t *testing.T) {
 	r := newRig(t, setup{}).launched()
 	conn, err := r.caller.dial(t.Context(), "tcp", r.agent.Address())
-	must(t, err)
+	testenv.Must(t, err)
 	defer conn.Close()
 	raw, err := conn.(*net.TCPConn).SyscallConn()
-	must(t, err)
-	must(t, raw.Control(func(fd uintptr) {
+	testenv.Must(t, err)
+	testenv.Must(t, raw.Control(func(fd uintptr) {
 		if on, err := syscall.GetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_KEEPALIVE); on != 0 || err != nil {
 			t.Errorf("SO_KEEPALIVE is %d (%v)", on, err)
 		}
@@ -171,7 +171,7 @@ func TestNoKeepAliveProbes(t *testing.T) {
 func runAndKill(t *testing.T, r *rig) {
 	t.Helper()
 	<-r.container.Updates()
-	must(t, r.container.Kill(taskID, nil))
+	testenv.Must(t, r.container.Kill(taskID, nil))
 	if exit := r.container.Wait(); exit.Status != 0 {
 		t.Errorf("the executor %v", exit)
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/dewar/dewar/internal/testenv"
 )
 
 // agentEnv returns a made-up agent's variables, with some changed.
@@ -30,7 +32,7 @@ func agentEnv(changes ...string) map[string]string {
 
 func TestFromEnv(t *testing.T) {
 	cfg, err := FromEnv(lookup(agentEnv(tokenVariable+"=sesame", "SSL_ENABLED=yes", "SSL_CERT_FILE=/etc/ssl/cert.pem")))
-	must(t, err)
+	testenv.Must(t, err)
 	if cfg.Sandbox != "/mnt/mesos/sandbox" || cfg.Directory != "/var/lib/mesos/run" || cfg.ShutdownGrace != 1500*time.Millisecond ||
 		!cfg.checkpoint || cfg.recoveryTimeout != 2*time.Hour || cfg.window != 3*time.Second ||
 		cfg.path != "/slave(1)/api/v1/executor" || cfg.tls != nil || *cfg.token != "sesame" {
@@ -43,7 +45,7 @@ func TestFromEnv(t *testing.T) {
 
 func TestFromEnvNamesTheVariable(t *testing.T) {
 	_, err := FromEnv(lookup(nil))
-	wantError(t, err, "dewar run")
+	testenv.WantError(t, err, "dewar run")
 	for _, changes := range [][]string{
 		{"MESOS_FRAMEWORK_ID="},
 		{"MESOS_EXECUTOR_ID="},

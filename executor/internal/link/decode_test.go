@@ -14,6 +14,8 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
+
+	"github.com/dewar/dewar/internal/testenv"
 )
 
 func TestEventAboveFourMiB(t *testing.T) {
@@ -45,7 +47,7 @@ func TestOversizedLaunchFailsItsTask(t *testing.T) {
 
 func TestUpdatesGoOnAfterAnUndecodableEvent(t *testing.T) {
 	r := newRig(t, setup{}).launched()
-	must(t, r.container.Send(&executor.Event{Type: executor.Event_KILL}))
+	testenv.Must(t, r.container.Send(&executor.Event{Type: executor.Event_KILL}))
 	r.expectLost("KILL has no body")
 	r.update(mesos.TASK_FAILED)
 	r.delivered(mesos.TASK_FAILED)
@@ -70,7 +72,7 @@ func TestUpdatesGoOnAfterBrokenFraming(t *testing.T) {
 	r := &rig{t: t, env: agentEnv("MESOS_AGENT_ENDPOINT=" + server.Listener.Addr().String())}
 	r.dial().expectLost("not in RecordIO format")
 	r.update(mesos.TASK_FAILED)
-	must(t, r.flush())
+	testenv.Must(t, r.flush())
 	if subscriptions.Load() != 1 || updates.Load() != 1 {
 		t.Errorf("%d subscriptions and %d updates", subscriptions.Load(), updates.Load())
 	}

@@ -58,10 +58,10 @@ func TestEventsArriveInOrderAndUnknownOnesAreIgnored(t *testing.T) {
 	for _, event := range []*executor.Event{
 		{Type: executor.Event_HEARTBEAT}, {Type: 99}, {Type: executor.Event_UNKNOWN}, {Type: executor.Event_ERROR}, message([]byte("hello")),
 	} {
-		must(t, r.container.Send(event))
+		testenv.Must(t, r.container.Send(event))
 	}
-	must(t, r.container.Launch(true, mesos.TaskInfo{TaskID: mesos.TaskID{Value: "member"}}))
-	must(t, r.container.Kill(taskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: 7}}))
+	testenv.Must(t, r.container.Launch(true, mesos.TaskInfo{TaskID: mesos.TaskID{Value: "member"}}))
+	testenv.Must(t, r.container.Kill(taskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: 7}}))
 	r.container.Shutdown()
 
 	if data := r.expect(executor.Event_MESSAGE).Message.Data; string(data) != "hello" {
@@ -77,9 +77,9 @@ func TestEventsArriveInOrderAndUnknownOnesAreIgnored(t *testing.T) {
 func TestAcknowledgementsFlowWhileEventsAreNotRead(t *testing.T) {
 	r := newRig(t, setup{}).launched(neverResend)
 	for range 10 * maxWaitingMessages {
-		must(t, r.container.Send(message([]byte("unread"))))
+		testenv.Must(t, r.container.Send(message([]byte("unread"))))
 	}
-	must(t, r.container.Kill(taskID, nil))
+	testenv.Must(t, r.container.Kill(taskID, nil))
 	r.update(finished)
 	r.delivered(finished)
 	for range maxWaitingMessages {
@@ -154,7 +154,7 @@ func TestInvalidUpdateDoesNotHoldUpTheRest(t *testing.T) {
 			r := newRig(t, setup{}).launched()
 			r.Update(invalid)
 			r.update(finished)
-			wantError(t, r.flush(), "invalid status update")
+			testenv.WantError(t, r.flush(), "invalid status update")
 			if got := r.container.Statuses(); len(got) != 1 || got[0].GetState() != finished {
 				t.Errorf("the scheduler saw %v", got)
 			}
@@ -170,7 +170,7 @@ func TestAgentRestart(t *testing.T) {
 	r.agent.Stop()
 	r.update(running)
 	r.inject(nil, nil)
-	must(t, r.agent.Resume(50*time.Millisecond))
+	testenv.Must(t, r.agent.Resume(50*time.Millisecond))
 	r.expect(executor.Event_SUBSCRIBED)
 	// This one meets the 503s of the reregistration window.
 	r.update(finished)
@@ -194,7 +194,7 @@ func TestTaskIsListedUntilOneOfItsUpdatesIsAcknowledged(t *testing.T) {
 			t.Errorf("subscription %d listed %v", i+1, listed)
 		}
 		r.update(running)
-		must(t, r.flush())
+		testenv.Must(t, r.flush())
 	}
 	r.schedulerSaw(running, running)
 }
@@ -203,7 +203,7 @@ func TestTaskThatEndsWhileDisconnected(t *testing.T) {
 	r := newRig(t, setup{}).launched()
 	r.agent.Stop()
 	r.update(starting, running, finished)
-	must(t, r.agent.Resume(0))
+	testenv.Must(t, r.agent.Resume(0))
 	r.delivered(starting, running, finished)
 }
 
@@ -235,7 +235,7 @@ func TestAgentThatStaysAway(t *testing.T) {
 	if waited := time.Since(stopped); waited < 100*time.Millisecond {
 		t.Errorf("gave up after only %v", waited)
 	}
-	wantError(t, r.flush(), "1 status updates were not delivered")
+	testenv.WantError(t, r.flush(), "1 status updates were not delivered")
 }
 
 func TestWithoutCheckpointing(t *testing.T) {
@@ -244,7 +244,7 @@ func TestWithoutCheckpointing(t *testing.T) {
 		r.agent.Stop()
 		r.expectLost("does not checkpoint")
 		r.update(mesos.TASK_KILLED)
-		wantError(t, r.flush(), "not delivered")
+		testenv.WantError(t, r.flush(), "not delivered")
 	})
 	t.Run("only the stream ends", func(t *testing.T) {
 		r := newRig(t, setup{noCheckpoint: true}).launched()
@@ -274,13 +274,13 @@ func TestPermanentRefusal(t *testing.T) {
 		r.inject(onCall(executor.Call_UPDATE, 1, agent.Fault{Status: http.StatusUnauthorized}), nil)
 		r.update(running)
 		r.expectLost("401")
-		wantError(t, r.flush(), "not delivered")
+		testenv.WantError(t, r.flush(), "not delivered")
 	})
 }
 
 func TestKillBeforeLaunch(t *testing.T) {
 	r := newRig(t, setup{})
-	must(t, r.container.Kill(taskID, nil))
+	testenv.Must(t, r.container.Kill(taskID, nil))
 	r.dial().expect(executor.Event_SHUTDOWN)
 	r.delivered(mesos.TASK_KILLED)
 }
@@ -290,7 +290,7 @@ func TestShutdownWhileDisconnected(t *testing.T) {
 	r.agent.Stop()
 	r.update(running)
 	r.container.Shutdown()
-	must(t, r.agent.Resume(0))
+	testenv.Must(t, r.agent.Resume(0))
 	r.expect(executor.Event_SHUTDOWN)
 	subscriptions := len(r.called(executor.Call_SUBSCRIBE))
 	r.update(mesos.TASK_KILLED)
@@ -367,7 +367,7 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 	r.untilCalled(executor.Call_UPDATE, 1)
 	r.Close()
 	r.update(finished)
-	wantError(t, r.flush(), "closed")
+	testenv.WantError(t, r.flush(), "closed")
 	if len(r.Lost()) > 0 {
 		t.Error("closing counts as a loss")
 	}
@@ -394,7 +394,7 @@ func TestEveryUpdateArrivesInOrderUnderRandomFaults(t *testing.T) {
 			case 0:
 				r.container.Disconnect()
 			case 1:
-				must(t, r.flush())
+				testenv.Must(t, r.flush())
 			}
 		}
 		r.delivered(slices.Repeat([]mesos.TaskState{running}, updates)...)

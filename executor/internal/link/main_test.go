@@ -100,8 +100,8 @@ func newRig(t testing.TB, s setup) *rig {
 		s.agent.ShutdownGrace = testenv.Patience
 	}
 	a, err := agent.Start(s.agent)
-	must(t, err)
-	t.Cleanup(func() { must(t, a.Close()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, a.Close()) })
 	r := &rig{t: t, agent: a, env: map[string]string{}}
 	r.inject(nil, nil)
 	command := s.command
@@ -114,7 +114,7 @@ func newRig(t testing.TB, s setup) *rig {
 		Tasks:     []mesos.TaskInfo{{TaskID: mesos.TaskID{Value: taskID}, Data: s.data}},
 		Group:     s.group,
 	})
-	must(t, err)
+	testenv.Must(t, err)
 	if s.command != nil {
 		return r
 	}
@@ -156,14 +156,14 @@ func (r *rig) called(kind executor.Call_Type) (calls []*executor.Call) {
 func (r *rig) dial(changes ...func(*Config)) *rig {
 	r.t.Helper()
 	cfg, err := FromEnv(lookup(r.env))
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	for _, change := range changes {
 		change(&cfg)
 	}
 	core, logs := observer.New(zap.DebugLevel)
 	r.logs = logs
 	r.Link, err = Dial(cfg, zap.New(core))
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	r.t.Cleanup(r.Close)
 	return r
 }
@@ -200,7 +200,7 @@ func (r *rig) expectLost(cause string) {
 	r.t.Helper()
 	select {
 	case err := <-r.Lost():
-		wantError(r.t, err, cause)
+		testenv.WantError(r.t, err, cause)
 	case <-time.After(testenv.Patience):
 		r.t.Fatal("the link was never lost")
 	}
@@ -226,7 +226,7 @@ func (r *rig) flush() error {
 // delivered flushes, and checks all that the scheduler has seen.
 func (r *rig) delivered(want ...mesos.TaskState) {
 	r.t.Helper()
-	must(r.t, r.flush())
+	testenv.Must(r.t, r.flush())
 	r.schedulerSaw(want...)
 }
 
@@ -253,24 +253,10 @@ func lookup(env map[string]string) func(string) string {
 	return func(name string) string { return env[name] }
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t testing.TB, err error, part string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) {
-		t.Fatalf("got the error %v, want one with %q", err, part)
-	}
-}
-
 // ownBinary is a command that runs smallestExecutor.
 func ownBinary(t testing.TB) *mesos.CommandInfo {
 	path, err := os.Executable()
-	must(t, err)
+	testenv.Must(t, err)
 	return &mesos.CommandInfo{Shell: new(false), Value: &path, Environment: &mesos.Environment{
 		Variables: []mesos.Environment_Variable{{Name: "LINK_TEST_EXECUTOR", Value: new("1")}},
 	}}
