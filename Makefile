@@ -11,7 +11,7 @@ LINT := .cache/bin/golangci-lint
 TSC := tools/web/node_modules/.bin/tsc
 NFPM := .cache/bin/nfpm
 
-.PHONY: fuzz test-kernel test-mesos soak cross bench build run test lint generate help
+.PHONY: build run test lint cross generate dist bench fuzz soak test-kernel test-mesos help
 
 build: ## Build bin/dewar
 	$(GO) build -ldflags '-X main.commit=$(COMMIT)' -o bin/dewar ./cmd/dewar
@@ -22,48 +22,53 @@ run: build ## Build, then run an example task
 test: ## Run the tests (RACE=1 adds the race detector, which needs a C compiler)
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) -timeout 30m ./...
 
-test-kernel: ## Run the monitor's tests on cgroup v2 and XFS, in QEMU (Debian; installs what it needs)
-	GO=$(GO) tools/kernel/run
-
-test-mesos: ## Run submit's black-box tests on a cluster: MESOS_MASTER=HOST:PORT [SUBMIT_FLAGS='...']
-	$(if $(MESOS_MASTER),,$(error name the cluster with MESOS_MASTER=HOST:PORT))
-	DEWAR_TEST_MASTER="$$MESOS_MASTER" DEWAR_TEST_SUBMIT_FLAGS="$$SUBMIT_FLAGS" $(GO) test -count 1 -v -timeout 30m -run '^TestAnyCluster' ./integration
-
+# A build tag hides some files as it shows others, so each set has its own run.
+# With manpages, main calls none of the commands.
 lint: $(LINT) $(TSC) ## Check formatting, lint, vet, and the types in the JavaScript (needs npm)
 	$(GO) vet ./...
 	$(LINT) run ./...
+	$(LINT) run --build-tags faults,kernel ./...
+	$(LINT) run --build-tags manpages --disable unused ./cmd/...
 	$(TSC) --project tools/web
 
 cross: ## Check that it builds for macOS and for Linux on arm64
 	GOOS=darwin GOARCH=arm64 $(GO) build ./...
 	GOOS=linux GOARCH=arm64 $(GO) build ./...
 
-bench: ## Measure everything beside its baseline (BENCH=regexp chooses)
-	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./... | grep -v -e '^?' -e '^PASS' -e '^goos' -e '^goarch' -e '^cpu:'
-
-soak: ## Run the fault campaign at length (ROUNDS=2000, SEED=1)
-	mkdir -p .cache
-	$(GO) test ./integration/faults -count 1 -run TestCampaign -v -parallel 8 -timeout 0 -rounds $(or $(ROUNDS),2000) -seed $(or $(SEED),1) > .cache/soak.log; \
-	  status=$$?; grep -E -e '--- FAIL' -e 'map\[' -e '^(ok|FAIL|panic)' .cache/soak.log; echo 'The whole log is .cache/soak.log.'; exit $$status
-
-fuzz: ## Run each fuzz target (FUZZTIME=2m; FUZZ=regexp chooses)
-	scripts/fuzz '$(FUZZTIME)' '$(FUZZ)'
-
 generate: ## Regenerate the code in proto/ (needs thrift and protoc)
 	$(GO) generate ./proto/...
 
-.PHONY: dist
 dist: DIST = dist
 dist: ARCHES = amd64 arm64
 dist: MAINTAINER = The Dewar maintainers
 dist: $(NFPM) ## Build tarballs, .deb and .rpm in dist/ (ARCHES, VERSION and MAINTAINER can be set)
 	GO='$(GO)' NFPM='$(abspath $(NFPM))' COMMIT='$(COMMIT)' DIST='$(DIST)' ARCHES='$(ARCHES)' MAINTAINER="$(MAINTAINER)" scripts/dist
 
+bench: ## Measure everything beside its baseline (BENCH=regexp chooses)
+	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./... | grep -v -e '^?' -e '^PASS' -e '^goos' -e '^goarch' -e '^cpu:'
+
+fuzz: ## Run each fuzz target (FUZZTIME=2m; FUZZ=regexp chooses)
+	GO='$(GO)' scripts/fuzz '$(FUZZTIME)' '$(FUZZ)'
+
+soak: ## Run the fault campaign at length (ROUNDS=2000, SEED=1)
+	mkdir -p .cache
+	$(GO) test ./integration/faults -count 1 -run TestCampaign -v -parallel 8 -timeout 0 -rounds $(or $(ROUNDS),2000) -seed $(or $(SEED),1) > .cache/soak.log; \
+	  status=$$?; grep -E -e '--- FAIL' -e 'map\[' -e '^(ok|FAIL|panic)' .cache/soak.log; echo 'The whole log is .cache/soak.log.'; exit $$status
+
+test-kernel: ## Run the monitor's tests on cgroup v2 and XFS, in QEMU (Debian; installs what it needs)
+	GO='$(GO)' scripts/test-kernel
+
+test-mesos: ## Run submit's black-box tests on a cluster: MESOS_MASTER=HOST:PORT [SUBMIT_FLAGS='...']
+	$(if $(MESOS_MASTER),,$(error name the cluster with MESOS_MASTER=HOST:PORT))
+	DEWAR_TEST_MASTER="$$MESOS_MASTER" DEWAR_TEST_SUBMIT_FLAGS="$$SUBMIT_FLAGS" $(GO) test -count 1 -v -timeout 30m -run '^TestAnyCluster' ./integration
+
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# Tools, each pinned by its own lock file in tools/.
+
 $(LINT): tools/lint/go.mod
-	$(GO) build -C tools/lint -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+	$(GO) build -C tools/lint -o $(abspath $@) github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 
 $(TSC): tools/web/package-lock.json
 	npm ci --prefix tools/web --ignore-scripts --no-audit --no-fund
