@@ -23,3 +23,9 @@ func TestReport(t *testing.T) {
 		}
 	}
 }
+
+func TestHelpForAnUnknownCommandIsBadUsage(t *testing.T) {
+	if code := execute([]string{"dewar", "help", "nothing"}); code != exitUsage {
+		t.Errorf("exit code %d, want %d", code, exitUsage)
+	}
+}

@@ -62,6 +62,7 @@ func newRoot() *cobra.Command {
 		newRead(),
 		newCompletion(),
 	)
+	amendHelp(root)
 	return root
 }
 
