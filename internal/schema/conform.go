@@ -11,15 +11,15 @@ type Warnings []*document.Problem
 
 const maxWarnings = 100
 
-// Full reports whether further warnings would be dropped.
-func (w Warnings) Full() bool { return len(w) > maxWarnings }
+// full reports whether further warnings would be dropped.
+func (w Warnings) full() bool { return len(w) > maxWarnings }
 
 // Add records a warning.
 func (w *Warnings) Add(p *document.Problem) {
 	if len(*w) == maxWarnings {
 		p = &document.Problem{Message: "there are more warnings; fix those above to see them"}
 	}
-	if !w.Full() {
+	if !w.full() {
 		*w = append(*w, p)
 	}
 }
@@ -146,7 +146,7 @@ func (v *Value) conformFields(node *document.Node, warnings *Warnings) error {
 
 func (v *Value) warnOf(member *document.Node, repeated bool, warnings *Warnings) {
 	// As in Compose files, "x-" fields are a place for YAML anchors.
-	if warnings.Full() || strings.HasPrefix(member.Key, "x-") {
+	if warnings.full() || strings.HasPrefix(member.Key, "x-") {
 		return
 	}
 	var p *document.Problem

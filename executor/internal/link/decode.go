@@ -12,9 +12,9 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
 )
 
-// MaxEventBytes is the size of the largest event, and so of the largest task.
+// maxEventBytes is the size of the largest event, and so of the largest task.
 // Memory is taken only as an event's bytes arrive.
-const MaxEventBytes = 64 << 20
+const maxEventBytes = 64 << 20
 
 // errFraming means that the start of the next event cannot be found.
 var errFraming = errors.New("the agent's event stream is not in RecordIO format")
@@ -43,7 +43,7 @@ func newDecoder(stream io.Reader) encoding.Decoder {
 		if err != nil {
 			return errFraming
 		}
-		if size > MaxEventBytes {
+		if size > maxEventBytes {
 			return skipOversized(records, int64(size))
 		}
 		record, err := readFull(records, int64(size))
@@ -74,7 +74,7 @@ func skipOversized(records io.Reader, size int64) error {
 	if _, err := io.CopyN(io.Discard, records, size-headBytes); err != nil {
 		return err
 	}
-	cause := fmt.Errorf("the agent sent an event of %d bytes, and the limit is %d MiB: have the agent fetch large inputs as URIs", size, MaxEventBytes>>20)
+	cause := fmt.Errorf("the agent sent an event of %d bytes, and the limit is %d MiB: have the agent fetch large inputs as URIs", size, maxEventBytes>>20)
 	return &badEvent{cause, launchedTask(head)}
 }
 

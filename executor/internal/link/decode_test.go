@@ -28,7 +28,7 @@ func TestEventAboveFourMiB(t *testing.T) {
 }
 
 func TestOversizedLaunchFailsItsTask(t *testing.T) {
-	huge := make([]byte, MaxEventBytes)
+	huge := make([]byte, maxEventBytes)
 	for name, s := range map[string]setup{"task": {data: huge}, "group": {data: huge, group: true}, "executor": {executorData: huge}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, s).dial()
