@@ -17,7 +17,7 @@ type roots struct {
 func addRoots(cmd *cobra.Command) *roots {
 	r := new(roots)
 	cmd.Flags().StringArrayVar(&r.dirs, "mesos-root", nil,
-		"look in the agent's work directory `DIR`; may be repeated\n(default: that of \"dewar run\", and "+index.AgentRoot+")")
+		"look in the agent's work directory `DIR`; may be repeated\n(default: those of \"dewar run\", and "+index.AgentRoot+")")
 	_ = cmd.MarkFlagDirname("mesos-root") // fails only for a flag that does not exist
 	return r
 }

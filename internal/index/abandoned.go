@@ -2,6 +2,7 @@ package index
 
 import (
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -11,8 +12,12 @@ import (
 const (
 	// recentWrite is how long a write vouches for a task, without a look at its lock.
 	recentWrite = 3 * time.Second
-	// succession is far longer than a runner's successor takes to get the lock.
-	succession = 150 * time.Millisecond
+	// An executor whose runner has died says so in its log within noticing, and
+	// the successor has read the checkpoint and locked it within succession.
+	noticing   = 150 * time.Millisecond
+	succession = 10 * time.Second
+
+	executorLog = "stderr"
 )
 
 // advance brings followers up to date, and finds those whose writer is gone.
@@ -27,7 +32,9 @@ func advance(followers []*follower) {
 			}
 			switch gone := r.writerIsGone(locks); {
 			case gone && !r.abandoned:
-				suspects = append(suspects, f)
+				if !r.expectsSuccessor() {
+					suspects = append(suspects, f)
+				}
 			case !gone && r.abandoned:
 				r.abandoned = false
 				f.publish(false)
@@ -37,12 +44,12 @@ func advance(followers []*follower) {
 	if len(suspects) == 0 {
 		return
 	}
-	time.Sleep(succession)
+	time.Sleep(noticing)
 	locks = new(lockTable)
 	for _, f := range suspects {
 		f.ifReading(func(r *reading) {
 			// The lock before the file: a runner that ends well writes, then unlocks.
-			if r.writerIsGone(locks) && !f.read() {
+			if r.writerIsGone(locks) && !r.expectsSuccessor() && !f.read() {
 				r.abandoned = true
 				r.release()
 				f.publish(false)
@@ -90,6 +97,12 @@ func (r *reading) writerIsGone(locks *lockTable) bool {
 	// Closing would not always do: a child between fork and exec shares the descriptor.
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
 	return true
+}
+
+// expectsSuccessor reports whether the executor has only just written to its log.
+func (r *reading) expectsSuccessor() bool {
+	info, err := os.Lstat(filepath.Join(r.base.Sandbox, executorLog))
+	return err == nil && time.Since(info.ModTime()).Abs() < succession
 }
 
 // lockTable is the kernel's list of locked files, read when first needed.

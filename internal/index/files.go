@@ -32,6 +32,16 @@ func openRegular(sandbox, name string) (*os.File, fs.FileInfo, error) {
 		return nil, nil, err
 	}
 	defer root.Close()
+	// Opening is enough to act on a device, or to wake a FIFO's writer, which
+	// then dies of SIGPIPE. The second check is for a swap in between.
+	if info, err := root.Stat(name); err != nil {
+		if failure, ok := errors.AsType[*fs.PathError](err); ok {
+			failure.Op = "open"
+		}
+		return nil, nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, nil, &fs.PathError{Op: "open", Path: name, Err: ErrNotRegular}
+	}
 	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return nil, nil, err

@@ -175,7 +175,10 @@ func (f *follower) publish(folded bool) {
 		t.Ended = current.Time
 	case r.abandoned:
 		t.State, t.Abandoned, t.Ended = checkpoint.TaskLost, true, r.lastWrite()
-		t.Cause = "The task has no runner, and recorded no end: its container was destroyed, or the machine restarted."
+		t.Cause = r.abandonedCause()
+	}
+	if t.State == checkpoint.TaskFailed && t.Cause == "" {
+		t.Cause = inferredCause(t.Processes)
 	}
 
 	t.Latest, t.Usage, t.Summary = r.latest, r.latest.Merged(), r.latest.Summary

@@ -286,3 +286,44 @@ func FuzzLockedInodes(f *testing.F) {
 		}
 	})
 }
+
+func TestATaskIsNotLostWhileItsRunnerIsReplaced(t *testing.T) {
+	root := t.TempDir()
+	s := indextest.New(t, root, spec{ID: "web"})
+	s.Age(time.Hour)
+	s.Unlock()
+	s.Append("stderr", "the runner was killed; starting its successor\n")
+	if task := refreshed(t, New(root), "web"); !task.Active() {
+		t.Errorf("just after its executor spoke it is %v", task.State)
+	}
+	then := time.Now().Add(-time.Minute)
+	must(t, os.Chtimes(s.Path("stderr"), then, then))
+	if task := refreshed(t, New(root), "web"); !task.Abandoned {
+		t.Errorf("a minute later it is %v", task.State)
+	}
+}
+
+func TestDamageIsNotBlamedOnTheMachine(t *testing.T) {
+	root := t.TempDir()
+	s := indextest.New(t, root, spec{ID: "web"})
+	s.Append(s.Runner(), "\x00\x00\x00\x03bad")
+	s.End(checkpoint.TaskSuccess, "")
+	s.Age(time.Hour)
+	if task := refreshed(t, New(root), "web"); task.Err == nil || task.Active() || !strings.Contains(task.Cause, "unknown") {
+		t.Errorf("got %v, %q, %v", task.State, task.Cause, task.Err)
+	}
+}
+
+func TestAFailureUnderThermosHasACause(t *testing.T) {
+	for scenario, want := range map[string]string{
+		"retry_exhausted":  `Process "a" failed with exit code 3.`,
+		"killed_by_signal": "", // which Thermos does not count as a failure
+		"chain":            "",
+	} {
+		root := t.TempDir()
+		indextest.Recorded(t, root, "../../testdata/thermos/scenarios/"+scenario)
+		if got := refreshed(t, New(root), scenario).Cause; got != want {
+			t.Errorf("%s: got %q, want %q", scenario, got, want)
+		}
+	}
+}

@@ -230,16 +230,22 @@ func TestConcurrentUse(t *testing.T) {
 }
 
 func TestDefaultRoots(t *testing.T) {
+	closed := t.TempDir()
+	must(t, os.Chmod(closed, 0o700))
 	for _, c := range []struct {
 		xdg, home string
 		want      []string
 	}{
 		{"/state", "/home/u", []string{"/state/dewar", AgentRoot}},
 		{"relative", "/home/u", []string{"/home/u/.local/state/dewar", AgentRoot}},
+		{"", closed, []string{closed + "/.local/state/dewar", AgentRoot}},
 		{"", "", []string{AgentRoot}},
 	} {
 		t.Setenv("XDG_STATE_HOME", c.xdg)
 		t.Setenv("HOME", c.home)
+		if os.Geteuid() == 0 && (c.home == "" || c.home == closed) {
+			c.want = slices.Insert(c.want, len(c.want)-1, "/var/lib/dewar")
+		}
 		if got := DefaultRoots(); !slices.Equal(got, c.want) {
 			t.Errorf("with %q and %q: %q, want %q", c.xdg, c.home, got, c.want)
 		}

@@ -51,7 +51,7 @@ func rowOf(t *index.Task, now time.Time) row {
 		User:        t.Header.User,
 		Executor:    executorOf(t),
 		State:       t.State,
-		Cause:       causeOf(t),
+		Cause:       t.Cause,
 		Launched:    seconds(t.Header.Launched),
 		Ended:       seconds(t.Ended),
 		Running:     running(t),
