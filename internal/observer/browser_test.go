@@ -41,7 +41,8 @@ func TestInABrowser(t *testing.T) {
 	must(t, chromedp.Do(browser))
 
 	for name, test := range map[string]func(*tab){
-		"list": browseTheList, "task": browseATask, "logs": browseLogs, "text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
+		"list": browseTheList, "task": browseATask, "logs": browseLogs, "rotated": browseRotated, "binary": browseBinary,
+		"text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
@@ -186,6 +187,31 @@ func browseLogs(b *tab) {
 	web.End(checkpoint.TaskKilled, "")
 	b.shows(".log", "three\nlast words\n")
 	b.shows(".choices", "Run 1")
+}
+
+func browseRotated(b *tab) {
+	web := b.add(spec{ID: "web"})
+	web.Start("main", time.Now())
+	name := checkpoint.LogDir("main", 0) + "/stdout"
+	web.Append(name+".2", "one\n")
+	web.Append(name+".1", "two\n")
+	web.Append(name, "")
+	b.open("/logs/web/main/0/stdout")
+	b.press(".earlier")
+	b.showsOnly(".log", "two\n")
+	b.press(".earlier")
+	b.showsOnly(".log", "one\ntwo\n")
+	b.until(`!document.querySelector(".earlier")`)
+}
+
+func browseBinary(b *tab) {
+	web := b.add(spec{ID: "web"})
+	web.Append("sandbox/packed", strings.Repeat("\x1f\x8b\x00a\xfe\x93", 100))
+	web.Append("sandbox/latin1", strings.Repeat("d\xe9j\xe0 vu\n", 100))
+	b.open("/file/web/packed")
+	b.shows("main", "This file is not text")
+	b.open("/file/web/latin1")
+	b.shows(".log", " vu\n")
 }
 
 func browseMarkup(b *tab) {

@@ -29,6 +29,9 @@ type chunk struct {
 	End    int64  `json:"end"`
 	Size   int64  `json:"size"`
 	Data   string `json:"data"`
+	// Older is the File that rotation set aside just before this one. It is
+	// looked for only by reading back as far as offset 0.
+	Older string `json:"older,omitempty"`
 	// More is set if there is more to read at once.
 	More bool `json:"more,omitempty"`
 	// Skipped is set if the place asked for is gone, so that output may be missing.
@@ -67,9 +70,14 @@ func chunkOf(locate locator) taskAnswer {
 			data = fromLineStart(data)
 		}
 		c := chunk{File: identity(at.info), Offset: end - int64(len(data)), Size: size, Skipped: at.skipped}
-		c.More = end < size || at.rotated
+		c.More = end < size || at.age > 0
+		if backward && c.Offset == 0 {
+			if older, err := statIn(t, aged(name, at.age+1)); err == nil && older.Mode().IsRegular() {
+				c.Older = identity(older)
+			}
+		}
 		// The rest of a character that is cut here comes with the next chunk.
-		if end < size || t.Active() && !at.rotated {
+		if end < size || t.Active() && at.age == 0 {
 			data = toWholeRune(data)
 		}
 		c.Data, c.End = string(data), c.Offset+int64(len(data))
@@ -79,30 +87,25 @@ func chunkOf(locate locator) taskAnswer {
 
 // place is where a reader goes on.
 type place struct {
-	file             *os.File
-	info             fs.FileInfo
-	offset           int64
-	rotated, skipped bool
+	file    *os.File
+	info    fs.FileInfo
+	offset  int64
+	age     int // how often the file has been rotated
+	skipped bool
 }
 
 // seek finds a reader's file, which rotation may have renamed to NAME.1 or
 // beyond. At the end of such a file it moves on to the next newer.
 func seek(t *index.Task, name, wanted string, offset int64) (place, error) {
-	aged := func(age int) string {
-		if age == 0 {
-			return name
-		}
-		return name + "." + strconv.Itoa(age)
-	}
 	var newer place
 	for age := 0; age <= maxBackups; age++ {
-		file, info, err := openIn(t, aged(age))
+		file, info, err := openIn(t, aged(name, age))
 		if err != nil && age == 0 {
 			return place{}, err
 		} else if err != nil {
 			break
 		}
-		this := place{file: file, info: info, rotated: age > 0}
+		this := place{file: file, info: info, age: age}
 		found := wanted == "" || identity(info) == wanted
 		if found && age > 0 && offset >= info.Size() {
 			file.Close()
@@ -122,6 +125,13 @@ func seek(t *index.Task, name, wanted string, offset int64) (place, error) {
 	}
 	newer.skipped = true
 	return newer, nil
+}
+
+func aged(name string, age int) string {
+	if age == 0 {
+		return name
+	}
+	return name + "." + strconv.Itoa(age)
 }
 
 func identity(info fs.FileInfo) string {

@@ -128,7 +128,9 @@ func explain(name string, err error) error {
 		return err
 	}
 	name = strings.TrimPrefix(name, checkpoint.WorkDir+"/")
-	return &refusal{statusOf(err), "cannot open " + strconv.Quote(name) + ": " + failure.Err.Error()}
+	// Package os does not export this error.
+	why := strings.Replace(failure.Err.Error(), "path escapes from parent", "a link in its path is absolute, or leads out of the sandbox", 1)
+	return &refusal{statusOf(err), "cannot open " + strconv.Quote(name) + ": " + why}
 }
 
 type directory struct {

@@ -5,11 +5,14 @@ import (
 	"crypto/sha256"
 	"embed"
 	"fmt"
+	"html"
 	"net/http"
 	"path"
+	"strings"
 	"time"
 
 	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/printable"
 )
 
 // The pages are drawn in the browser from the JSON API. html/template would
@@ -19,9 +22,12 @@ import (
 //go:embed web/*.html web/*.css web/*.js web/*.svg web/vendor
 var web embed.FS
 
-// page serves the one HTML file, with the status that check's error calls for.
-// The page asks the API, and so learns the reason.
-func page(check answer) http.HandlerFunc {
+// A subject returns the tasks that a page is about, or why there is no such page.
+type subject func(*http.Request) ([]*index.Task, error)
+
+// page serves the one HTML file. For a client that runs no script, its status,
+// title and noscript element tell of the subject.
+func page(about subject) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		shell, err := web.ReadFile("web/page.html")
 		if err != nil {
@@ -29,17 +35,62 @@ func page(check answer) http.HandlerFunc {
 			return
 		}
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		if check != nil {
-			if _, err := check(r); err != nil {
-				w.WriteHeader(statusOf(err))
+		var title, summary string
+		switch tasks, err := about(r); {
+		case err != nil:
+			w.WriteHeader(statusOf(err))
+			summary = paragraph(err.Error())
+		case len(tasks) == 0:
+			summary = paragraph("No tasks.")
+		default:
+			summary = summarize(tasks)
+			if r.PathValue("id") != "" {
+				title = inert(tasks[0].ID) + " · "
 			}
 		}
-		_, _ = w.Write(shell) // the client has gone
+		_, _ = strings.NewReplacer("{title}", title, "{summary}", summary).WriteString(w, string(shell)) // the client has gone
 	}
 }
 
-func checkListRoute(r *http.Request) (any, error) {
-	_, _, _, err := listRoute(r)
+func summarize(tasks []*index.Task) string {
+	var out strings.Builder
+	for _, t := range tasks {
+		name := t.ID
+		if t.Name != "" {
+			name += " (" + t.Name + ")"
+		}
+		out.WriteString(paragraph(strings.TrimSpace(fmt.Sprintf("%s is %v. %s", name, t.State, t.Cause))))
+	}
+	return out.String()
+}
+
+func paragraph(text string) string { return "<p>" + inert(text) + "</p>\n" }
+
+// inert keeps text from acting on a browser, or on the terminal behind curl.
+func inert(text string) string { return html.EscapeString(printable.Line(text)) }
+
+func (o *Observer) aboutList(r *http.Request) ([]*index.Task, error) {
+	which, offset, num, err := listRoute(r)
+	if err != nil {
+		return nil, err
+	}
+	tasks, err := ofKind(o.index.Tasks(), which)
+	return window(tasks, max(0, offset), min(num, maxRows)), err
+}
+
+// aboutTask is the route's task, if it passes check, which may be nil.
+func (o *Observer) aboutTask(check taskAnswer) subject {
+	return func(r *http.Request) ([]*index.Task, error) {
+		t, err := o.task(r.PathValue("id"), r.URL.Query().Get("container"))
+		if err == nil && check != nil {
+			_, err = check(t, r)
+		}
+		return []*index.Task{t}, err
+	}
+}
+
+func aboutNothing(r *http.Request) ([]*index.Task, error) {
+	_, err := noRoute(r)
 	return nil, err
 }
 
@@ -52,7 +103,8 @@ func checkPath(t *index.Task, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return statIn(t, name)
+	info, err := statIn(t, name)
+	return info, explain(name, err)
 }
 
 func asset(w http.ResponseWriter, r *http.Request) {

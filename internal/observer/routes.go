@@ -37,14 +37,13 @@ func (o *Observer) routes() http.Handler {
 	handle(o.download(workFile), "/download/{id}/{path...}")
 	handle(o.download(executorFile), "/executor/{id}/{name}/download")
 
-	handle(page(nil), "/{$}", "/main")
-	handle(page(checkListRoute), "/main/{which}", "/main/{which}/{offset}", "/main/{which}/{offset}/{num}")
-	handle(page(o.withTask(nil)), "/task/{id}", "/rawtask/{id}")
-	handle(page(o.withTask(o.processDetail)), "/process/{id}/{process}")
-	handle(page(o.withTask(checkPath)), "/browse/{id}", "/browse/{id}/{path...}", "/file/{id}/{path...}")
-	handle(page(o.withTask(checkName(logFile))), "/logs/{id}/{process}/{run}/{stream}")
-	handle(page(o.withTask(checkName(executorFile))), "/executor/{id}/{name}")
-	handle(page(noRoute), "/")
+	handle(page(o.aboutList), "/{$}", "/main", "/main/{which}", "/main/{which}/{offset}", "/main/{which}/{offset}/{num}")
+	handle(page(o.aboutTask(nil)), "/task/{id}", "/rawtask/{id}")
+	handle(page(o.aboutTask(o.processDetail)), "/process/{id}/{process}")
+	handle(page(o.aboutTask(checkPath)), "/browse/{id}", "/browse/{id}/{path...}", "/file/{id}/{path...}")
+	handle(page(o.aboutTask(checkName(logFile))), "/logs/{id}/{process}/{run}/{stream}")
+	handle(page(o.aboutTask(checkName(executorFile))), "/executor/{id}/{name}")
+	handle(page(aboutNothing), "/")
 	handle(http.HandlerFunc(asset), "/assets/{name...}")
 	handle(http.RedirectHandler("/assets/icon.svg", http.StatusFound), "/favicon.ico")
 
@@ -91,7 +90,7 @@ func writeText(w http.ResponseWriter, text string) {
 func (o *Observer) withTask(then taskAnswer) answer {
 	return func(r *http.Request) (any, error) {
 		t, err := o.task(r.PathValue("id"), r.URL.Query().Get("container"))
-		if err != nil || then == nil {
+		if err != nil {
 			return nil, err
 		}
 		return then(t, r)

@@ -78,7 +78,9 @@ function welcome(machine) {
   return h("section", { class: "card blank" },
     h("h2", {}, "No tasks on this machine yet"),
     h("p", {}, "The observer is looking in ", machine.roots.map((root, i) => [i > 0 && " and ", h("code", {}, root)]), "."),
-    h("p", {}, "If the agent's work directory is elsewhere, name it with ", h("code", {}, "--mesos-root"), ". To see a task here now, run ", h("code", {}, "dewar run -- sleep 60"), "."));
+    h("p", {}, "If the agent's work directory is elsewhere, name it with ", h("code", {}, "--mesos-root"), ".",
+      // An agent's directory is no place for a trial.
+      machine.roots[0].endsWith("/dewar") && [" To see a task here now, run ", h("code", {}, "dewar run -- sleep 60"), "."]));
 }
 
 /** @param {TaskList} machine */
@@ -153,7 +155,7 @@ function columnsOf(list, active) {
 function nameOf(task) {
   const ref = new TaskRef(encodeURIComponent(task.id), task.superseded ? task.container_id : null);
   return [
-    h("div", { class: "clip" }, h("a", { class: "task", href: ref.page("task") }, task.name || task.id),
+    h("div", { class: "named" }, h("span", { class: "clip" }, h("a", { class: "task", href: ref.page("task") }, task.name || task.id)),
       task.executor === "thermos" && tag("Thermos", "Thermos runs this task, and records no usage"),
       task.superseded && tag("earlier run", "A newer task has the same id")),
     h("div", { class: "sub clip mono", title: task.id }, task.id),

@@ -64,7 +64,7 @@ function processes(ref, task, shown) {
     ] },
     { title: "State", class: "state", cell: (p) => {
       const run = p.runs.at(-1);
-      return run ? [badge(run.state), h("div", { class: "sub clip" }, outcome(run))] : h("span", { class: "dim" }, task.ended ? "Never ran" : "Not started");
+      return run ? [badge(run.state), h("div", { class: "sub clip" }, outcome(run))] : h("span", { class: "dim" }, task.error ? "No run on record" : task.ended ? "Never ran" : "Not started");
     } },
     { title: "Runs", class: "number", cell: (p) => [count((p.runs.at(-1)?.number ?? -1) + 1), p.failures > 0 && h("div", { class: "sub error" }, `${count(p.failures)} failed`)] },
     ...(task.ended || !task.usage ? [] : now),

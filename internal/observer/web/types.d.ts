@@ -101,7 +101,7 @@ interface Series { from: number; to: number; process: Columns; disk: Columns; gp
 
 interface Entry { name: string; escaped: string; kind: "dir" | "file" | "other"; link?: string; size_bytes?: number; mode?: string; modified?: number }
 interface Directory { total: number; truncated?: boolean; entries: Entry[] }
-interface Chunk { file: string; offset: number; end: number; size: number; data: string; more?: boolean; skipped?: boolean }
+interface Chunk { file: string; offset: number; end: number; size: number; data: string; older?: string; more?: boolean; skipped?: boolean }
 
 type Child = Node | string | number | false | null | undefined | Child[];
 type Query = Record<string, string | number | null | undefined>;

@@ -9,6 +9,11 @@ const pieceBytes = 128 << 10;
 /** How much a page that is following holds, and how far it may fall behind. */
 const heldBytes = 2 << 20;
 
+/** Text in another encoding has bytes that are not UTF-8 too, but no NUL among them. @param {string} text */
+function isBinary(text) {
+  return text.includes("\0\0") || (text.includes("\0") && text.split("\ufffd").length > text.length / 10);
+}
+
 export class Viewer {
   #head = keep(h("header"));
   #status = keep(h("footer", { class: "pager" }));
@@ -69,7 +74,7 @@ export class Viewer {
   #append(chunk, jumped) {
     const gap = jumped ? "Skipped ahead: the file grows faster than this page reads" : chunk.skipped ? "The file was replaced or truncated here" : "";
     this.#last = chunk;
-    if (!chunk.data && !gap) return;
+    if (!chunk.data && !gap && !chunk.older) return;
     const node = h("span", {}, gap && h("span", { class: "gap" }, gap), chunk.data);
     this.#text.append(node);
     this.#pieces.push({ chunk, node });
@@ -83,8 +88,9 @@ export class Viewer {
 
   async #earlier() {
     const first = this.#pieces[0];
+    const { file, offset, older } = first.chunk;
     this.#follow(false);
-    const chunk = await this.read({ file: first.chunk.file, before: first.chunk.offset }).catch(() => undefined);
+    const chunk = await this.read(older ? { file: older } : { file, before: offset }).catch(() => undefined);
     if (this.#pieces[0] !== first) return;
     if (!chunk || chunk.skipped) {
       this.#problem = "The earlier part cannot be read.";
@@ -112,12 +118,12 @@ export class Viewer {
 
   #render() {
     const first = this.#pieces[0]?.chunk;
-    const binary = first?.data.slice(0, 4096).includes("\0\0");
+    const binary = first && isBinary(first.data.slice(0, 4096));
     const blank = this.#problem || (!this.#last ? "Reading…" : this.#active ? "Nothing has been written yet." : "The file is empty.");
     const shown = first && !binary;
     patch(this.#status, this.#last && [
       h("span", { class: "dim" }, bytes(this.#last.size), shown && this.#problem && ` · ${this.#problem}`),
-      shown && first.offset > 0 && h("button", { type: "button", class: "earlier", onclick: () => this.#earlier() }, "Load earlier"),
+      shown && (first.offset > 0 || first.older) && h("button", { type: "button", class: "earlier", onclick: () => this.#earlier() }, "Load earlier"),
       this.#active && !binary && h("button", { type: "button", class: "follow", "aria-pressed": String(this.#following), onclick: () => this.#follow(!this.#following) }, this.#following ? "Following" : "Paused"),
       h("a", { class: "button", href: this.download }, "Download"),
     ]);
