@@ -158,12 +158,22 @@ func TestSparseJobGetsDefaults(t *testing.T) {
 
 func TestOlderForms(t *testing.T) {
 	job := decode(t, payload(t, sparseTask+`, "instance": 2, "role": "old", "environment": "test",
-		"health_check_config": {"endpoint": "/ping", "expected_response": "", "expected_response_code": "204"}`,
+		"health_check_config": {"health_checker": {"http": {"endpoint": "/ping", "expected_response": "", "expected_response_code": "204"}}}`,
 		func(a *wire.AssignedTask) { a.Task.Job = nil }))
 	equal(t, []string{"old", "test", "a"}, []string{job.Role, job.Environment, job.Name})
 	equal(t, &aurora.HTTPCheck{Port: 31000, Endpoint: "/ping", ExpectedCode: 204}, job.HealthCheck.HTTP)
 	equal(t, nil, job.Lifecycle)
 	equal(t, nil, decode(t, payload(t, sparseTask+`, "lifecycle": {}`)).Lifecycle)
+}
+
+// Thermos has ignored these since Aurora 0.13, so such a job answers at /health.
+func TestRemovedHealthFieldsOnlyWarn(t *testing.T) {
+	job, err := aurora.Decode(payload(t, sparseTask+`, "health_check_config": {"endpoint": "/stale", "expected_response": "pong"}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, &aurora.HTTPCheck{Port: 31000, Endpoint: "/health", ExpectedResponse: "ok"}, job.HealthCheck.HTTP)
+	equal(t, 2, len(job.Warnings))
 }
 
 func TestJobTemplates(t *testing.T) {
@@ -226,6 +236,7 @@ func TestRefusals(t *testing.T) {
 		{with(`"announce": {"portmap": {"a": "b", "b": "a"}}`), `announce.portmap: the aliases from "a" form a cycle`},
 		{with(`"announce": {"portmap": {"a": 70000}}`), `announce.portmap["a"]: found 70000`},
 		{with(`"health_check_config": {"interval_secs": 0}`), "health_check_config.interval_secs: found 0.0"},
+		{with(`"health_check_config": {"timeout_secs": 0}`), "health_check_config.timeout_secs: found 0.0"},
 		{with(`"health_check_config": {"health_checker": {"shell": {}}}`), "shell.shell_command: missing"},
 		{with(`"health_check_config": {"health_checker": {"shell": {"shell_command": "{{thermos.ports[x]}}"}}}`), "shell_command: \"{{thermos.ports[x]}}\": the task was given no port"},
 	} {

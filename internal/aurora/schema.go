@@ -47,16 +47,12 @@ func healthCheckType() schema.Type {
 		{Name: "min_consecutive_successes", Kind: schema.Integer, Default: "1"},
 		{Name: "health_checker", Kind: schema.Struct, Default: schema.Empty, Fields: []schema.Type{
 			{Name: "http", Kind: schema.Struct, Default: schema.Empty, Fields: []schema.Type{
-				{Name: "endpoint", Default: defaultEndpoint},
-				{Name: "expected_response", Default: defaultResponse},
+				{Name: "endpoint", Default: "/health"},
+				{Name: "expected_response", Default: "ok"},
 				{Name: "expected_response_code", Kind: schema.Integer, Default: "0"},
 			}},
 			{Name: "shell", Kind: schema.Struct, Fields: []schema.Type{{Name: "shell_command", Required: true}}},
 		}},
-		// Where earlier releases kept the HTTP settings.
-		{Name: "endpoint"},
-		{Name: "expected_response"},
-		{Name: "expected_response_code", Kind: schema.Integer},
 	}}
 }
 

@@ -9,11 +9,6 @@ import (
 	"github.com/dewar/dewar/runner/task"
 )
 
-const (
-	defaultEndpoint = "/health"
-	defaultResponse = "ok"
-)
-
 // readServices sets the health check, the lifecycle and the announcement.
 func (j *Job) readServices(config *schema.Value) error {
 	r := settingsReader{bindings: j.Bindings(j.Role)}
@@ -62,6 +57,14 @@ func (r *settingsReader) amount(v *schema.Value) *schema.Value {
 	return v
 }
 
+// period returns v, which must be above zero.
+func (r *settingsReader) period(v *schema.Value) time.Duration {
+	if v.Duration() <= 0 {
+		r.fail(v, "found %s; write more than 0", v.Text())
+	}
+	return v.Duration()
+}
+
 func (r *settingsReader) healthCheck(config *schema.Value) *HealthCheck {
 	checker := config.Get("health_checker")
 	check := &HealthCheck{}
@@ -69,35 +72,24 @@ func (r *settingsReader) healthCheck(config *schema.Value) *HealthCheck {
 		r.text(command) // the executor binds it, but a mistake is best found now
 		check.ShellCommand = command.Text()
 	} else if port, ok := r.bindings.Ports["health"]; ok {
-		check.HTTP = r.httpCheck(port, checker.Get("http"), config)
+		check.HTTP = r.httpCheck(port, checker.Get("http"))
 	} else {
 		return nil
 	}
 	check.InitialInterval = r.amount(config.Get("initial_interval_secs")).Duration()
-	check.Interval = config.Get("interval_secs").Duration()
-	check.Timeout = r.amount(config.Get("timeout_secs")).Duration()
+	check.Interval = r.period(config.Get("interval_secs"))
+	check.Timeout = r.period(config.Get("timeout_secs"))
 	check.MaxConsecutiveFailures = r.amount(config.Get("max_consecutive_failures")).Int()
 	check.MinConsecutiveSuccesses = r.amount(config.Get("min_consecutive_successes")).Int()
-	if check.Interval <= 0 {
-		r.fail(config.Get("interval_secs"), "found %s; write more than 0", config.Get("interval_secs").Text())
-	}
 	return check
 }
 
-// httpCheck takes each setting from http or, if it is the default there, from
-// its earlier place. Clients that knew both places sent both, with defaults.
-func (r *settingsReader) httpCheck(port int, http, earlier *schema.Value) *HTTPCheck {
-	setting := func(name, byDefault string) *schema.Value {
-		if http.Get(name).Text() == byDefault && earlier.Get(name) != nil {
-			return earlier.Get(name)
-		}
-		return http.Get(name)
-	}
+func (r *settingsReader) httpCheck(port int, http *schema.Value) *HTTPCheck {
 	return &HTTPCheck{
 		Port:             port,
-		Endpoint:         r.text(setting("endpoint", defaultEndpoint)),
-		ExpectedResponse: r.text(setting("expected_response", defaultResponse)),
-		ExpectedCode:     r.amount(setting("expected_response_code", "0")).Int(),
+		Endpoint:         r.text(http.Get("endpoint")),
+		ExpectedResponse: r.text(http.Get("expected_response")),
+		ExpectedCode:     r.amount(http.Get("expected_response_code")).Int(),
 	}
 }
 
