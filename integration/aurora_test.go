@@ -3,6 +3,7 @@ package integration
 import (
 	"bytes"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,6 +24,24 @@ func TestAuroraExecutorNames(t *testing.T) {
 		})
 		p.finishes()
 	}
+}
+
+// The agent's fetcher copies what a link leads to, and Aurora's manual suggests a wrapper.
+func TestAuroraWrapperAroundACopy(t *testing.T) {
+	t.Parallel()
+	const wrapper = `#!/bin/sh
+exec "$MESOS_SANDBOX/thermos_executor" "$@"`
+	p := auroraJob{cmdline: "echo $WRAPPED >trace"}.placeWith(t, placement{
+		script: "WRAPPED=yes HOME=${MESOS_SANDBOX=.} ${MESOS_SANDBOX=.}/wrapper.sh --preserve_env",
+		prepare: func(sandbox string) error {
+			// Written by children: a fork of ours could hold a new file open, and so make it busy.
+			cmd := exec.Command("sh", "-c", `cp "$0" thermos_executor && echo "$1" >wrapper.sh && chmod 755 wrapper.sh`, harness.Binary(t), wrapper)
+			cmd.Dir = sandbox
+			return cmd.Run()
+		},
+	})
+	p.finishes()
+	p.wantLines("trace", "yes")
 }
 
 func TestAuroraLoggingFlags(t *testing.T) {
