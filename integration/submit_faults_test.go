@@ -13,6 +13,7 @@ import (
 	"github.com/go-zookeeper/zk"
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
 
+	"github.com/dewar/dewar/integration/internal/harness"
 	"github.com/dewar/dewar/internal/master"
 	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/internal/zktest"
@@ -153,6 +154,16 @@ func TestSubmitRepeatsAKillThatWasLost(t *testing.T) {
 	p.Wait().Expect(1, "TASK_KILLED")
 }
 
+// interruptTwice leaves time between the two, or they would count as one. The
+// KILL shows that the first has arrived, so load can only lengthen that time.
+func (c *cluster) interruptTwice(t *testing.T, p *harness.Process) {
+	t.Helper()
+	p.Signal(os.Interrupt)
+	testenv.Until(t, "KILL", func() bool { return len(c.Calls(scheduler.Call_KILL)) > 0 })
+	time.Sleep(150 * time.Millisecond)
+	p.Signal(os.Interrupt)
+}
+
 func TestSubmitLeavesOnTheSecondInterrupt(t *testing.T) {
 	t.Parallel()
 	for want, teardown := range map[string]master.Fault{"leaving without waiting": master.NoFault, "could not be torn down (no answer)": master.Hung} {
@@ -160,9 +171,7 @@ func TestSubmitLeavesOnTheSecondInterrupt(t *testing.T) {
 			return map[scheduler.Call_Type]master.Fault{scheduler.Call_KILL: master.Hung, scheduler.Call_TEARDOWN: teardown}[call.Type]
 		}})
 		p := c.startGated()
-		p.Signal(os.Interrupt)
-		testenv.Until(t, "KILL", func() bool { return len(c.Calls(scheduler.Call_KILL)) > 0 })
-		p.Signal(os.Interrupt)
+		c.interruptTwice(t, p)
 		p.Wait().Expect(1, want)
 		if teardown == master.Hung {
 			c.RemoveFrameworks()
@@ -191,9 +200,7 @@ func TestSubmitIsNotHeldByItsReader(t *testing.T) {
 			p.Wait().Expect(1, "TASK_KILLED")
 			continue
 		}
-		p.Signal(os.Interrupt)
-		testenv.Until(t, "KILL", func() bool { return len(c.Calls(scheduler.Call_KILL)) > 0 })
-		p.Signal(os.Interrupt)
+		c.interruptTwice(t, p)
 		p.Wait().Expect(1)
 	}
 }
@@ -207,6 +214,24 @@ func TestSubmitWaitsForARestartingAgent(t *testing.T) {
 	c.Sandbox().Touch("go")
 	c.Recovering(false)
 	wantStdout(t, p.Wait().Expect(0, "is back"), "before\nafter\n")
+}
+
+func TestSubmitRepeatsNoOutputAfterAnAgentThatIsStarting(t *testing.T) {
+	t.Parallel()
+	for name, realm := range map[string]master.Realm{"READ_FILE": nil, "files": {"operator": "made up"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			agent := plainAgent()
+			agent.ReadWrite = realm
+			c := startCluster(t, master.Config{Agents: []master.Agent{agent}})
+			p := c.startGated()
+			c.Starting(true)
+			testenv.Until(t, "more reads than one poll makes", func() bool { return c.TurnedAway() >= 10 })
+			c.Starting(false)
+			c.Sandbox().Touch("go")
+			wantStdout(t, p.Wait().Expect(0), "before\nafter\n")
+		})
+	}
 }
 
 func TestSubmitShowsTheLogOfAnExecutorThatDies(t *testing.T) {

@@ -45,6 +45,10 @@ func TestSubmitExplainsAWait(t *testing.T) {
 			a.Tenants = []master.Tenant{{Name: "marathon", Role: "web", Resources: []mesos.Resource{master.Scalar("cpus", 3.75)}}}
 		})}, nil, `has free only cpus 0.25 (0.35 short); the rest is held by other frameworks (cpus across the cluster: "marathon" 3.75)`},
 		"deactivated": {master.Config{Agents: with(func(a *master.Agent) { a.Deactivated = true })}, nil, "deactivated or draining"},
+		"far away":    {master.Config{Agents: with(func(a *master.Agent) { a.Region = "cloud" })}, nil, "localhost is in the region cloud, and submit is offered only the master's, home"},
+		"near, but with GPUs": {master.Config{Agents: with(func(a *master.Agent) {
+			a.Region, a.Resources = master.HomeRegion, append(a.Resources, master.Scalar("gpus", 1))
+		})}, nil, "localhost has GPUs"},
 		"our quota": {master.Config{Agents: plain(), Quotas: []quota.QuotaConfig{{Role: "lab", Limits: cpus(1)}}}, []string{"--role", "lab/a", "--cpus", "2"},
 			"the quota of the role lab limits cpus to 1, of which 0 is used: 1.1 short"},
 		"another's quota": {master.Config{Agents: plain(), Quotas: []quota.QuotaConfig{{Role: "prod", Guarantees: cpus(3.5)}}}, nil,
@@ -158,6 +162,18 @@ func TestSubmitDryRunPrintsATaskInfo(t *testing.T) {
 	if r := m.Dewar("submit", "--dry-run", "--", "true").Expect(0, "LAUNCH_GROUP"); !strings.Contains(r.Stdout, `"value": "/usr/bin/dewar"`) {
 		t.Error(r)
 	}
+}
+
+func TestSubmitLeavesTheAgentsFilesAndVariablesToTheAgent(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	m.Env = append(m.Env, "DEWAR_RUNNER_LOGGER_DESTINATION=none", "DEWAR_MAX_PROCESS_RUNS=many")
+	const auth = "--announcer-zookeeper-auth-config=/only/on/agents.json"
+	r := m.Dewar("submit", "--dry-run", "--announcer-ensemble", "127.0.0.1:2181", auth, "--", "true").Expect(0)
+	if !strings.Contains(r.Stdout, auth) || !strings.Contains(r.Stdout, "--runner-logger-destination=file") {
+		t.Error(r)
+	}
+	m.Dewar("submit", "--dry-run", "--max-process-runs=-1", "--", "true").Expect(2, "--max-process-runs")
 }
 
 func TestSubmitRefusesBadUsageBeforeItConnects(t *testing.T) {

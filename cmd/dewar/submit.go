@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/dewar/dewar/executor"
 	"github.com/dewar/dewar/internal/printable"
 	"github.com/dewar/dewar/internal/submit"
 )
@@ -51,14 +53,15 @@ invalid. The executor's flags are passed on.`, submit.DefaultCPUs, submit.Defaul
 		if cfg.Master == "" && !*dryRun {
 			return badUsage(errors.New("give the master's address with --master HOST:PORT"))
 		}
-		executor, err := executorFlags.config()
+		cfg.ExecutorFlags = executorFlags.args()
+		remote, err := remoteConfig(executorFlags)
 		if err != nil {
 			return badUsage(err)
 		}
 		if cfg.Task, err = taskFlags.task(args); err != nil {
 			return err
 		}
-		cfg.ExecutorFlags, cfg.Destination = executorFlags.args(), executor.Logger.Destination
+		cfg.Destination = remote.Logger.Destination
 		plan, err := submit.NewPlan(cfg)
 		if err != nil {
 			return badUsage(err)
@@ -73,4 +76,12 @@ invalid. The executor's flags are passed on.`, submit.DefaultCPUs, submit.Defaul
 		return printable.Error(err)
 	}
 	return cmd
+}
+
+// remoteConfig is config for an executor on another machine, where our own
+// variables and files mean nothing. It spoils args.
+func remoteConfig(f *executorFlags) (executor.Config, error) {
+	f.set.VisitAll(func(flag *pflag.Flag) { flag.Changed = true })
+	f.cfg.Announcer.AuthFile = ""
+	return f.config()
 }

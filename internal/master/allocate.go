@@ -36,6 +36,9 @@ func (c *Cluster) allocate() {
 			if n.Deactivated || n.total.sum("gpus") > 0 && !f.can(mesos.FrameworkInfo_Capability_GPU_RESOURCES) {
 				continue
 			}
+			if n.Region != "" && n.Region != HomeRegion && !f.can(mesos.FrameworkInfo_Capability_REGION_AWARE) {
+				continue
+			}
 			for _, role := range rolesOf(&f.info) {
 				o := &offer{role: role, to: f, node: n, pool: c.offerable(n, role)}
 				// The default of --min_allocatable_resources.

@@ -65,3 +65,19 @@ func (c *Cluster) Recovering(on bool) {
 		n.recovering.Store(on)
 	}
 }
+
+// Starting makes every agent answer 404 to reads, or stop doing so. Mesos opens
+// its port before it has routes, and attaches sandboxes only as it recovers them.
+func (c *Cluster) Starting(on bool) {
+	for _, n := range c.nodes {
+		n.starting.Store(on)
+	}
+}
+
+// TurnedAway counts the reads that Starting has failed.
+func (c *Cluster) TurnedAway() (reads int64) {
+	for _, n := range c.nodes {
+		reads += n.turnedAway.Load()
+	}
+	return reads
+}

@@ -80,6 +80,7 @@ func (c *Cluster) subscribe(call scheduler.Call_Subscribe, principal string) (f 
 	f.silenced, f.suppressed, f.lastBeat = false, len(call.SuppressedRoles) > 0, time.Time{}
 	f.send(&scheduler.Event{Type: scheduler.Event_SUBSCRIBED, Subscribed: &scheduler.Event_Subscribed{
 		FrameworkID:              info.ID,
+		MasterInfo:               &mesos.MasterInfo{ID: c.id, Port: new(uint32(5050)), Domain: domain(HomeRegion)},
 		HeartbeatIntervalSeconds: new(c.cfg.Heartbeat.Seconds()),
 	}})
 	return f, events, streamID

@@ -24,6 +24,9 @@ import (
 // maxRead is the most that Mesos reads at once: 16 pages.
 const maxRead = 64 << 10
 
+// HomeRegion is the region of the masters.
+const HomeRegion = "home"
+
 // Agent describes a machine.
 type Agent struct {
 	// Hostname is only a label: every agent serves on loopback. By default it is "localhost".
@@ -32,6 +35,8 @@ type Agent struct {
 	// Tenants are other frameworks that use part of Resources.
 	Tenants     []Tenant
 	Deactivated bool
+	// Region is the agent's, if it has a fault domain. The masters are in HomeRegion.
+	Region string
 	// ReadWrite guards /api/v1, and ReadOnly /files, as Mesos's realms of those names do.
 	ReadWrite, ReadOnly Realm
 	// Env is for every executor.
@@ -54,6 +59,17 @@ type node struct {
 	agent      *agent.Agent
 	server     *httptest.Server
 	recovering atomic.Bool
+	// starting is set while the port is open but nothing stands behind it, and
+	// turnedAway counts the reads that came meanwhile.
+	starting   atomic.Bool
+	turnedAway atomic.Int64
+}
+
+func domain(region string) *mesos.DomainInfo {
+	if region == "" {
+		return nil
+	}
+	return &mesos.DomainInfo{FaultDomain: &mesos.DomainInfo_FaultDomain{Region: mesos.DomainInfo_FaultDomain_RegionInfo{Name: region}}}
 }
 
 func (c *Cluster) startNode(i int, spec Agent) (n *node, err error) {
@@ -118,7 +134,15 @@ func (n *node) serveFilesRead(w http.ResponseWriter, r *http.Request) {
 // read follows FilesProcess::_read for /frameworks/ID/executors/ID/runs/latest/NAME.
 // If it fails it has answered.
 func (n *node) read(w http.ResponseWriter, path string, offset, length uint64) (data []byte, size uint64, ok bool) {
+	if n.starting.Load() {
+		n.turnedAway.Add(1)
+		w.WriteHeader(http.StatusNotFound)
+		return nil, 0, false
+	}
 	parts := strings.SplitN(path, "/", 8)
+	if len(parts) == 7 {
+		parts = append(parts, ".")
+	}
 	if len(parts) < 8 || parts[0] != "" || parts[1] != "frameworks" || parts[6] != "latest" || !filepath.IsLocal(path[1:]) {
 		w.WriteHeader(http.StatusNotFound)
 		return nil, 0, false
@@ -128,6 +152,10 @@ func (n *node) read(w http.ResponseWriter, path string, offset, length uint64) (
 	if err == nil {
 		defer file.Close()
 		info, err = file.Stat()
+	}
+	if err == nil && info.IsDir() {
+		http.Error(w, "Cannot read a directory.", http.StatusBadRequest)
+		return nil, 0, false
 	}
 	if err == nil {
 		size = uint64(info.Size())

@@ -31,7 +31,7 @@ func (c *Cluster) listAgents() *api.Response_GetAgents {
 	list := &api.Response_GetAgents{}
 	for _, n := range c.nodes {
 		entry := api.Response_GetAgents_Agent{
-			AgentInfo:      mesos.AgentInfo{ID: &n.id, Hostname: n.Hostname},
+			AgentInfo:      mesos.AgentInfo{ID: &n.id, Hostname: n.Hostname, Domain: domain(n.Region)},
 			Active:         true,
 			Deactivated:    &n.Deactivated,
 			TotalResources: n.total.resources(endpoint, ""),

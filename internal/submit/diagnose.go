@@ -20,6 +20,7 @@ const (
 	hasGPUs
 	reserved
 	inactive
+	remote
 	tooSmall
 )
 
@@ -43,7 +44,7 @@ func diagnose(d demand, s survey, declined []mesos.Offer) (reasons []string) {
 	}
 	groups := map[obstacle][]finding{}
 	for i := range s.agents {
-		found := examine(d, &s.agents[i], s.ours[s.agents[i].AgentInfo.GetID().GetValue()])
+		found := examine(d, s, &s.agents[i])
 		groups[found.obstacle] = append(groups[found.obstacle], found)
 	}
 	for _, obstacle := range slices.Sorted(maps.Keys(groups)) {
@@ -59,17 +60,19 @@ func diagnose(d demand, s survey, declined []mesos.Offer) (reasons []string) {
 	return reasons
 }
 
-func examine(d demand, agent *master.Response_GetAgents_Agent, offeredToUs []mesos.Resource) finding {
+func examine(d demand, s survey, agent *master.Response_GetAgents_Agent) finding {
 	total := plain(agent.TotalResources)
 	ours := usableBy(d.role, total)
 	// What is on offer to us is ours to take; which ports those are is not worth working out.
 	taken := agent.AllocatedResources
-	if len(offeredToUs) == 0 {
+	if len(s.ours[agent.AgentInfo.GetID().GetValue()]) == 0 {
 		taken = slices.Concat(taken, agent.OfferedResources)
 	}
 	found := finding{obstacle: withheld, agent: agent}
 	if found.short = d.lacking(total, nil); found.short.size > 0 {
 		found.obstacle = tooSmall
+	} else if region := regionOf(agent.AgentInfo.Domain); region != "" && region != s.region {
+		found.obstacle = remote
 	} else if !agent.Active || agent.GetDeactivated() || agent.DrainInfo != nil {
 		found.obstacle = inactive
 	} else if !d.gpuCapable && sum(total)["gpus"] > 0 {
@@ -93,6 +96,8 @@ func (f finding) describe(d demand, s survey, declined []mesos.Offer) string {
 		return text
 	case inactive:
 		return host + " is disconnected, deactivated or draining"
+	case remote:
+		return fmt.Sprintf("%s is in the region %s, and submit is offered only the master's, %s", host, regionOf(f.agent.AgentInfo.Domain), s.region)
 	case hasGPUs:
 		return host + " has GPUs, and Mesos offers such agents only to frameworks with the GPU_RESOURCES capability, which is off; give --gpus N, or --allow-gpu-agents"
 	case reserved:

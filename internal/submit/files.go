@@ -29,8 +29,8 @@ type sandbox struct {
 	at     placement
 	// doors are those not yet refused. The secret goes only where it is asked for.
 	doors []door
-	// found is set once any file has been.
-	found bool
+	// found holds the names that have been read.
+	found map[string]bool
 	// ended is set when the task has, after which the agent is not awaited for long.
 	ended *atomic.Bool
 	// away is told when the agent stops answering, and with nil when it is back.
@@ -51,11 +51,16 @@ func (s *sandbox) read(ctx context.Context, name string, offset int64, length in
 	var deadline time.Time
 	for failures := 0; ; {
 		data, err := s.readOnce(ctx, path.Join(s.at.sandbox, name), offset, length)
+		if codeOf(err) == http.StatusNotFound && (s.found[name] || failures > 0 && len(s.found) > 0) {
+			data, err = s.readAgain(ctx, name, offset, length)
+		}
 		code := codeOf(err)
 		if failures >= len(s.at.addresses) && (err == nil || code == http.StatusNotFound) {
 			s.away(nil)
 		}
-		s.found = s.found || err == nil
+		if err == nil {
+			s.found[name] = true
+		}
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return data, err
@@ -87,6 +92,20 @@ func (s *sandbox) read(ctx context.Context, name string, offset int64, length in
 		s.giveUp(err)
 		return nil, err
 	}
+}
+
+var errNoSandbox = errors.New("it does not show the sandbox")
+
+// readAgain tells a file that has gone from an agent that is starting, which
+// answers 404 to everything: taken at its word, all output would be shown twice.
+func (s *sandbox) readAgain(ctx context.Context, name string, offset int64, length int) ([]byte, error) {
+	switch _, err := s.readOnce(ctx, s.at.sandbox, 0, 0); {
+	case codeOf(err) == http.StatusNotFound:
+		return nil, errNoSandbox
+	case err != nil && codeOf(err) != http.StatusBadRequest: // which is the answer for a directory
+		return nil, err
+	}
+	return s.readOnce(ctx, path.Join(s.at.sandbox, name), offset, length)
 }
 
 func (s *sandbox) readOnce(ctx context.Context, file string, offset int64, length int) ([]byte, error) {

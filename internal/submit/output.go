@@ -41,7 +41,7 @@ func (v *viewer) follow() {
 	o := &output{view: v, cancel: cancel, expected: v.executed, wake: make(chan struct{}), done: make(chan struct{})}
 	v.output = o
 	at := v.at
-	files := &sandbox{client: v.client, at: at, doors: v.client.doors(), ended: &o.ended, giveUp: cancel, away: func(err error) {
+	files := &sandbox{client: v.client, at: at, doors: v.client.doors(), found: map[string]bool{}, ended: &o.ended, giveUp: cancel, away: func(err error) {
 		if err == nil {
 			v.note("the agent on %s is back, and so is the output", at.host)
 		} else {
@@ -58,7 +58,7 @@ func (v *viewer) follow() {
 		case <-ctx.Done():
 		}
 		err := o.show(ctx, files)
-		if err == nil && !files.found && o.expected {
+		if err == nil && len(files.found) == 0 && o.expected {
 			cancel(errors.New("the agent does not show the sandbox"))
 		}
 		if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Canceled) {

@@ -23,6 +23,9 @@ const (
 	hurriedPatience = 2 * time.Second
 	// lastWordsPatience is how long a blocked display then has.
 	lastWordsPatience = 500 * time.Millisecond
+	// echoWindow is the time in which a second interrupt is the first one again:
+	// timeout(1) signals its child, and then the whole process group.
+	echoWindow = 100 * time.Millisecond
 )
 
 // Config is what the user asked for.
@@ -59,15 +62,7 @@ func (p *Plan) Run(ctx context.Context, stdout, stderr io.Writer, interrupts <-c
 	defer abandon()
 	stopping, stop := context.WithCancel(waiting)
 	defer stop()
-	go func() {
-		for _, obey := range []func(){stop, abandon} {
-			select {
-			case <-interrupts:
-				obey()
-			case <-waiting.Done():
-			}
-		}
-	}()
+	go obey(waiting, interrupts, stop, abandon)
 
 	v := newViewer(p, stdout, stderr, stop)
 	announce := context.AfterFunc(stopping, func() { v.note("stopping; interrupt again to leave at once") })
@@ -89,6 +84,23 @@ func (p *Plan) Run(ctx context.Context, stdout, stderr io.Writer, interrupts <-c
 		err = nil
 	}
 	return succeeded, errors.Join(err, shownErr)
+}
+
+// obey calls stop at the first interrupt and abandon at the second, until ctx ends.
+func obey(ctx context.Context, interrupts <-chan os.Signal, stop, abandon func()) {
+	for first := (time.Time{}); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-interrupts:
+		}
+		if first.IsZero() {
+			first = time.Now()
+			stop()
+		} else if time.Since(first) > echoWindow {
+			abandon()
+		}
+	}
 }
 
 // pause reports whether it lasted its time.

@@ -5,9 +5,11 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
@@ -79,6 +81,26 @@ func TestAnAgentGetsTheSecretOnlyIfItAsksAndCannotPassItOn(t *testing.T) {
 			t.Errorf("asked: %v, told: %v, error: %v", ask, told.Load(), err)
 		}
 	}
+}
+
+func TestAnInterruptThatArrivesTwiceCountsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		waiting, abandon := context.WithCancel(t.Context())
+		stopping, stop := context.WithCancel(waiting)
+		interrupts := make(chan os.Signal)
+		go obey(waiting, interrupts, stop, abandon)
+		interrupts <- os.Interrupt
+		time.Sleep(5 * time.Millisecond)
+		interrupts <- os.Interrupt
+		if synctest.Wait(); stopping.Err() == nil || waiting.Err() != nil {
+			t.Errorf("after an echo, stopping is %v and waiting %v", stopping.Err(), waiting.Err())
+		}
+		time.Sleep(150 * time.Millisecond) // a quick hand
+		interrupts <- os.Interrupt
+		if synctest.Wait(); waiting.Err() == nil {
+			t.Error("a second interrupt was ignored")
+		}
+	})
 }
 
 func TestStatesThatOnlyTheMasterKnows(t *testing.T) {

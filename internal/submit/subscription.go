@@ -35,6 +35,8 @@ type fatal struct{ error }
 type subscription struct {
 	address, streamID string
 	framework         mesos.FrameworkID
+	// region is the master's, or empty.
+	region string
 	// events is closed when the stream has ended; cause then says why.
 	events chan *scheduler.Event
 	cause  error
@@ -100,7 +102,7 @@ func (c *client) subscribeAt(ctx context.Context, address string, call *schedule
 		case event.Error != nil:
 			return nil, fatal{fmt.Errorf("the master at %s refuses the framework: %s", address, event.Error.Message)}
 		case event.Subscribed.GetFrameworkID() != nil:
-			s.framework = *event.Subscribed.FrameworkID
+			s.framework, s.region = *event.Subscribed.FrameworkID, regionOf(event.Subscribed.MasterInfo.GetDomain())
 			interval := cmp.Or(event.Subscribed.GetHeartbeatIntervalSeconds(), 15)
 			go s.listen(life, records, time.Duration(missedHeartbeats*interval*float64(time.Second)))
 			return s, nil

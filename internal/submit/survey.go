@@ -20,6 +20,8 @@ type survey struct {
 	// err says why there is nothing to see.
 	err    error
 	agents []master.Response_GetAgents_Agent
+	// region is the master's. Agents in another are not offered to us.
+	region string
 	// recovering counts the agents that have yet to return to a new master.
 	recovering int
 	others     []master.Response_GetFrameworks_Framework
@@ -43,6 +45,7 @@ func (f *framework) survey(ctx context.Context) (s survey) {
 		return survey{err: err}
 	}
 	s.agents, s.recovering = response.GetGetAgents().GetAgents(), len(response.GetGetAgents().GetRecoveredAgents())
+	s.region = f.sub.region
 
 	// These two only put names to what the agents' figures show, so they may fail.
 	if response, err := get(master.Call_GET_FRAMEWORKS); err == nil {
@@ -61,6 +64,13 @@ func (f *framework) survey(ctx context.Context) (s survey) {
 		s.quotas = quotasOf(response.GetGetQuota().GetStatus())
 	}
 	return s
+}
+
+func regionOf(domain *mesos.DomainInfo) string {
+	if fault := domain.GetFaultDomain(); fault != nil {
+		return fault.Region.Name
+	}
+	return ""
 }
 
 // quotasOf also reads the older form, in which a guarantee is a limit too.
