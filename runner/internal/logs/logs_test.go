@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/dewar/dewar/internal/dirfd"
+	"github.com/dewar/dewar/internal/testenv"
 )
 
 func check(t *testing.T, err error) {
@@ -95,6 +96,24 @@ func TestRotationSurvivesTheRemovalOfTheLogs(t *testing.T) {
 	write("e")
 	if got := contents(t, dir+"/0")["stderr"]; got != "e" {
 		t.Errorf("stderr: %q", got)
+	}
+}
+
+// A runner that dies between making a run's pipes and forking leaves them to its
+// successor, which opens the same run again.
+func TestAnUnusedPipeLeavesTheFilesAlone(t *testing.T) {
+	testenv.Linux(t)
+	store, dir := newStore(t, 10)
+	outputs, err := store.Open("p", 0, Policy{File: true, RotateBytes: 4, Backups: 1})
+	check(t, err)
+	check(t, os.Remove(dir+"/0/stdout"))
+	check(t, os.WriteFile(dir+"/0/stderr", []byte("full"), 0o644))
+	for _, out := range outputs {
+		out.Release()
+		store.NewPump(out.Stream, out.Pipe, func(err error) { t.Error(err) }).Run()
+	}
+	if diff := cmp.Diff(map[string]string{"stderr": "full"}, contents(t, dir+"/0")); diff != "" {
+		t.Error(diff)
 	}
 }
 

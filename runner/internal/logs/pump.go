@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/dewar/dewar/internal/dirfd"
 	"github.com/dewar/dewar/runner/internal/crash"
 )
@@ -93,6 +95,9 @@ func (p *Pump) close() {
 func (p *Pump) move(pipe int) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.file == nil && spent(pipe) {
+		return 0, nil // the file may be another pump's: see Store.dirs
+	}
 	size, storeErr := p.prepare()
 	var n int
 	if storeErr == nil {
@@ -115,6 +120,13 @@ func (p *Pump) move(pipe int) (int, error) {
 	crash.Point()
 	p.rotateIfFull(size + int64(n))
 	return n, nil
+}
+
+// spent reports whether a pipe is empty and has no writer.
+func spent(pipe int) bool {
+	state := []unix.PollFd{{Fd: int32(pipe), Events: unix.POLLIN}}
+	_, err := unix.Poll(state, 0)
+	return err == nil && state[0].Revents == unix.POLLHUP
 }
 
 // copy is move for when splicing failed: the file system cannot do it, or is full.

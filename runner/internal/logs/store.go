@@ -68,8 +68,9 @@ func (o Output) Release() {
 type Store struct {
 	work   *dirfd.Dir
 	retain int
-	// dirs lets one pump at a time have directories open, which bounds the
-	// descriptors that they need.
+	// dirs lets Open, or one pump, at a time into the directories. That bounds
+	// the descriptors that they need, and keeps Open from racing the pump of a
+	// pipe that a dead runner made for the same run and never used.
 	dirs           sync.Mutex
 	stdout, stderr console
 }
@@ -80,6 +81,8 @@ func NewStore(work *dirfd.Dir, retain int) *Store { return &Store{work: work, re
 
 // Open creates a run's log directory and returns its stdout and stderr.
 func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output, err error) {
+	s.dirs.Lock()
+	defer s.dirs.Unlock()
 	if run >= s.retain {
 		s.discard(process, run-s.retain)
 	}
