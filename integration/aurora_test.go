@@ -16,7 +16,7 @@ import (
 
 func TestAuroraExecutorNames(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"thermos_executor", "thermos_executor.pex"} {
+	for _, name := range []string{"thermos_executor", "thermos_executor.pex", "dewar"} {
 		p := auroraJob{cmdline: "true"}.placeWith(t, placement{
 			// Aurora's command line, for an executor that the agent has fetched.
 			script:  "${MESOS_SANDBOX=.}/" + name + " --preserve_env",

@@ -15,12 +15,12 @@ import (
 
 // execute runs the command that args name and returns the exit code.
 func execute(args []string) int {
-	name, args := filepath.Base(args[0]), args[1:]
+	program, args := args[0], args[1:]
 	if slices.Equal(args, []string{runner.Arg}) {
 		// Every task waits for this, so no command tree is built for it.
 		return report(os.Stderr, runner.Serve())
 	}
-	if name == "thermos_executor" || name == "thermos_executor.pex" {
+	if standsInForThermos(program, args) {
 		args = append([]string{"executor"}, args...)
 	}
 	root := newRoot()
@@ -36,6 +36,18 @@ func execute(args []string) int {
 		err = badUsage(fmt.Errorf("%w (see \"%s --help\")", err, cmd.CommandPath()))
 	}
 	return report(os.Stderr, err)
+}
+
+// standsInForThermos reports whether the command line is Aurora's, which names
+// no command: the program has Thermos's name, or is a copy that an agent has
+// fetched into the sandbox.
+func standsInForThermos(program string, args []string) bool {
+	if name := filepath.Base(program); name == "thermos_executor" || name == "thermos_executor.pex" {
+		return true
+	}
+	sandbox := os.Getenv("MESOS_SANDBOX")
+	fetched := sandbox != "" && filepath.Dir(program) == filepath.Clean(sandbox)
+	return fetched && (len(args) == 0 || (strings.HasPrefix(args[0], "--") && args[0] != "--help" && args[0] != "--version"))
 }
 
 func newRoot() *cobra.Command {
