@@ -14,7 +14,7 @@ const (
 	// RecordsDir holds a RecordDir for each task, in the sandbox.
 	RecordsDir = "checkpoints/checkpoints"
 	// RunnerFile is the runner's checkpoint, in a RecordDir. A live runner
-	// holds an exclusive flock on it.
+	// holds an exclusive flock on it, and Dewar's executor one on the RecordDir.
 	RunnerFile = "runner"
 	// ControlFile is a FIFO in a RecordDir that a live executor reads. The line
 	// "kill" asks it to stop the task gracefully.

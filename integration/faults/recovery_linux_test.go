@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -56,6 +57,9 @@ processes:
 	r.Files.Await("e-up")
 	for range 3 {
 		r.signalRunner(syscall.SIGKILL)
+	}
+	if !isLocked(t, filepath.Dir(r.Files.Checkpoint())) {
+		t.Error("between two runners, viewers would take the task for lost")
 	}
 	// The process writes and exits while there is no runner to see it.
 	r.signalRunner(syscall.SIGSTOP)

@@ -12,12 +12,8 @@ import (
 const (
 	// recentWrite is how long a write vouches for a task, without a look at its lock.
 	recentWrite = 3 * time.Second
-	// An executor whose runner has died says so in its log within noticing, and
-	// the successor has read the checkpoint and locked it within succession.
-	noticing   = 150 * time.Millisecond
-	succession = 10 * time.Second
-
-	executorLog = "stderr"
+	// noticing lets Thermos hand its lock from a runner to the one that kills it.
+	noticing = 150 * time.Millisecond
 )
 
 // advance brings followers up to date, and finds those whose writer is gone.
@@ -32,9 +28,7 @@ func advance(followers []*follower) {
 			}
 			switch gone := r.writerIsGone(locks); {
 			case gone && !r.abandoned:
-				if !r.expectsSuccessor() {
-					suspects = append(suspects, f)
-				}
+				suspects = append(suspects, f)
 			case !gone && r.abandoned:
 				r.abandoned = false
 				f.publish(false)
@@ -49,7 +43,7 @@ func advance(followers []*follower) {
 	for _, f := range suspects {
 		f.ifReading(func(r *reading) {
 			// The lock before the file: a runner that ends well writes, then unlocks.
-			if r.writerIsGone(locks) && !r.expectsSuccessor() && !f.read() {
+			if r.writerIsGone(locks) && !f.read() {
 				r.abandoned = true
 				r.release()
 				f.publish(false)
@@ -91,18 +85,31 @@ func (r *reading) writerIsGone(locks *lockTable) bool {
 		}
 		defer file.Close()
 	}
+	return !locked(file) && !r.executorLives()
+}
+
+// executorLives covers the time between two runners.
+func (r *reading) executorLives() bool {
+	root, err := os.OpenRoot(r.base.Sandbox)
+	if err != nil {
+		return unlessMissing(err) != nil
+	}
+	defer root.Close()
+	dir, err := root.OpenFile(filepath.Dir(r.runner.name), os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return unlessMissing(err) != nil
+	}
+	defer dir.Close()
+	return locked(dir)
+}
+
+func locked(file *os.File) bool {
 	if syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
-		return false
+		return true
 	}
 	// Closing would not always do: a child between fork and exec shares the descriptor.
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
-	return true
-}
-
-// expectsSuccessor reports whether the executor has only just written to its log.
-func (r *reading) expectsSuccessor() bool {
-	info, err := os.Lstat(filepath.Join(r.base.Sandbox, executorLog))
-	return err == nil && time.Since(info.ModTime()).Abs() < succession
+	return false
 }
 
 // lockTable is the kernel's list of locked files, read when first needed.

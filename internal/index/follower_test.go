@@ -292,14 +292,16 @@ func TestATaskIsNotLostWhileItsRunnerIsReplaced(t *testing.T) {
 	s := indextest.New(t, root, spec{ID: "web"})
 	s.Age(time.Hour)
 	s.Unlock()
-	s.Append("stderr", "the runner was killed; starting its successor\n")
+	executor, err := os.Open(filepath.Dir(s.Path(s.Runner())))
+	must(t, err)
+	defer executor.Close()
+	must(t, syscall.Flock(int(executor.Fd()), syscall.LOCK_EX))
 	if task := refreshed(t, New(root), "web"); !task.Active() {
-		t.Errorf("just after its executor spoke it is %v", task.State)
+		t.Errorf("while its executor lives it is %v", task.State)
 	}
-	then := time.Now().Add(-time.Minute)
-	must(t, os.Chtimes(s.Path("stderr"), then, then))
+	must(t, syscall.Flock(int(executor.Fd()), syscall.LOCK_UN))
 	if task := refreshed(t, New(root), "web"); !task.Abandoned {
-		t.Errorf("a minute later it is %v", task.State)
+		t.Errorf("without its executor it is %v", task.State)
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/dewar/dewar/executor"
 	"github.com/dewar/dewar/internal/agent"
 	"github.com/dewar/dewar/internal/display"
+	"github.com/dewar/dewar/internal/index"
 	"github.com/dewar/dewar/internal/launch"
 )
 
@@ -58,7 +59,7 @@ func Run(ctx context.Context, cfg Config) (succeeded bool, err error) {
 	if err != nil {
 		return false, UsageError{err}
 	}
-	home, err := chooseRoot(cfg.Root, sharedRoot, cfg.user())
+	home, err := chooseRoot(cfg.Root, index.SharedRoot, cfg.user())
 	if err != nil {
 		return false, err
 	}

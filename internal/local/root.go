@@ -14,10 +14,6 @@ import (
 	"github.com/dewar/dewar/internal/index"
 )
 
-// sharedRoot stands in for root's state directory when a task runs as a user who
-// cannot enter that, as none can enter /root.
-const sharedRoot = "/var/lib/dewar"
-
 // A root is the agent's work directory.
 type root struct {
 	path string
@@ -46,7 +42,7 @@ func chooseRoot(named, shared, userName string) (r *root, err error) {
 	}
 	closed, err := r.create()
 	if closed != "" && r.ours {
-		r.note = fmt.Sprintf("the task runs as %s, who cannot enter %s, so look for it with --mesos-root %s", userName, closed, shared)
+		r.note = fmt.Sprintf("the task runs as %s, who cannot enter %s, so its sandbox is beneath %s", userName, closed, shared)
 		r.path = shared
 		closed, err = r.create()
 	}

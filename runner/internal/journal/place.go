@@ -35,6 +35,9 @@ func NewPlace(sandbox *dirfd.Dir, taskID string) (*Place, error) {
 		}
 		files = append(files, dir.File())
 	}
+	// The executor and each runner share this descriptor, so its lock tells
+	// viewers that the task is alive even between two runners.
+	lock(files[0])
 	return PlaceOf(taskID, [3]*os.File(files)), nil
 }
 
