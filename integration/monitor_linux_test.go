@@ -266,3 +266,24 @@ func TestMonitorGPUs(t *testing.T) {
 		})
 	}
 }
+
+func TestMonitorFindsPeakMemoryBetweenSamplesWithoutACgroup(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	host := m.Agent(agent.Config{NoCgroups: true})
+	measure := func(script string) (peak, sampled uint64) {
+		e := m.Launch(host, planShell(m, launch.Request{}, script))
+		peak = labelledSummary(t, e.End(mesos.TASK_FINISHED)).GetMemPeakBytes()
+		for _, s := range e.Files.Samples() {
+			sampled = max(sampled, s.GetMemRssBytes())
+		}
+		return peak, sampled
+	}
+	if peak, _ := measure("dd if=/dev/zero of=/dev/null bs=200M count=1; :"); peak < 200<<20 {
+		t.Errorf("a peak of %d bytes for a buffer of 200 MiB", peak)
+	}
+	// By rusage, a child is as large as the runner was, mapped program and all.
+	if peak, sampled := measure(":"); peak != sampled {
+		t.Errorf("a peak of %d bytes for next to nothing, and samples of %d", peak, sampled)
+	}
+}

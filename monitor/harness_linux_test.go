@@ -126,7 +126,7 @@ func reapOne(m *Monitor, marks lineage.Scheme) (more bool) {
 	marked := unix.Prlimit(int(info.pid), unix.RLIMIT_RSS, nil, &limit) == nil && marks.Read(limit.Cur) != 0
 	var used unix.Rusage
 	if _, err := unix.Wait4(int(info.pid), nil, 0, &used); err == nil && marked {
-		m.Reaped(marks.Read(limit.Cur).Process(), time.Duration(used.Utime.Nano()), time.Duration(used.Stime.Nano()))
+		m.Reaped(marks.Read(limit.Cur).Process(), time.Duration(used.Utime.Nano()), time.Duration(used.Stime.Nano()), uint64(used.Maxrss)<<10)
 	}
 	return true
 }

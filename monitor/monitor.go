@@ -75,12 +75,13 @@ type Monitor struct {
 	stop       func() (*usage.Summary, *Overrun)
 	warned     sync.Map
 
-	mu          sync.Mutex // never held over a system call
-	reaped      []procs.CPU
-	latest      usage.Latest
-	tally       tally
-	lastOverrun *Overrun
-	stopped     bool // a collector that was stuck may report after Stop
+	mu           sync.Mutex // never held over a system call
+	reaped       []procs.CPU
+	largestChild uint64 // the peak resident size of the largest that was reaped
+	latest       usage.Latest
+	tally        tally
+	lastOverrun  *Overrun
+	stopped      bool // a collector that was stuck may report after Stop
 }
 
 // Start begins measuring. Call it before any of the task's processes starts:
@@ -130,10 +131,12 @@ func Start(config Config) *Monitor {
 func (m *Monitor) Overrun() <-chan Overrun { return m.overrun }
 
 // Reaped adds to a process's share the time in the rusage of one of its runs,
-// or of an orphan of one. Call it after reaping.
-func (m *Monitor) Reaped(process int, user, system time.Duration) {
+// or of an orphan of one. peakBytes is its peak resident size, or zero. Call it
+// after reaping.
+func (m *Monitor) Reaped(process int, user, system time.Duration, peakBytes uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.largestChild = max(m.largestChild, peakBytes)
 	if process >= 0 && process < len(m.reaped) {
 		m.reaped[process] = m.reaped[process].Add(procs.CPU{User: user, System: system})
 	}

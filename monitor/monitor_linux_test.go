@@ -258,7 +258,7 @@ func TestSharesAreBounded(t *testing.T) {
 	config.Processes[processes-1] = "busiest"
 	m := Start(config)
 	for i := -1; i <= processes; i++ {
-		m.Reaped(i, time.Duration(i+1), 0)
+		m.Reaped(i, time.Duration(i+1), 0, 0)
 	}
 	m.Stop()
 	if shares := m.Latest().ByProcess; len(shares) != maxShares || shares[maxShares-1].Name != "busiest" {

@@ -147,11 +147,11 @@ func (p *processSampler) sample() *usage.Sample {
 		p.warn("memory use is unknown: its source cannot be read", zap.String("source", p.memorySource))
 	}
 	if s.MemRssBytes != nil {
-		resident := p.peak.update(*s.MemRssBytes, cached, stats.PeakBytes, largestChild())
-		s.MemPeakBytes = cmp.Or(stats.PeakBytes, &resident)
 		p.mu.Lock()
+		resident := p.peak.update(*s.MemRssBytes, cached, stats.PeakBytes, p.largestChild)
 		p.tally.memPeak = &resident
 		p.mu.Unlock()
+		s.MemPeakBytes = cmp.Or(stats.PeakBytes, &resident)
 	}
 	return s
 }

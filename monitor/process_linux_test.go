@@ -268,16 +268,3 @@ func TestSliceIsNeverOwn(t *testing.T) {
 	}
 	r.finish()
 }
-
-// By rusage, a child is as large as its parent was, mapped program and all.
-func TestSmallChildDoesNotRaiseThePeak(t *testing.T) {
-	t.Parallel()
-	o, samples := job{Scripts: []string{":"}, Interval: time.Hour}.start(t).finish()
-	var highest uint64
-	for _, s := range samples {
-		highest = max(highest, s.GetMemRssBytes())
-	}
-	if o.Summary.GetMemPeakBytes() != highest {
-		t.Errorf("the highest sample is %d bytes: %v", highest, o.Summary)
-	}
-}

@@ -2,7 +2,6 @@ package monitor
 
 import (
 	"cmp"
-	"syscall"
 	"time"
 
 	"github.com/dewar/dewar/proto/usage"
@@ -92,15 +91,4 @@ func (p *memoryPeak) update(resident, cache uint64, groupPeak *uint64, largestCh
 		return max(p.resident, largestChild)
 	}
 	return max(p.resident, *groupPeak-min(p.cache, *groupPeak), min(largestChild, *groupPeak))
-}
-
-// largestChild returns the peak resident size of the largest process that has
-// been reaped, by the caller or by a process that the caller then reaped. A
-// child starts out with its parent's peak, so anything less is unknown, and zero.
-func largestChild() uint64 {
-	children, own := rusage(syscall.RUSAGE_CHILDREN), rusage(syscall.RUSAGE_SELF)
-	if children.Maxrss <= own.Maxrss {
-		return 0
-	}
-	return uint64(children.Maxrss) << 10
 }

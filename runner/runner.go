@@ -68,7 +68,8 @@ type Config struct {
 
 	// OnReaped, if set, is told the CPU time of each process that has ended and
 	// had no parent in the task, with its index in Task.Processes.
-	OnReaped func(process int, user, system time.Duration)
+	// peakBytes is the largest one's peak resident size, or zero if unknown.
+	OnReaped func(process int, user, system time.Duration, peakBytes uint64)
 	// Log, if set, receives warnings.
 	Log *zap.Logger
 }

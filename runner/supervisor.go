@@ -243,6 +243,6 @@ func (s *supervisor) forwardExits() {
 func (s *supervisor) reportCPU(process int, cpu child.CPU) {
 	// A task can set its own mark to anything.
 	if s.cfg.OnReaped != nil && process < len(s.cfg.Task.Processes) {
-		s.cfg.OnReaped(process, cpu.User, cpu.System)
+		s.cfg.OnReaped(process, cpu.User, cpu.System, cpu.PeakBytes)
 	}
 }
