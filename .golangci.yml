@@ -63,6 +63,7 @@ linters:
             - github.com/dewar/dewar/internal/child
             - github.com/dewar/dewar/internal/dirfd
             - github.com/dewar/dewar/internal/document
+            - github.com/dewar/dewar/internal/impatient
             - github.com/dewar/dewar/internal/lineage
             - github.com/dewar/dewar/internal/printable
             - github.com/dewar/dewar/internal/schema
@@ -77,6 +78,7 @@ linters:
             - github.com/dewar/dewar/monitor
             - github.com/dewar/dewar/proto
             - github.com/dewar/dewar/internal/dirfd
+            - github.com/dewar/dewar/internal/impatient
             - github.com/dewar/dewar/internal/lineage
             - github.com/dewar/dewar/internal/mountinfo
             - github.com/dewar/dewar/internal/printable
@@ -98,6 +100,7 @@ linters:
             - github.com/dewar/dewar/internal/backlog
             - github.com/dewar/dewar/internal/child
             - github.com/dewar/dewar/internal/dirfd
+            - github.com/dewar/dewar/internal/impatient
             - github.com/dewar/dewar/internal/mesostime
             - github.com/dewar/dewar/internal/mountinfo
             - github.com/dewar/dewar/internal/printable

@@ -118,6 +118,8 @@ func (e *executor) run(ctx context.Context) error {
 			e.stop(killed("Instructed to kill task, by dewar kill."), e.killTerms(nil))
 		case <-t.outOfTime:
 			e.stop(failed("Task failed. It ran for its max_completion_time.").because(mesos.REASON_MAX_COMPLETION_TIME_REACHED), terms{})
+		case <-t.overdue:
+			e.giveUp()
 		case <-t.warned:
 			t.warned = nil
 			e.signal()

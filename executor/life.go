@@ -12,6 +12,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/executor/internal/announce"
 	"github.com/dewar/dewar/executor/internal/health"
+	"github.com/dewar/dewar/internal/impatient"
 	"github.com/dewar/dewar/monitor"
 	"github.com/dewar/dewar/runner"
 )
@@ -48,7 +49,8 @@ type senders struct {
 	unannounced  chan error
 	killRequests <-chan struct{}
 	outOfTime    <-chan time.Time
-	warned       chan struct{} // the task has been told in its own terms: see stop
+	overdue      <-chan time.Time // a stop has not ended the task
+	warned       chan struct{}    // the task has been told in its own terms: see stop
 }
 
 func (t *life) close() {
@@ -63,7 +65,7 @@ func (t *life) close() {
 	case <-time.After(time.Second):
 	}
 	if t.site != nil {
-		t.site.close()
+		impatient.Within(time.Second, t.site.close)
 	}
 }
 
@@ -168,8 +170,13 @@ func (e *executor) follow(event runner.Event) {
 	case runner.Ended:
 		summary, overrun := t.monitor.Stop()
 		why := e.verdict(summary, overrun)
-		t.site.control.close()
-		t.runner.Finish(why.outcome())
+		site, ended := t.site, t.runner
+		if !impatient.Within(hungAfter, func() {
+			site.control.close()
+			ended.Finish(why.outcome())
+		}) {
+			e.log.Warn("the end of the task is not recorded yet: its sandbox does not answer")
+		}
 		e.end(why, summary)
 	}
 }

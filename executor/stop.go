@@ -3,12 +3,15 @@ package executor
 import (
 	"cmp"
 	"context"
+	"os"
+	"syscall"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/executor/internal/lifecycle"
+	"github.com/dewar/dewar/internal/child"
 )
 
 const (
@@ -19,6 +22,9 @@ const (
 	// shutdownMargin is kept from the agent's grace period for the last sample
 	// and the terminal update.
 	shutdownMargin = 1500 * time.Millisecond
+	// hungAfter is longer than a runner can take past a deadline, even one that
+	// is replaced and then waits for a process that cannot be killed.
+	hungAfter = 15 * time.Second
 )
 
 // terms are the times that a stop allows. The zero terms kill at once.
@@ -72,6 +78,7 @@ type stopping struct {
 	warnUntil time.Time
 	warnTimer *time.Timer
 	cutShort  context.CancelFunc
+	giveUpAt  time.Time // set once the runner has been told
 }
 
 // stop ends the task: first it is withdrawn from discovery and asked over HTTP
@@ -142,5 +149,22 @@ func warn(ctx context.Context, withdrawn <-chan struct{}, cfg *lifecycle.Config,
 
 func (e *executor) signal() {
 	t := &e.task
-	t.runner.Stop(t.cause.outcome(), min(t.stop.grace, time.Until(t.stop.deadline)))
+	grace := max(0, min(t.stop.grace, time.Until(t.stop.deadline)))
+	t.runner.Stop(t.cause.outcome(), grace)
+	if at := time.Now().Add(grace).Add(hungAfter); t.overdue == nil || at.Before(t.stop.giveUpAt) {
+		t.stop.giveUpAt, t.overdue = at, time.After(time.Until(at))
+	}
+}
+
+// giveUp ends a task whose runner is stuck in the kernel, as it is when the
+// sandbox's file system hangs: it must record a stop before it signals.
+func (e *executor) giveUp() {
+	for _, stat := range child.WithDescendants(child.Children(os.Getpid(), nil)) {
+		stat.Signal(syscall.SIGKILL)
+	}
+	summary, _ := e.task.monitor.Stop()
+	why := *e.task.cause
+	why.message += "\nThe task did not stop in time, and was killed outright. Its sandbox's file system may be hung."
+	go e.task.runner.Finish(why.outcome()) // in case that comes back before the executor exits
+	e.end(why, summary)
 }

@@ -44,20 +44,3 @@ func (m *Monitor) every(ctx context.Context, interval time.Duration, sample func
 
 // origin is a time at which every collector is due, so that they wake together.
 func (m *Monitor) origin() time.Time { return m.started.Add(firstSample) }
-
-// within reports whether wait returned in time. If not, it is left running.
-func within(limit time.Duration, wait func()) bool {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		wait()
-	}()
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-done:
-		return true
-	case <-timer.C:
-		return false
-	}
-}

@@ -108,7 +108,7 @@ type Event struct {
 // Runner is a running task. Its methods are safe for concurrent use.
 type Runner struct {
 	events chan Event
-	stops  chan wire.Stop
+	stops  *mailbox[wire.Stop]
 	finish chan wire.Outcome
 	done   chan struct{}
 }
@@ -123,7 +123,7 @@ func Start(cfg Config) (*Runner, error) {
 	}
 	r := &Runner{
 		events: make(chan Event, Ended),
-		stops:  make(chan wire.Stop),
+		stops:  newMailbox[wire.Stop](),
 		finish: make(chan wire.Outcome),
 		done:   make(chan struct{}),
 	}
@@ -140,13 +140,10 @@ func (r *Runner) Events() <-chan Event { return r.events }
 
 // Stop ends the task with the given outcome, unless it is already ending. The
 // processes get SIGTERM, the final ones run, and after grace all get SIGKILL.
-// A later call can only bring that moment forward.
+// A later call can only bring that moment forward. Stop does not wait.
 func (r *Runner) Stop(outcome Outcome, grace time.Duration) {
 	now := journal.Now()
-	select {
-	case r.stops <- wire.Stop{Outcome: wire.Outcome(outcome), Asked: now, Deadline: now + bounded(grace)}:
-	case <-r.done:
-	}
+	r.stops.put(wire.Stop{Outcome: wire.Outcome(outcome), Asked: now, Deadline: now + bounded(grace)})
 }
 
 // Finish waits for the task to end, and records its terminal state. That need

@@ -75,12 +75,8 @@ func (s *supervisor) abandon(why error) {
 		s.outcome = wire.Outcome{State: checkpoint.TaskFailed, Cause: "Task failed. The runner " + why.Error() + "."}
 	}
 	s.reach(Ended)
-	for s.finish == nil {
-		select {
-		case <-s.api.stops:
-		case outcome := <-s.api.finish:
-			s.finish = &outcome
-		}
+	if s.finish == nil {
+		s.finish = new(<-s.api.finish)
 	}
 	if j != nil {
 		err = errors.Join(err, j.Finish(s.finish.State, s.finish.Cause))

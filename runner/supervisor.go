@@ -138,8 +138,10 @@ func (s *supervisor) attend() (finished bool) {
 			s.heed(n)
 		case <-s.orphans.ready:
 			s.forwardExits()
-		case stop := <-s.api.stops:
-			s.requestStop(stop)
+		case <-s.api.stops.ready:
+			for _, stop := range s.api.stops.take() {
+				s.requestStop(stop)
+			}
 		case outcome := <-s.finishes():
 			s.finish = &outcome
 			s.orderFinish()

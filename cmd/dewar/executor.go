@@ -2,16 +2,19 @@ package main
 
 import (
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"runtime"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/dewar/dewar/executor"
+	"github.com/dewar/dewar/internal/impatient"
 )
 
 func newExecutor() *cobra.Command {
@@ -59,5 +62,8 @@ func newExecutorLog() *zap.Logger {
 		EncodeLevel:    zapcore.CapitalLevelEncoder,
 		EncodeDuration: zapcore.StringDurationEncoder,
 	})
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zapcore.InfoLevel))
+	// A log that is stuck must not hold up the task, so lines are dropped
+	// meanwhile. There is nowhere to say so but the same file.
+	out := zapcore.AddSync(&impatient.Writer{To: os.Stderr, Patience: time.Second})
+	return zap.New(zapcore.NewCore(encoder, out, zapcore.InfoLevel), zap.ErrorOutput(zapcore.AddSync(io.Discard)))
 }

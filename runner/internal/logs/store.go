@@ -72,12 +72,14 @@ type Store struct {
 	// the descriptors that they need, and keeps Open from racing the pump of a
 	// pipe that a dead runner made for the same run and never used.
 	dirs           sync.Mutex
-	stdout, stderr console
+	stdout, stderr io.Writer
 }
 
 // NewStore returns a Store in the task's working directory that keeps the logs
 // of each process's newest retain runs.
-func NewStore(work *dirfd.Dir, retain int) *Store { return &Store{work: work, retain: retain} }
+func NewStore(work *dirfd.Dir, retain int) *Store {
+	return &Store{work: work, retain: retain, stdout: newConsole(os.Stdout), stderr: newConsole(os.Stderr)}
+}
 
 // Open creates a run's log directory and returns its stdout and stderr.
 func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output, err error) {
