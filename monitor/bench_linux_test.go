@@ -25,16 +25,16 @@ func sleepers(b *testing.B, n int, strangers bool) int {
 	cmd := exec.Command("sh", "-c", script)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	ready, err := cmd.StdoutPipe()
-	check(b, err)
-	check(b, cmd.Start())
+	testenv.Must(b, err)
+	testenv.Must(b, cmd.Start())
 	b.Cleanup(func() {
 		_ = unix.Kill(-cmd.Process.Pid, unix.SIGTERM)
 		_ = cmd.Wait()
 	})
 	_, err = ready.Read(make([]byte, 1))
-	check(b, err)
+	testenv.Must(b, err)
 	if strangers {
-		check(b, cmd.Wait())
+		testenv.Must(b, cmd.Wait())
 	}
 	return cmd.Process.Pid
 }
@@ -70,16 +70,16 @@ func BenchmarkSampleOf1000Processes(b *testing.B) {
 	group := sleepers(b, 1000, false)
 	pause := func() { time.Sleep(50 * time.Millisecond) }
 	wake := func() {
-		check(b, unix.Kill(-group, unix.SIGSTOP))
+		testenv.Must(b, unix.Kill(-group, unix.SIGSTOP))
 		pause()
-		check(b, unix.Kill(-group, unix.SIGCONT))
+		testenv.Must(b, unix.Kill(-group, unix.SIGCONT))
 		pause()
 	}
 	for b.Loop() {
 		var baseline float64
 		for range 5 {
 			cmd := exec.Command(ps, "-e", "-o", "pid,ppid,time,rss,nlwp")
-			check(b, cmd.Run())
+			testenv.Must(b, cmd.Run())
 			baseline += float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) / 5
 		}
 		p := newSampler(b)
@@ -135,7 +135,7 @@ func BenchmarkIdle(b *testing.B) {
 // used returns the CPU time of the job's own process.
 func (r *running) used() time.Duration {
 	var now unix.Timespec
-	check(r.t, unix.ClockGettime(int32(^r.cmd.Process.Pid<<3|2), &now))
+	testenv.Must(r.t, unix.ClockGettime(int32(^r.cmd.Process.Pid<<3|2), &now))
 	return time.Duration(now.Nano())
 }
 
@@ -156,7 +156,7 @@ func BenchmarkStartAndStop(b *testing.B) {
 		}
 		baseline := time.Now()
 		for range rounds {
-			check(b, exec.Command("/bin/bash", "-c", "true").Run())
+			testenv.Must(b, exec.Command("/bin/bash", "-c", "true").Run())
 		}
 		bash := time.Since(baseline)
 		b.ReportMetric(float64(starting)/float64(bash), "start/bash")

@@ -39,9 +39,9 @@ func newContainer(t testing.TB, version, name string, controllers ...string) *co
 		name = uuid.NewString()
 	}
 	paths, unifiedPath, err := cgroups.ParseCgroupFileUnified("/proc/self/cgroup")
-	check(t, err)
+	testenv.Must(t, err)
 	mounts, err := procfs.GetMounts()
-	check(t, err)
+	testenv.Must(t, err)
 
 	c := &container{t: t, version: version, limits: map[string]string{}, mounts: map[string]string{}}
 	for _, controller := range controllers {
@@ -92,7 +92,7 @@ func (c *container) mkdir(dir string) {
 
 func (c *container) set(controller, name, value string) {
 	c.t.Helper()
-	check(c.t, os.WriteFile(filepath.Join(c.limits[controller], name), []byte(value), 0))
+	testenv.Must(c.t, os.WriteFile(filepath.Join(c.limits[controller], name), []byte(value), 0))
 }
 
 // limitMemory with -1 lifts the limit.
@@ -124,7 +124,7 @@ func (c *container) cpuSecs() float64 {
 		name, key, unit = "cpu.stat", "usage_usec ", time.Microsecond
 	}
 	text, err := os.ReadFile(filepath.Join(c.limits["cpuacct"], name))
-	check(c.t, err)
+	testenv.Must(c.t, err)
 	n, _ := keyed.Value(text, key)
 	return float64(n) * unit.Seconds()
 }
@@ -133,12 +133,12 @@ func (c *container) cpuSecs() float64 {
 func (c *container) addAgent() {
 	c.t.Helper()
 	agent := exec.Command("sleep", "1000")
-	check(c.t, agent.Start())
+	testenv.Must(c.t, agent.Start())
 	c.t.Cleanup(func() {
 		_ = agent.Process.Kill()
 		_ = agent.Wait()
 	})
 	for _, dir := range c.members {
-		check(c.t, os.WriteFile(filepath.Join(dir, "cgroup.procs"), []byte(strconv.Itoa(agent.Process.Pid)), 0))
+		testenv.Must(c.t, os.WriteFile(filepath.Join(dir, "cgroup.procs"), []byte(strconv.Itoa(agent.Process.Pid)), 0))
 	}
 }

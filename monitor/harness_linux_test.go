@@ -148,9 +148,9 @@ func (j job) start(t testing.TB, groups ...string) *running {
 		j.Interval = 25 * time.Millisecond * slowness
 	}
 	text, err := json.Marshal(j)
-	check(t, err)
+	testenv.Must(t, err)
 	self, err := os.Executable()
-	check(t, err)
+	testenv.Must(t, err)
 
 	launch := `for group; do echo 0 > "$group/cgroup.procs" || exit; done; exec `
 	r := &running{t: t, dir: j.Dir, cmd: exec.Command("/bin/sh", append([]string{"-c", launch + `"$0"`, self}, groups...)...)}
@@ -164,12 +164,12 @@ func (j job) start(t testing.TB, groups ...string) *running {
 		r.cmd.SysProcAttr.Unshareflags = unix.CLONE_NEWNS
 	}
 	stdin, err := r.cmd.StdinPipe()
-	check(t, err)
+	testenv.Must(t, err)
 	r.release = stdin.Close
 	if err := r.cmd.Start(); errors.Is(err, os.ErrPermission) {
 		testenv.Lacks(t, "needs the right to make namespaces: %v", err)
 	} else {
-		check(t, err)
+		testenv.Must(t, err)
 	}
 	t.Cleanup(func() {
 		if r.cmd.ProcessState == nil {
@@ -220,17 +220,17 @@ func (r *running) fresh() *usage.Sample {
 // finish ends the job, checks what holds for every task, and returns the samples.
 func (r *running) finish() (o outcome, samples []*usage.Sample) {
 	r.t.Helper()
-	check(r.t, r.release())
-	check(r.t, r.cmd.Wait())
+	testenv.Must(r.t, r.release())
+	testenv.Must(r.t, r.cmd.Wait())
 	text, err := os.ReadFile(filepath.Join(r.dir, "outcome"))
-	check(r.t, errors.Join(err, json.Unmarshal(text, &o)))
+	testenv.Must(r.t, errors.Join(err, json.Unmarshal(text, &o)))
 	if strings.Contains(r.output.String(), `"level":"warn"`) && !strings.Contains(r.output.String(), "is slow") {
 		r.t.Error("the monitor logged a warning")
 	}
 
 	records, _ := readSamples(r.t, r.dir, 0)
 	stat, err := os.ReadFile("/proc/stat")
-	check(r.t, err)
+	testenv.Must(r.t, err)
 	cores := float64(strings.Count(string(stat), "\ncpu"))
 	last := map[string][2]float64{}
 	sound := func(name string, user, system float64, rate *float64) {
@@ -258,15 +258,15 @@ func readSamples(t testing.TB, dir string, offset int64) (samples []*usage.Sampl
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, 0
 	}
-	check(t, err)
+	testenv.Must(t, err)
 	defer file.Close()
 	_, err = file.Seek(offset, 0)
-	check(t, err)
+	testenv.Must(t, err)
 	end, err = checkpoint.ReadUsage(file, offset, func(s *usage.Sample) error {
 		samples = append(samples, s)
 		return nil
 	})
-	check(t, err)
+	testenv.Must(t, err)
 	return samples, end
 }
 
@@ -275,11 +275,4 @@ func cpuSecs(s interface {
 	GetCpusSystemTimeSecs() float64
 }) float64 {
 	return s.GetCpusUserTimeSecs() + s.GetCpusSystemTimeSecs()
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -32,8 +32,8 @@ func newConfig(t testing.TB) (Config, *observer.ObservedLogs) {
 
 func fill(t testing.TB, path string, bytes int) {
 	t.Helper()
-	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	check(t, os.WriteFile(path, make([]byte, bytes), 0o644))
+	testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	testenv.Must(t, os.WriteFile(path, make([]byte, bytes), 0o644))
 }
 
 func loggedOnce(t *testing.T, logs *observer.ObservedLogs, snippet string) {
@@ -73,7 +73,7 @@ func TestDiskWarningThenOverrun(t *testing.T) {
 	if o := <-m.Overrun(); o.Reserved != 10<<20 || o.Used <= o.Reserved || len(o.Largest) == 0 || !strings.Contains(o.Largest[0].Path, "data") {
 		t.Errorf("overrun: %+v", o)
 	}
-	check(t, os.RemoveAll(config.WorkDir+"/data"))
+	testenv.Must(t, os.RemoveAll(config.WorkDir+"/data"))
 	summary, overrun := m.Stop()
 	if overrun != nil || summary.GetDiskPeakBytes() <= 10<<20 || summary.GetDiskReservedBytes() != 10<<20 {
 		t.Errorf("after cleaning up: %v, %v", overrun, summary)
@@ -114,8 +114,8 @@ func TestFilesAreNotWrittenThroughLinksOrFIFOs(t *testing.T) {
 	config.ProcessInterval = time.Hour
 	other := filepath.Join(t.TempDir(), "other")
 	fill(t, other, 0)
-	check(t, os.Symlink(other, filepath.Join(config.Sandbox, heartbeatFile)))
-	check(t, unix.Mkfifo(filepath.Join(config.RecordDir, checkpoint.UsageFile), 0o644))
+	testenv.Must(t, os.Symlink(other, filepath.Join(config.Sandbox, heartbeatFile)))
+	testenv.Must(t, unix.Mkfifo(filepath.Join(config.RecordDir, checkpoint.UsageFile), 0o644))
 	m := Start(config)
 	m.Stop()
 	<-m.recorder.done
@@ -156,10 +156,10 @@ func TestPanicAndHangCostOnlyTheirCollector(t *testing.T) {
 func TestHeartbeatIsBoundedAndKeepsPeaks(t *testing.T) {
 	dir := t.TempDir()
 	records, err := checkpoint.NewUsageWriter(dir)
-	check(t, err)
+	testenv.Must(t, err)
 	defer records.Close()
 	h, err := openHeartbeat(dir, records)
-	check(t, err)
+	testenv.Must(t, err)
 	defer h.close()
 	h.limit = 32 << 10
 	for i := range 1500 {
@@ -167,13 +167,13 @@ func TestHeartbeatIsBoundedAndKeepsPeaks(t *testing.T) {
 		if i == 7 {
 			*s.MemRssBytes = 777 << 20
 		}
-		check(t, errors.Join(h.append(s), records.Append(s)))
+		testenv.Must(t, errors.Join(h.append(s), records.Append(s)))
 		if h.page.size > h.limit {
 			t.Fatalf("%d bytes", h.page.size)
 		}
 	}
 	text, err := os.ReadFile(filepath.Join(dir, heartbeatFile))
-	check(t, err)
+	testenv.Must(t, err)
 	if int64(len(text)) != h.page.size || strings.Count(string(text), "777MiB") != 1 || strings.Count(string(text), "T02:04:55") != 1 {
 		t.Errorf("want the peak and the last sample, once each:\n%s", text)
 	}

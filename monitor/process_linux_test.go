@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/monitor/internal/cgroup"
 	"github.com/dewar/dewar/monitor/internal/keyed"
 	"github.com/dewar/dewar/proto/usage"
@@ -176,7 +177,7 @@ i=0; while [ $i -lt 50 ]; do (read y <&3) & i=$((i+1)); done
 		r.await("alone")
 		r.fresh()
 		alone := r.until("16 MiB", func(s *usage.Sample) bool { return s.ByProcess[0].GetMemRssBytes() >= 16<<20 }).ByProcess[0].GetMemRssBytes()
-		check(t, os.WriteFile(filepath.Join(r.dir, "fork"), nil, 0o644))
+		testenv.Must(t, os.WriteFile(filepath.Join(r.dir, "fork"), nil, 0o644))
 		r.await("ready")
 		r.until("51 processes with the memory of one", func(s *usage.Sample) bool {
 			return s.GetProcesses() == 51 && s.GetMemRssBytes() >= 16<<20 && s.ByProcess[0].GetMemRssBytes() >= 16<<20
@@ -194,7 +195,7 @@ i=0; while [ $i -lt 50 ]; do (read y <&3) & i=$((i+1)); done
 func TestCacheIsNotResident(t *testing.T) {
 	t.Parallel()
 	var fs unix.Statfs_t
-	check(t, unix.Statfs(t.TempDir(), &fs))
+	testenv.Must(t, unix.Statfs(t.TempDir(), &fs))
 	dir := "."
 	if fs.Type == unix.TMPFS_MAGIC {
 		dir = "/var/tmp"
@@ -228,7 +229,7 @@ func TestLimitsAreReadAgain(t *testing.T) {
 		return s.GetMemLimitBytes() == 512<<20 && s.GetCpusLimit() == 0.1 && s.GetPidsLimit() == 300 &&
 			s.GetCpusThrottledTimeSecs() > 0 && s.GetCpusNrThrottled() > 0
 	})
-	check(t, os.WriteFile(filepath.Join(r.dir, "enough"), nil, 0o644))
+	testenv.Must(t, os.WriteFile(filepath.Join(r.dir, "enough"), nil, 0o644))
 	c.limitCPU(400000)
 	c.limitMemory(-1)
 	r.until("no memory limit", func(s *usage.Sample) bool { return s.MemLimitBytes == nil })
@@ -241,7 +242,7 @@ func TestOutOfMemoryKill(t *testing.T) {
 	r := job{Scripts: []string{"dd if=/dev/zero of=/dev/null bs=400M count=1; :"}}.start(t, c.members...)
 	o, _ := r.finish()
 	text, err := os.ReadFile(o.OOMCounter)
-	check(t, err)
+	testenv.Must(t, err)
 	if kills, _ := keyed.Value(text, "oom_kill "); kills != 1 || o.Summary.GetMemOomKills() != 1 || o.Summary.GetMemPeakBytes() < 90<<20 {
 		t.Errorf("want one kill near the limit: %s holds %q; %v", o.OOMCounter, text, o.Summary)
 	}

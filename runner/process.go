@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/dewar/dewar/internal/backlog"
 	"github.com/dewar/dewar/internal/child"
 	"github.com/dewar/dewar/runner/internal/wire"
 )
@@ -16,7 +17,7 @@ type process struct {
 	// notices is closed when the process has died and all it said has been read.
 	notices chan notice
 	// outbox keeps the supervisor from waiting on a process that is stopped.
-	outbox *mailbox[order]
+	outbox *backlog.Queue[order]
 	writer sync.WaitGroup
 	quit   chan struct{}
 }
@@ -42,7 +43,7 @@ func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process,
 		return nil, err
 	}
 	defer far.Close()
-	p := &process{notices: make(chan notice, 16), outbox: newMailbox[order](), quit: make(chan struct{})}
+	p := &process{notices: make(chan notice, 16), outbox: backlog.New[order](), quit: make(chan struct{})}
 	if p.conn, err = wire.New[wire.Order, wire.Notice](near); err != nil {
 		return nil, err
 	}
@@ -91,20 +92,14 @@ func (p *process) read() {
 
 func (p *process) write() {
 	for {
-		select {
-		case <-p.quit:
-			return
-		case <-p.outbox.ready:
-		}
-		for _, o := range p.outbox.take() {
-			if p.conn.Send(o.Order, o.file) != nil {
-				return // it has died, and read reports that
-			}
+		o, ok := p.outbox.Next(p.quit)
+		if !ok || p.conn.Send(o.Order, o.file) != nil {
+			return // it has died, and read reports that
 		}
 	}
 }
 
-func (p *process) send(o wire.Order) { p.outbox.put(order{Order: o}) }
+func (p *process) send(o wire.Order) { p.outbox.Add(order{Order: o}) }
 
 // bury makes sure that the process is dead, and returns how it died. From then
 // on its children are the caller's.
@@ -117,31 +112,4 @@ func (p *process) bury() child.Code {
 		n.file.Close()
 	}
 	return p.Wait()
-}
-
-// mailbox is a queue whose senders never wait.
-type mailbox[T any] struct {
-	ready chan struct{}
-	mu    sync.Mutex
-	items []T
-}
-
-func newMailbox[T any]() *mailbox[T] { return &mailbox[T]{ready: make(chan struct{}, 1)} }
-
-func (m *mailbox[T]) put(item T) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.items = append(m.items, item)
-	select {
-	case m.ready <- struct{}{}:
-	default:
-	}
-}
-
-func (m *mailbox[T]) take() []T {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	items := m.items
-	m.items = nil
-	return items
 }

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/backlog"
 	"github.com/dewar/dewar/runner/internal/engine"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/wire"
@@ -108,7 +109,7 @@ type Event struct {
 // Runner is a running task. Its methods are safe for concurrent use.
 type Runner struct {
 	events chan Event
-	stops  *mailbox[wire.Stop]
+	stops  *backlog.Queue[wire.Stop]
 	finish chan wire.Outcome
 	done   chan struct{}
 }
@@ -123,7 +124,7 @@ func Start(cfg Config) (*Runner, error) {
 	}
 	r := &Runner{
 		events: make(chan Event, Ended),
-		stops:  newMailbox[wire.Stop](),
+		stops:  backlog.New[wire.Stop](),
 		finish: make(chan wire.Outcome),
 		done:   make(chan struct{}),
 	}
@@ -143,7 +144,7 @@ func (r *Runner) Events() <-chan Event { return r.events }
 // A later call can only bring that moment forward. Stop does not wait.
 func (r *Runner) Stop(outcome Outcome, grace time.Duration) {
 	now := journal.Now()
-	r.stops.put(wire.Stop{Outcome: wire.Outcome(outcome), Asked: now, Deadline: now + bounded(grace)})
+	r.stops.Add(wire.Stop{Outcome: wire.Outcome(outcome), Asked: now, Deadline: now + bounded(grace)})
 }
 
 // Finish waits for the task to end, and records its terminal state. That need

@@ -42,7 +42,7 @@ func (s *supervisor) replace(death child.Code) error {
 	}
 
 	for _, pipe := range s.pipes {
-		s.process.outbox.put(pipe)
+		s.process.outbox.Add(pipe)
 	}
 	for _, exit := range s.exits {
 		s.process.send(wire.Order{Exit: &exit})

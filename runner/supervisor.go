@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/backlog"
 	"github.com/dewar/dewar/internal/child"
 	"github.com/dewar/dewar/internal/dirfd"
 	"github.com/dewar/dewar/internal/lineage"
@@ -35,7 +36,7 @@ type supervisor struct {
 	outcome wire.Outcome // from Ending on
 	stuck   *time.Timer
 
-	orphans *mailbox[child.Orphan]
+	orphans *backlog.Queue[child.Orphan]
 	exits   []child.Orphan // sent to the runner, and not yet known to be recorded
 	pipes   map[int64]order
 	stop    *wire.Stop
@@ -47,7 +48,7 @@ type supervisor struct {
 }
 
 func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
-	s := &supervisor{cfg: cfg, api: api, orphans: newMailbox[child.Orphan](), pipes: map[int64]order{}, stuck: time.NewTimer(overdue)}
+	s := &supervisor{cfg: cfg, api: api, orphans: backlog.New[child.Orphan](), pipes: map[int64]order{}, stuck: time.NewTimer(overdue)}
 	s.stuck.Stop()
 	if s.reaper, err = child.Shared(); err != nil {
 		return nil, err
@@ -75,7 +76,7 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 		s.process.bury()
 		return nil, err
 	}
-	s.reaper.OnOrphan(s.orphans.put)
+	s.reaper.OnOrphan(s.orphans.Add)
 	s.process.send(wire.Order{Begin: &wire.Begin{Spec: cfg.spec()}})
 	return s, nil
 }
@@ -136,10 +137,10 @@ func (s *supervisor) attend() (finished bool) {
 				return alive
 			}
 			s.heed(n)
-		case <-s.orphans.ready:
+		case <-s.orphans.Changed():
 			s.forwardExits()
-		case <-s.api.stops.ready:
-			for _, stop := range s.api.stops.take() {
+		case <-s.api.stops.Changed():
+			for _, stop := range s.api.stops.Take() {
 				s.requestStop(stop)
 			}
 		case outcome := <-s.finishes():
@@ -233,7 +234,7 @@ func (s *supervisor) orderFinish() {
 
 // forwardExits passes on the ends of processes that a dead runner left behind.
 func (s *supervisor) forwardExits() {
-	for _, orphan := range s.orphans.take() {
+	for _, orphan := range s.orphans.Take() {
 		if orphan.Stat.Mark != 0 {
 			s.reportCPU(orphan.Stat.Mark.Process(), orphan.CPU)
 		}

@@ -17,17 +17,11 @@ import (
 
 	"github.com/dewar/dewar/integration/internal/harness"
 	"github.com/dewar/dewar/internal/agent"
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/runner/task"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
-
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
 
 // rig is an agent that notes when each executor subscribes, which is when it
 // sends the LAUNCH.
@@ -75,7 +69,7 @@ func inOrder(t *task.Task) *task.Task {
 func (r *rig) plan(t *task.Task, flags ...string) agent.Launch {
 	t.Resources = task.Resources{CPU: 1, RAMBytes: 8 << 30, DiskBytes: 4 << 30}
 	text, err := json.Marshal(t)
-	check(r.b, err)
+	testenv.Must(r.b, err)
 	return r.machine.PlanTask(string(text), flags...)
 }
 
@@ -107,7 +101,7 @@ func (r *rig) command(argv ...string) time.Duration {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = r.machine.Dir, r.machine.Env
 	began := time.Now()
-	check(r.b, cmd.Run())
+	testenv.Must(r.b, cmd.Run())
 	return time.Since(began)
 }
 
@@ -139,7 +133,7 @@ func measure(b *testing.B, executors ...*harness.Executor) (f footprint) {
 		pids := []string{strconv.Itoa(e.PID)}
 		lists, _ := filepath.Glob("/proc/" + pids[0] + "/task/*/children")
 		for _, list := range lists {
-			pids = append(pids, strings.Fields(read(b, list))...)
+			pids = append(pids, strings.Fields(testenv.Read(b, list))...)
 		}
 		if len(pids) != 2 {
 			b.Fatalf("want an executor and its runner, not %v", pids)
@@ -152,16 +146,16 @@ func measure(b *testing.B, executors ...*harness.Executor) (f footprint) {
 }
 
 func (f *footprint) add(b *testing.B, proc string) {
-	_, anon, _ := strings.Cut(read(b, proc+"/smaps_rollup"), "Anonymous:")
+	_, anon, _ := strings.Cut(testenv.Read(b, proc+"/smaps_rollup"), "Anonymous:")
 	var kB int
 	_, err := fmt.Sscan(anon, &kB)
-	check(b, err)
+	testenv.Must(b, err)
 	f.anonMB += float64(kB) * 1024 / 1e6
 	threads, _ := filepath.Glob(proc + "/task/*/schedstat")
 	for _, thread := range threads {
 		var running, waiting, turns int
-		_, err := fmt.Sscan(read(b, thread), &running, &waiting, &turns)
-		check(b, err)
+		_, err := fmt.Sscan(testenv.Read(b, thread), &running, &waiting, &turns)
+		testenv.Must(b, err)
 		f.cpu, f.wakeUps, f.threads = f.cpu+time.Duration(running), f.wakeUps+turns, f.threads+1
 	}
 	fds, _ := filepath.Glob(proc + "/fd/*")
@@ -170,11 +164,4 @@ func (f *footprint) add(b *testing.B, proc string) {
 			f.inotify++
 		}
 	}
-}
-
-func read(b *testing.B, path string) string {
-	b.Helper()
-	text, err := os.ReadFile(path)
-	check(b, err)
-	return string(text)
 }

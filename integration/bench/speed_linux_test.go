@@ -8,6 +8,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -59,12 +60,12 @@ func BenchmarkGigabyteWithRotation(b *testing.B) {
 		func() time.Duration {
 			took := r.run(t).sinceLaunch()
 			for _, sandbox := range r.machine.Sandboxes(r.machine.Root) {
-				check(b, os.RemoveAll(sandbox.File(".logs")))
+				testenv.Must(b, os.RemoveAll(sandbox.File(".logs")))
 			}
 			return took
 		},
 		func() time.Duration {
-			defer func() { check(b, os.Remove(r.machine.Dir+"/log")) }()
+			defer func() { testenv.Must(b, os.Remove(r.machine.Dir+"/log")) }()
 			return r.command("/bin/bash", "-c", flood+" | cat > log")
 		})
 }
@@ -92,5 +93,5 @@ func BenchmarkDaemonRestarted100000Times(b *testing.B) {
 	b.ReportMetric(float64(last)/float64(first), "x-first-tenth-time")
 	b.ReportMetric(marks[10].anonMB, "MB")
 	b.ReportMetric(marks[10].anonMB/marks[1].anonMB, "x-first-tenth-memory")
-	b.ReportMetric(float64(len(read(b, e.Files.Checkpoint())))/1e6, "checkpoint-MB")
+	b.ReportMetric(float64(len(testenv.Read(b, e.Files.Checkpoint())))/1e6, "checkpoint-MB")
 }

@@ -37,7 +37,7 @@ func TestATaskOutlivesAgentRestarts(t *testing.T) {
 			r.Files.Await("up")
 			for range 2 {
 				r.agent.Stop()
-				check(t, r.agent.Resume(300*time.Millisecond))
+				testenv.Must(t, r.agent.Resume(300*time.Millisecond))
 				<-r.agent.Recovered()
 			}
 			r.finishes()
@@ -64,7 +64,7 @@ func TestATaskThatEndsWhileTheAgentIsAway(t *testing.T) {
 	r.awaitStage(checkpoint.TaskSuccess)
 	r.wantStates()
 	refusing.Store(false)
-	check(t, r.agent.Resume(0))
+	testenv.Must(t, r.agent.Resume(0))
 	r.finishes()
 }
 
@@ -96,13 +96,13 @@ func TestKillsThatRepeatOrAreForAnotherTask(t *testing.T) {
 	t.Parallel()
 	r := start(t, withFinalizer("trap 'touch termed' TERM; touch up; while :; do sleep 0.02; done"), setup{})
 	r.Files.Await("up")
-	check(t, r.Send(killEvent("another")))
+	testenv.Must(t, r.Send(killEvent("another")))
 	testenv.Until(t, "the warning", func() bool { return strings.Contains(r.Files.Read("../stderr"), "ignoring a KILL") })
 	r.awaitStage(checkpoint.TaskActive)
 
-	check(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(time.Hour)}}))
+	testenv.Must(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(time.Hour)}}))
 	r.Files.Await("termed")
-	check(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}))
+	testenv.Must(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}))
 	r.ends(mesos.TASK_KILLED, "Instructed to kill task.")
 	r.wantStates(mesos.TASK_STARTING, mesos.TASK_RUNNING, mesos.TASK_KILLED)
 	r.wantRuns("p", "-9")
@@ -125,7 +125,7 @@ func TestAKillDuringASetUpThatHangs(t *testing.T) {
 	r := startPlan(t, m, m.PlanTask(single("touch ran"), "--execute-as-user=in-a-slow-directory"),
 		setup{agent: agent.Config{Env: []string{"PATH=" + m.Dir + "/tools:/usr/bin:/bin"}}})
 	testenv.Until(t, "the look-up", func() bool { return syscall.Access(m.Dir+"/asked", 0) == nil })
-	check(t, r.Kill(r.TaskID, nil))
+	testenv.Must(t, r.Kill(r.TaskID, nil))
 	if status := r.ends(mesos.TASK_KILLED); status.GetReason() != mesos.REASON_TASK_KILLED_DURING_LAUNCH {
 		t.Errorf("reason: %v", status.GetReason())
 	}
@@ -139,8 +139,8 @@ func TestOtherTasksAreRefusedWithAReason(t *testing.T) {
 	other := func(id string) mesos.TaskInfo {
 		return mesos.TaskInfo{Name: id, TaskID: mesos.TaskID{Value: id}, Command: &mesos.CommandInfo{Value: new("true")}}
 	}
-	check(t, r.Launch(true, other("second")))
-	check(t, r.Launch(true, other("g1"), other("g2")))
+	testenv.Must(t, r.Launch(true, other("second")))
+	testenv.Must(t, r.Launch(true, other("g1"), other("g2")))
 	testenv.Until(t, "three refusals", func() bool { return len(r.Statuses()) == 5 })
 	for _, status := range r.Statuses() {
 		want := map[string]string{"second": "already running", "g1": "one task an executor", "g2": "one task an executor"}[status.TaskID.Value]
@@ -218,7 +218,7 @@ func TestAKillDoesNotLengthenFinalizationWait(t *testing.T) {
 	t.Parallel()
 	r := start(t, `{"finalization_wait": 3, "processes": [{"name": "f", "cmdline": "exec sleep 600", "final": true}]}`, setup{})
 	r.Await(mesos.TASK_RUNNING)
-	check(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(time.Hour)}}))
+	testenv.Must(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(time.Hour)}}))
 	r.End(mesos.TASK_FINISHED)
 }
 
@@ -230,7 +230,7 @@ func TestAKillAtAnyMomentOfTheSetUpLeavesNoFIFO(t *testing.T) {
 			r := start(t, single(gate), setup{})
 			testenv.Until(t, "the subscription", func() bool { return r.Send(killEvent("another")) == nil })
 			time.Sleep(time.Duration(delay) * 100 * time.Microsecond)
-			check(t, r.Send(killEvent(r.TaskID)))
+			testenv.Must(t, r.Send(killEvent(r.TaskID)))
 			r.End(mesos.TASK_KILLED)
 			r.wantFile("../"+checkpoint.RecordDir(r.TaskID)+"/"+checkpoint.ControlFile, false)
 		})

@@ -124,7 +124,7 @@ func strike(r *rig, rng *rand.Rand, disk smallDisk, tally *tally) (stopped bool)
 		if pause() {
 			r.agent.Stop()
 			pause()
-			check(r.t, r.agent.Resume(time.Duration(rng.IntN(50))*time.Millisecond))
+			testenv.Must(r.t, r.agent.Resume(time.Duration(rng.IntN(50))*time.Millisecond))
 			<-r.agent.Recovered()
 			tally.add("agent restarts", 1)
 		}

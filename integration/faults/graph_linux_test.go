@@ -10,6 +10,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -117,7 +118,7 @@ func (g *graph) json(t *testing.T) string {
 		}
 	}
 	text, err := json.Marshal(spec)
-	check(t, err)
+	testenv.Must(t, err)
 	return string(text)
 }
 

@@ -25,7 +25,7 @@ func TestAKillGetsThroughAFrozenSandbox(t *testing.T) {
 			testenv.Lacks(t, "needs %q to work: %v: %s", argv, err, out)
 		}
 	}
-	check(t, os.Mkdir(dir, 0o755))
+	testenv.Must(t, os.Mkdir(dir, 0o755))
 	run("mkfs.ext4", "-q", image, "16M")
 	run("mount", "-o", "loop", image, dir)
 	t.Cleanup(func() { run("umount", "--lazy", dir) })
@@ -37,7 +37,7 @@ func TestAKillGetsThroughAFrozenSandbox(t *testing.T) {
 	thaw := sync.OnceFunc(func() { run("fsfreeze", "--unfreeze", dir) })
 	defer thaw()
 
-	check(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}))
+	testenv.Must(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}))
 	if status := r.Await(mesos.TASK_KILLED); status.GetSource() != mesos.SOURCE_EXECUTOR || !strings.Contains(status.GetMessage(), "may be hung") {
 		t.Errorf("update: %v", status)
 	}

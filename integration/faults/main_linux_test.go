@@ -74,13 +74,6 @@ func withFinalizer(cmdline string) string {
 	return fmt.Sprintf(`{"processes": [{"name": "p", "cmdline": %q}, {"name": "f", "cmdline": "touch finalized", "final": true}]}`, cmdline)
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // ends is End, and checks that the message has each text.
 func (r *rig) ends(state mesos.TaskState, texts ...string) mesos.TaskStatus {
 	r.t.Helper()
@@ -140,7 +133,7 @@ func runs(state *checkpoint.State, process string) string {
 func (r *rig) verifyCheckpoint() {
 	r.t.Helper()
 	data, err := os.ReadFile(r.Files.Checkpoint())
-	check(r.t, err)
+	testenv.Must(r.t, err)
 	if err := harness.VerifyForThermos(data); err != nil {
 		r.t.Errorf("Thermos would refuse the checkpoint: %v", err)
 	}
@@ -176,7 +169,7 @@ func (r *rig) signalRunner(sig syscall.Signal) {
 	if sig == syscall.SIGKILL {
 		testenv.Until(r.t, "the runner's death", func() bool { return runner.Signal(syscall.Signal(0)) != nil })
 	}
-	check(r.t, runner.Release())
+	testenv.Must(r.t, runner.Release())
 }
 
 // deaths counts the runners that were replaced.
@@ -206,11 +199,11 @@ func newSmallDisk(t *testing.T, m *harness.Machine) smallDisk {
 	t.Helper()
 	testenv.Root(t)
 	dir := m.Dir + "/small"
-	check(t, os.Mkdir(dir, 0o755))
+	testenv.Must(t, os.Mkdir(dir, 0o755))
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=4m,mode=755"); err != nil {
 		testenv.Lacks(t, "needs to mount a tmpfs: %v", err)
 	}
-	t.Cleanup(func() { check(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	t.Cleanup(func() { testenv.Must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	return smallDisk(dir)
 }
 
@@ -220,4 +213,4 @@ func (d smallDisk) fill(t *testing.T) {
 	}
 }
 
-func (d smallDisk) free(t *testing.T) { check(t, os.Remove(string(d)+"/filler")) }
+func (d smallDisk) free(t *testing.T) { testenv.Must(t, os.Remove(string(d)+"/filler")) }

@@ -21,7 +21,7 @@ import (
 func readProc(t *testing.T, pid int, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
-	check(t, err)
+	testenv.Must(t, err)
 	return string(text)
 }
 
@@ -99,7 +99,7 @@ func TestAStoppedProcessIsWokenToDie(t *testing.T) {
 	r := start(t, withFinalizer("trap 'exit 7' TERM; echo $$ > pid; kill -STOP $$; sleep 600"), setup{})
 	pid := r.pidIn("pid")
 	testenv.Until(t, "it to stop", func() bool { return strings.HasPrefix(statusField(pid, "State"), "T") })
-	check(t, r.Kill(r.TaskID, nil))
+	testenv.Must(t, r.Kill(r.TaskID, nil))
 	r.End(mesos.TASK_KILLED)
 	r.wantRuns("p", "7")
 	r.wantFile("finalized", true)
@@ -116,7 +116,7 @@ func TestTheExecutorAsProcessOne(t *testing.T) {
 	r.signalRunner(syscall.SIGKILL)
 	r.Files.Touch("crashed")
 	r.Files.Await("reaped")
-	check(t, syscall.Kill(r.PID, syscall.SIGTERM))
+	testenv.Must(t, syscall.Kill(r.PID, syscall.SIGTERM))
 	r.ends(mesos.TASK_KILLED, "signal")
 	r.wantFile("finalized", true)
 }
@@ -167,7 +167,7 @@ constraints: [{order: [plant, dir, file]}]
 		t.Errorf("root read through a link: %q", status.GetMessage())
 	}
 	var stat syscall.Stat_t
-	check(t, syscall.Stat(victim, &stat))
+	testenv.Must(t, syscall.Stat(victim, &stat))
 	entries, err := os.ReadDir(m.Dir + "/private")
 	if text, _ := os.ReadFile(victim); string(text) != "intact" || stat.Uid != 0 || len(entries) != 1 {
 		t.Errorf("the victim holds %q and belongs to %d, among %v (%v)", text, stat.Uid, entries, err)
@@ -250,7 +250,7 @@ func TestAFloodOfOutputIsBoundedAndCanBeStopped(t *testing.T) {
 	t.Parallel()
 	r := start(t, `{"processes": [{"name": "p", "cmdline": "yes", "logger": {"mode": "rotate", "rotate": {"log_size": 100000, "backups": 2}}}]}`, setup{})
 	r.Files.Await(".logs/p/0/stdout.2")
-	check(t, r.Kill(r.TaskID, nil))
+	testenv.Must(t, r.Kill(r.TaskID, nil))
 	r.End(mesos.TASK_KILLED)
 	for _, name := range []string{"stdout", "stdout.1", "stdout.2"} {
 		if size := len(r.Files.Read(".logs/p/0/" + name)); size >= 100000+64<<10 {
@@ -331,7 +331,7 @@ func TestAConsoleThatIsNeverReadDoesNotHoldUpAKill(t *testing.T) {
 			{"name": "f", "cmdline": "touch finalized", "final": true}]}`)
 	r.Await(mesos.TASK_RUNNING)
 	testenv.Until(t, "the console to fill", func() bool { return len(r.Files.Read(".logs/p/0/stdout")) > 64<<10 })
-	check(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(20 * time.Second)}}))
+	testenv.Must(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(20 * time.Second)}}))
 	r.End(mesos.TASK_KILLED)
 	r.wantFile("finalized", true)
 }
@@ -357,10 +357,10 @@ func runOutOfDescriptors(t *testing.T, limit int) {
 	r.Await(mesos.TASK_RUNNING)
 	testenv.Until(t, "every start", func() bool { return len(r.Files.State().Processes) == processes })
 	gate, err := os.OpenFile(r.Files.File("../gate"), os.O_RDWR, 0)
-	check(t, err)
+	testenv.Must(t, err)
 	defer gate.Close()
 	_, err = gate.WriteString(strings.Repeat("\n", processes))
-	check(t, err)
+	testenv.Must(t, err)
 	r.End(mesos.TASK_FINISHED)
 
 	ran := 0

@@ -110,7 +110,7 @@ func TestARunnerThatIsStuckIsReplaced(t *testing.T) {
 	r := start(t, single(gate), setup{})
 	r.Files.Await("up")
 	r.signalRunner(syscall.SIGSTOP)
-	check(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}))
+	testenv.Must(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}))
 	r.End(mesos.TASK_KILLED)
 }
 
@@ -119,7 +119,7 @@ func TestADamagedCheckpointMattersOnlyToASuccessor(t *testing.T) {
 	damage := func(t *testing.T) *rig {
 		r := start(t, single(gate), setup{})
 		r.Files.Await("up")
-		check(t, os.WriteFile(r.Files.Checkpoint(), []byte("not a checkpoint"), 0o644))
+		testenv.Must(t, os.WriteFile(r.Files.Checkpoint(), []byte("not a checkpoint"), 0o644))
 		return r
 	}
 	damage(t).finishes()
@@ -140,7 +140,7 @@ func TestWhenTheExecutorDiesTheRunnerStopsTheTask(t *testing.T) {
 				r.signalRunner(syscall.SIGKILL)
 				testenv.Until(t, "a successor at work", func() bool { return isLocked(t, r.Files.Checkpoint()) })
 			}
-			check(t, syscall.Kill(r.PID, syscall.SIGKILL))
+			testenv.Must(t, syscall.Kill(r.PID, syscall.SIGKILL))
 			r.awaitStage(checkpoint.TaskKilled)
 			testenv.Until(t, "every process to go", func() bool { return len(r.Processes()) == 0 })
 			r.wantFile("finalized", true)
@@ -154,7 +154,7 @@ func TestWhenTheExecutorDiesTheRunnerStopsTheTask(t *testing.T) {
 
 func isLocked(t *testing.T, path string) bool {
 	file, err := os.Open(path)
-	check(t, err)
+	testenv.Must(t, err)
 	defer file.Close()
 	return syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
 }
@@ -162,7 +162,7 @@ func isLocked(t *testing.T, path string) bool {
 func shiftWallTimes(t *testing.T, path string, by time.Duration) {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	check(t, err)
+	testenv.Must(t, err)
 	var shifted []byte
 	_, err = checkpoint.ReadRecords(bytes.NewReader(data), 0, func(record *thermos.RunnerCkpt) (err error) {
 		if u := record.ProcessStatus; u != nil && u.StopTime != nil {
@@ -171,8 +171,8 @@ func shiftWallTimes(t *testing.T, path string, by time.Duration) {
 		shifted, err = checkpoint.AppendRecord(shifted, record)
 		return err
 	})
-	check(t, err)
-	check(t, os.WriteFile(path, shifted, 0o644))
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(path, shifted, 0o644))
 }
 
 // verifyNothingIsLeft looks for cgroups and mounts. The harness looks for
@@ -204,7 +204,7 @@ func TestTheRunnerDiesInTheMiddleOfForks(t *testing.T) {
 		for range 18 {
 			size := func() int64 {
 				info, err := os.Stat(r.Files.Checkpoint())
-				check(t, err)
+				testenv.Must(t, err)
 				return info.Size()
 			}
 			before := size()

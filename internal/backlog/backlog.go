@@ -68,3 +68,16 @@ func (q *Queue[T]) Next(stop <-chan struct{}) (T, bool) {
 		}
 	}
 }
+
+// Changed is for a consumer that waits in a select of its own, and then calls
+// Take. It may be ready when there is nothing to take.
+func (q *Queue[T]) Changed() <-chan struct{} { return q.changed }
+
+// Take removes and returns all the values, without waiting.
+func (q *Queue[T]) Take() []T {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	values := q.values
+	q.values = nil
+	return values
+}

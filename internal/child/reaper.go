@@ -130,9 +130,6 @@ func (r *Reaper) Start(c Command) (*Process, error) {
 	return p, nil
 }
 
-// Done is closed when the process has been reaped.
-func (p *Process) Done() <-chan struct{} { return p.done }
-
 // Wait returns how the process ended, once it has.
 func (p *Process) Wait() Code {
 	<-p.done

@@ -10,17 +10,10 @@ import (
 	"github.com/dewar/dewar/internal/testenv"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func open(t *testing.T) *Dir {
 	t.Helper()
 	d, err := Open(t.TempDir())
-	check(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { d.Close() })
 	return d
 }
@@ -34,9 +27,9 @@ func TestNothingReachesOutThroughAName(t *testing.T) {
 	} {
 		t.Run(kind, func(t *testing.T) {
 			d, victim := open(t), filepath.Join(t.TempDir(), "victim")
-			check(t, os.WriteFile(victim, []byte("intact"), 0o600))
-			check(t, plant(victim, filepath.Join(d.Path(), "file")))
-			check(t, plant(victim, filepath.Join(d.Path(), "dir")))
+			testenv.Must(t, os.WriteFile(victim, []byte("intact"), 0o600))
+			testenv.Must(t, plant(victim, filepath.Join(d.Path(), "file")))
+			testenv.Must(t, plant(victim, filepath.Join(d.Path(), "dir")))
 
 			if _, err := d.OpenFile("file", os.O_RDWR); err == nil {
 				t.Error("opened it as a file")
@@ -45,13 +38,13 @@ func TestNothingReachesOutThroughAName(t *testing.T) {
 				t.Error("opened it as a directory")
 			}
 			sub, err := d.Mkdir(0o755, "dir")
-			check(t, err)
+			testenv.Must(t, err)
 			defer sub.Close()
 			for dir, name := range map[*Dir]string{d: "file", sub: "victim"} {
 				file, err := dir.Create(name, os.O_WRONLY, 0o644)
-				check(t, err)
+				testenv.Must(t, err)
 				_, err = file.WriteString("overwritten")
-				check(t, errors.Join(err, file.Close()))
+				testenv.Must(t, errors.Join(err, file.Close()))
 			}
 			if text, err := os.ReadFile(victim); string(text) != "intact" {
 				t.Errorf("the victim holds %q: %v", text, err)
@@ -62,7 +55,7 @@ func TestNothingReachesOutThroughAName(t *testing.T) {
 
 func TestANameIsOneLevel(t *testing.T) {
 	d := open(t)
-	check(t, os.MkdirAll(filepath.Join(d.Path(), "a/b"), 0o755))
+	testenv.Must(t, os.MkdirAll(filepath.Join(d.Path(), "a/b"), 0o755))
 	for _, name := range []string{"..", "a/b", "/tmp", ""} {
 		if _, err := d.Sub(name); err == nil {
 			t.Errorf("opened %q", name)
@@ -73,16 +66,16 @@ func TestANameIsOneLevel(t *testing.T) {
 func TestWhatIsCreatedGoesToTheOwner(t *testing.T) {
 	testenv.Root(t)
 	d := open(t)
-	check(t, os.Mkdir(filepath.Join(d.Path(), "old"), 0o755))
+	testenv.Must(t, os.Mkdir(filepath.Join(d.Path(), "old"), 0o755))
 	sub, err := d.For(&Owner{UID: 1234, GID: 1234}).Mkdir(0o755, "old", "new")
-	check(t, err)
+	testenv.Must(t, err)
 	defer sub.Close()
 	file, err := sub.Create("file", os.O_WRONLY, 0o644)
-	check(t, err)
+	testenv.Must(t, err)
 	file.Close()
 	for path, want := range map[string]uint32{"old": 0, "old/new": 1234, "old/new/file": 1234} {
 		var stat syscall.Stat_t
-		check(t, syscall.Stat(filepath.Join(d.Path(), path), &stat))
+		testenv.Must(t, syscall.Stat(filepath.Join(d.Path(), path), &stat))
 		if stat.Uid != want || stat.Gid != want {
 			t.Errorf("%s belongs to %d:%d", path, stat.Uid, stat.Gid)
 		}

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/internal/index/indextest"
+	"github.com/dewar/dewar/internal/testenv"
 )
 
 // A process that waits to write to a FIFO goes on when anyone opens it, and
@@ -14,12 +15,12 @@ import (
 func TestAFIFOIsRefusedWithoutBeingOpened(t *testing.T) {
 	root := t.TempDir()
 	s := indextest.New(t, root, spec{ID: "web"})
-	must(t, unix.Mkfifo(s.Path("sandbox/pipe"), 0o644))
+	testenv.Must(t, unix.Mkfifo(s.Path("sandbox/pipe"), 0o644))
 	watcher, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	must(t, err)
+	testenv.Must(t, err)
 	defer unix.Close(watcher)
 	_, err = unix.InotifyAddWatch(watcher, s.Path("sandbox/pipe"), unix.IN_OPEN)
-	must(t, err)
+	testenv.Must(t, err)
 
 	if _, err := refreshed(t, New(root), "web").Open("sandbox/pipe"); !errors.Is(err, ErrNotRegular) {
 		t.Errorf("Open: %v", err)

@@ -16,15 +16,16 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/index/indextest"
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
 )
 
 func overwrite(t *testing.T, path string, offset int64, text string) {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	must(t, err)
+	testenv.Must(t, err)
 	_, err = file.WriteAt([]byte(text), offset)
-	must(t, errors.Join(err, file.Close()))
+	testenv.Must(t, errors.Join(err, file.Close()))
 }
 
 // What has been read is spoiled, so reading it again would show as damage.
@@ -109,7 +110,7 @@ func TestStartsAgainInAReplacedFile(t *testing.T) {
 			other.Sample(indextest.Process(now, 7, 1), indextest.Disk(now, 9))
 			for _, file := range []string{s.Runner(), s.Usage()} {
 				content, err := os.ReadFile(other.Path(file))
-				must(t, errors.Join(err, replace(s.Path(file), content)))
+				testenv.Must(t, errors.Join(err, replace(s.Path(file), content)))
 			}
 			task := refreshed(t, x, "web")
 			if task.Err != nil || task.Process("main") != nil || len(task.Processes) != 2 || task.Usage.GetCpusRate() != 7 {
@@ -121,17 +122,17 @@ func TestStartsAgainInAReplacedFile(t *testing.T) {
 
 func TestDamageCostsOnlyItsOwnTask(t *testing.T) {
 	outside := filepath.Join(t.TempDir(), "outside")
-	must(t, os.WriteFile(outside, []byte(indextest.Frames(t, indextest.Disk(time.Now(), 1))), 0o644))
+	testenv.Must(t, os.WriteFile(outside, []byte(indextest.Frames(t, indextest.Disk(time.Now(), 1))), 0o644))
 	damage := map[string]func(*indextest.Sandbox){
 		"garbage": func(s *indextest.Sandbox) { s.Append(s.Runner(), "\x00\x00\x00\x03abc") },
-		"huge":    func(s *indextest.Sandbox) { must(t, os.Truncate(s.Path(s.Runner()), 1<<36)) },
-		"missing": func(s *indextest.Sandbox) { must(t, os.Remove(s.Path(s.Runner()))) },
-		"fifo":    func(s *indextest.Sandbox) { must(t, syscall.Mkfifo(s.Path(s.Usage()), 0o644)) },
-		"link":    func(s *indextest.Sandbox) { must(t, os.Symlink(outside, s.Path(s.Usage()))) },
+		"huge":    func(s *indextest.Sandbox) { testenv.Must(t, os.Truncate(s.Path(s.Runner()), 1<<36)) },
+		"missing": func(s *indextest.Sandbox) { testenv.Must(t, os.Remove(s.Path(s.Runner()))) },
+		"fifo":    func(s *indextest.Sandbox) { testenv.Must(t, syscall.Mkfifo(s.Path(s.Usage()), 0o644)) },
+		"link":    func(s *indextest.Sandbox) { testenv.Must(t, os.Symlink(outside, s.Path(s.Usage()))) },
 		"nan":     func(s *indextest.Sandbox) { s.Sample(indextest.Process(time.Now(), math.NaN(), 1)) },
 		"flood": func(s *indextest.Sandbox) {
 			record, err := checkpoint.AppendRecord(nil, &thermos.RunnerCkpt{TaskStatus: &thermos.TaskStatus{State: new(thermos.TaskState_ACTIVE)}})
-			must(t, err)
+			testenv.Must(t, err)
 			s.Append(s.Runner(), strings.Repeat(string(record), 2*maxStatuses))
 		},
 	}
@@ -176,7 +177,7 @@ func TestOpenStaysInTheSandbox(t *testing.T) {
 	s := indextest.New(t, root, spec{ID: "web"})
 	secret := filepath.Join(filepath.Dir(s.Dir), "secret")
 	s.Append("sandbox/file", "text")
-	must(t, errors.Join(os.WriteFile(secret, nil, 0o600), syscall.Mkfifo(s.Path("fifo"), 0o644), os.Symlink("sandbox/file", s.Path("inner")),
+	testenv.Must(t, errors.Join(os.WriteFile(secret, nil, 0o600), syscall.Mkfifo(s.Path("fifo"), 0o644), os.Symlink("sandbox/file", s.Path("inner")),
 		os.Symlink(secret, s.Path("absolute")), os.Symlink("../secret", s.Path("relative")), os.Symlink("..", s.Path("up"))))
 	task := refreshed(t, New(root), "web")
 	for _, name := range []string{"../secret", secret, "absolute", "relative", "up/secret", "fifo", "sandbox"} {
@@ -186,7 +187,7 @@ func TestOpenStaysInTheSandbox(t *testing.T) {
 		}
 	}
 	file, err := task.Open("inner")
-	must(t, err)
+	testenv.Must(t, err)
 	defer file.Close()
 	if text, _ := io.ReadAll(file); string(text) != "text" {
 		t.Errorf("a link within the sandbox gave %q", text)
@@ -230,9 +231,9 @@ func TestThermossLockIsLookedUpNotTaken(t *testing.T) {
 	}
 	// A probe would get a shared lock beside this one, and call the task lost.
 	file, err := os.Open(s.Path(s.Runner()))
-	must(t, err)
+	testenv.Must(t, err)
 	defer file.Close()
-	must(t, syscall.Flock(int(file.Fd()), syscall.LOCK_SH))
+	testenv.Must(t, syscall.Flock(int(file.Fd()), syscall.LOCK_SH))
 	if !refreshed(t, x, "old").Active() {
 		t.Error("the lock was probed")
 	}
@@ -293,13 +294,13 @@ func TestATaskIsNotLostWhileItsRunnerIsReplaced(t *testing.T) {
 	s.Age(time.Hour)
 	s.Unlock()
 	executor, err := os.Open(filepath.Dir(s.Path(s.Runner())))
-	must(t, err)
+	testenv.Must(t, err)
 	defer executor.Close()
-	must(t, syscall.Flock(int(executor.Fd()), syscall.LOCK_EX))
+	testenv.Must(t, syscall.Flock(int(executor.Fd()), syscall.LOCK_EX))
 	if task := refreshed(t, New(root), "web"); !task.Active() {
 		t.Errorf("while its executor lives it is %v", task.State)
 	}
-	must(t, syscall.Flock(int(executor.Fd()), syscall.LOCK_UN))
+	testenv.Must(t, syscall.Flock(int(executor.Fd()), syscall.LOCK_UN))
 	if task := refreshed(t, New(root), "web"); !task.Abandoned {
 		t.Errorf("without its executor it is %v", task.State)
 	}

@@ -14,25 +14,19 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/index/indextest"
+	"github.com/dewar/dewar/internal/testenv"
 )
 
 const scenarios = "../../testdata/thermos/scenarios"
 
 type spec = indextest.Spec
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // refreshed refreshes x and returns one of its tasks.
 func refreshed(t *testing.T, x *Index, id string) *Task {
 	t.Helper()
-	must(t, x.Refresh())
+	testenv.Must(t, x.Refresh())
 	task, err := x.Lookup(id)
-	must(t, err)
+	testenv.Must(t, err)
 	return task
 }
 
@@ -46,7 +40,7 @@ func ids(x *Index) (ids []string) {
 func TestFollowsATaskFromLaunchToRemoval(t *testing.T) {
 	root, now := t.TempDir(), time.Now()
 	x := New(root, filepath.Join(root, "missing"))
-	must(t, x.Refresh())
+	testenv.Must(t, x.Refresh())
 
 	s := indextest.New(t, root, spec{ID: "web", Name: "frontend"})
 	s.Start("main", now)
@@ -86,8 +80,8 @@ func TestFollowsATaskFromLaunchToRemoval(t *testing.T) {
 		t.Errorf("Definition: %+v, %v", definition, err)
 	}
 
-	must(t, os.RemoveAll(filepath.Dir(filepath.Dir(s.Dir))))
-	must(t, x.Refresh())
+	testenv.Must(t, os.RemoveAll(filepath.Dir(filepath.Dir(s.Dir))))
+	testenv.Must(t, x.Refresh())
 	if len(x.Tasks()) != 0 {
 		t.Errorf("after its removal there are %q", ids(x))
 	}
@@ -96,12 +90,12 @@ func TestFollowsATaskFromLaunchToRemoval(t *testing.T) {
 func TestReadsEveryRecordingOfThermos(t *testing.T) {
 	root := t.TempDir()
 	checkpoints, err := filepath.Glob(scenarios + "/*/checkpoint")
-	must(t, err)
+	testenv.Must(t, err)
 	for _, name := range checkpoints {
 		indextest.Recorded(t, root, filepath.Dir(name))
 	}
 	x := New(root)
-	must(t, x.Refresh())
+	testenv.Must(t, x.Refresh())
 	if len(checkpoints) == 0 || len(x.Tasks()) != len(checkpoints) {
 		t.Fatalf("%d tasks of %d", len(x.Tasks()), len(checkpoints))
 	}
@@ -118,12 +112,12 @@ func TestLookup(t *testing.T) {
 	indextest.New(t, root, spec{ID: "web", Container: "new", Launched: now.Add(-time.Minute)})
 	indextest.New(t, root, spec{ID: "web-2", Container: "other", Launched: now})
 	batch := indextest.New(t, root, spec{ID: "batch", Container: "only", Launched: now.Add(-2 * time.Hour)})
-	must(t, os.Symlink(batch.Dir, batch.Path("../latest")))
+	testenv.Must(t, os.Symlink(batch.Dir, batch.Path("../latest")))
 	alias := filepath.Join(t.TempDir(), "alias")
-	must(t, os.Symlink(root, alias))
+	testenv.Must(t, os.Symlink(root, alias))
 
 	x := New(root, alias)
-	must(t, x.Refresh())
+	testenv.Must(t, x.Refresh())
 	if want := []string{"web-2", "web", "web", "batch"}; !slices.Equal(ids(x), want) {
 		t.Errorf("tasks are %q, want %q", ids(x), want)
 	}
@@ -155,9 +149,9 @@ func TestLookup(t *testing.T) {
 
 func TestFindsATaskThatStartsInAnExistingSandbox(t *testing.T) {
 	root := t.TempDir()
-	must(t, os.MkdirAll(filepath.Join(root, "slaves/agent/frameworks/framework/executors/thermos-late/runs/container"), 0o755))
+	testenv.Must(t, os.MkdirAll(filepath.Join(root, "slaves/agent/frameworks/framework/executors/thermos-late/runs/container"), 0o755))
 	x := New(root)
-	must(t, x.Refresh())
+	testenv.Must(t, x.Refresh())
 	indextest.New(t, root, spec{ID: "late"})
 	refreshed(t, x, "late")
 }
@@ -171,7 +165,7 @@ func TestThePatrolFindsASecondRunAmongManyDormantExecutors(t *testing.T) {
 		s.Age(time.Hour)
 	}
 	x := New(root)
-	must(t, x.Refresh())
+	testenv.Must(t, x.Refresh())
 	if len(x.dormant) != executors {
 		t.Fatalf("%d of %d executors are dormant", len(x.dormant), executors)
 	}
@@ -189,13 +183,13 @@ func TestThePatrolFindsASecondRunAmongManyDormantExecutors(t *testing.T) {
 func TestAnUnreadableRootIsReportedAndTheOthersRead(t *testing.T) {
 	good, bad := t.TempDir(), t.TempDir()
 	indextest.New(t, good, spec{ID: "web"})
-	must(t, os.Symlink("slaves", filepath.Join(bad, "slaves")))
+	testenv.Must(t, os.Symlink("slaves", filepath.Join(bad, "slaves")))
 	x := New(bad, good)
 	if err := x.Refresh(); err == nil || !strings.Contains(err.Error(), bad) || len(x.Tasks()) != 1 {
 		t.Errorf("Refresh: %v, with %q", err, ids(x))
 	}
-	must(t, os.Remove(filepath.Join(bad, "slaves")))
-	must(t, x.Refresh())
+	testenv.Must(t, os.Remove(filepath.Join(bad, "slaves")))
+	testenv.Must(t, x.Refresh())
 }
 
 func TestConcurrentUse(t *testing.T) {
@@ -231,7 +225,7 @@ func TestConcurrentUse(t *testing.T) {
 
 func TestDefaultRoots(t *testing.T) {
 	closed := t.TempDir()
-	must(t, os.Chmod(closed, 0o700))
+	testenv.Must(t, os.Chmod(closed, 0o700))
 	for _, c := range []struct {
 		xdg, home string
 		want      []string

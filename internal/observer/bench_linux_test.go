@@ -18,6 +18,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/index/indextest"
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -58,7 +59,7 @@ func BenchmarkObserver(b *testing.B) {
 		}
 		after := spent(b, process)
 		status, err := process.NewStatus()
-		must(b, err)
+		testenv.Must(b, err)
 		b.ReportMetric(100*float64(after.cpu-before.cpu)/float64(time.Since(began)), "%core")
 		b.ReportMetric(float64(status.VmHWM)/1e6, "peak-rss-MB")
 		b.ReportMetric(float64(after.read-before.read)/float64(appended), "read/appended")
@@ -67,17 +68,17 @@ func BenchmarkObserver(b *testing.B) {
 	var catCPU time.Duration
 	cat := func() {
 		cmd := exec.Command("cat", files...)
-		must(b, cmd.Run())
+		testenv.Must(b, cmd.Run())
 		catCPU += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	}
 	request := func(encoding string, paths ...string) func() {
 		return func() {
 			for _, path := range paths {
 				r, err := http.NewRequest(http.MethodGet, url+path, nil)
-				must(b, err)
+				testenv.Must(b, err)
 				r.Header.Set("Accept-Encoding", encoding)
 				response, err := http.DefaultClient.Do(r)
-				must(b, err)
+				testenv.Must(b, err)
 				_, err = io.Copy(io.Discard, response.Body)
 				response.Body.Close()
 				if err != nil || response.StatusCode != http.StatusOK {
@@ -104,7 +105,7 @@ func BenchmarkObserver(b *testing.B) {
 			b.ReportMetric(float64(median(ours))/float64(median(baseline)), "x-cat")
 			b.ReportMetric(float64(spent(b, process).cpu-before.cpu)/float64(catCPU-catBefore), "x-cat-cpu")
 			status, err := process.NewStatus()
-			must(b, err)
+			testenv.Must(b, err)
 			b.ReportMetric(float64(status.VmHWM)/1e6, "peak-rss-MB")
 		})
 	}
@@ -145,18 +146,18 @@ func crowd(b *testing.B, root string, active, finished int) (running []*indextes
 func startBinary(b *testing.B, binary, root string) (url string, process procfs.Proc) {
 	cmd := exec.Command(binary, "observer", "--port=0", "--mesos-root", root)
 	log, err := cmd.StderrPipe()
-	must(b, err)
-	must(b, cmd.Start())
+	testenv.Must(b, err)
+	testenv.Must(b, cmd.Start())
 	b.Cleanup(func() {
-		must(b, cmd.Process.Signal(syscall.SIGTERM))
-		must(b, cmd.Wait())
+		testenv.Must(b, cmd.Process.Signal(syscall.SIGTERM))
+		testenv.Must(b, cmd.Wait())
 	})
 	line, _ := bufio.NewReader(log).ReadString('\n')
 	if url = regexp.MustCompile(`http://[^"]+`).FindString(line); url == "" {
 		b.Fatalf("the observer said %q", line)
 	}
 	process, err = procfs.NewProc(cmd.Process.Pid)
-	must(b, err)
+	testenv.Must(b, err)
 	return url, process
 }
 
@@ -167,9 +168,9 @@ type cost struct {
 
 func spent(b *testing.B, process procfs.Proc) cost {
 	stat, err := process.Stat()
-	must(b, err)
+	testenv.Must(b, err)
 	counts, err := process.IO()
-	must(b, err)
+	testenv.Must(b, err)
 	return cost{time.Duration(stat.CPUTime() * float64(time.Second)), counts.RChar}
 }
 

@@ -38,7 +38,7 @@ func TestInABrowser(t *testing.T) {
 	defer stop()
 	browser, quit := chromedp.NewContext(allocator)
 	defer quit()
-	must(t, chromedp.Do(browser))
+	testenv.Must(t, chromedp.Do(browser))
 
 	for name, test := range map[string]func(*tab){
 		"list": browseTheList, "task": browseATask, "logs": browseLogs, "rotated": browseRotated, "binary": browseBinary,
@@ -47,7 +47,7 @@ func TestInABrowser(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewWindow(true))
-			must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
+			testenv.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
 			var listening sync.WaitGroup
 			messages := chromedp.Console(ctx)
 			listening.Go(func() {
@@ -68,7 +68,7 @@ func (b *tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, testenv.Patience)
 	defer cancel()
-	must(b.t, chromedp.Do(ctx, actions...))
+	testenv.Must(b.t, chromedp.Do(ctx, actions...))
 }
 
 func (b *tab) open(path string) {

@@ -23,8 +23,8 @@ func TestNothingOutsideTheSandboxIsServed(t *testing.T) {
 	s := newSite(t)
 	outside := t.TempDir()
 	for _, name := range []string{"secret", "main/0/stdout", ".logs/main/0/stdout"} {
-		must(t, os.MkdirAll(filepath.Dir(filepath.Join(outside, name)), 0o755))
-		must(t, os.WriteFile(filepath.Join(outside, name), []byte("private"), 0o600))
+		testenv.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(outside, name)), 0o755))
+		testenv.Must(t, os.WriteFile(filepath.Join(outside, name), []byte("private"), 0o600))
 	}
 	// The header's paths are the task's to write, so they must count for nothing.
 	web := s.add(spec{ID: "web", Header: func(h *thermos.RunnerHeader) { h.Sandbox, h.LogDir = &outside, &outside }})
@@ -32,7 +32,7 @@ func TestNothingOutsideTheSandboxIsServed(t *testing.T) {
 	web.Start("../..", time.Now())
 	web.Append("../secret", "private")
 	web.Append("0/stdout", "private")
-	must(t, errors.Join(
+	testenv.Must(t, errors.Join(
 		os.Symlink(filepath.Join(outside, "secret"), web.Path("sandbox/absolute")), os.Symlink("../../secret", web.Path("sandbox/relative")),
 		os.Symlink(outside, web.Path("sandbox/dir")), os.Symlink(outside, web.Path("sandbox/.logs")),
 		os.Symlink("../secret", web.Path("stderr")), syscall.Mkfifo(web.Path("sandbox/fifo"), 0o644)))
@@ -78,7 +78,7 @@ func TestListingIsSortedAndPaged(t *testing.T) {
 	web := s.add(spec{ID: "web"})
 	web.Append("sandbox/a/inner", "")
 	web.Append("sandbox/c\xff?", "12345")
-	must(t, os.Symlink("a", web.Path("sandbox/b")))
+	testenv.Must(t, os.Symlink("a", web.Path("sandbox/b")))
 	dir := fetch[directory](s, "/api/v1/tasks/web/dir?offset=1&limit=5")
 	if dir.Total != 3 || len(dir.Entries) != 2 || dir.Entries[0].Kind != "dir" || dir.Entries[0].Link != "a" || *dir.Entries[1].Size != 5 {
 		t.Fatalf("got %+v", dir)
@@ -90,10 +90,10 @@ func TestListingIsSortedAndPaged(t *testing.T) {
 func rotate(t *testing.T, web *indextest.Sandbox, name string, backups int) {
 	for age := backups; age > 1; age-- {
 		if err := os.Rename(web.Path(fmt.Sprint(name, ".", age-1)), web.Path(fmt.Sprint(name, ".", age))); !os.IsNotExist(err) {
-			must(t, err)
+			testenv.Must(t, err)
 		}
 	}
-	must(t, os.Rename(web.Path(name), web.Path(name+".1")))
+	testenv.Must(t, os.Rename(web.Path(name), web.Path(name+".1")))
 	web.Append(name, "")
 }
 
@@ -140,11 +140,11 @@ func TestReadingBackAndTruncation(t *testing.T) {
 	}
 	same(t, "read backward", all, text)
 
-	must(t, os.WriteFile(web.Path("sandbox/log"), []byte("new\n"), 0o644))
+	testenv.Must(t, os.WriteFile(web.Path("sandbox/log"), []byte("new\n"), 0o644))
 	if c := fetch[chunk](s, fmt.Sprintf("%s?file=%s&offset=%d", route, end.File, end.End)); !c.Skipped || c.Data != "new\n" {
 		t.Errorf("after a truncation: %+v", c)
 	}
-	must(t, os.Truncate(web.Path("sandbox/log"), 1<<36))
+	testenv.Must(t, os.Truncate(web.Path("sandbox/log"), 1<<36))
 	if c := fetch[chunk](s, route+"?offset=0&length=99999999999"); c.End != maxChunkBytes || !c.More {
 		t.Errorf("of a huge file it read up to %d", c.End)
 	}

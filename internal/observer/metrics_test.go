@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/dewar/dewar/internal/index/indextest"
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/proto/thermos"
 )
 
@@ -55,7 +56,7 @@ func TestMetricsAreWellFormedWhateverATaskWrites(t *testing.T) {
 	s.refresh()
 	// Gatherers makes the checks that a registry would have.
 	families, err := prometheus.Gatherers{prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return s.gather(time.Now()), nil })}.Gather()
-	must(t, err)
+	testenv.Must(t, err)
 	same(t, "families with a series", len(families), len(newFamilies().all))
 	for _, family := range families {
 		for _, metric := range family.Metric {
@@ -77,13 +78,13 @@ func TestExampleAlertsNameRealMetrics(t *testing.T) {
 	s.populate()
 	exported := s.get("/metrics").body
 	data, err := os.ReadFile("../../examples/prometheus/alerts.yml")
-	must(t, err)
+	testenv.Must(t, err)
 	var file struct {
 		Groups []struct {
 			Rules []struct{ Alert, Expr string }
 		}
 	}
-	must(t, yaml.Unmarshal(data, &file))
+	testenv.Must(t, yaml.Unmarshal(data, &file))
 	named := 0
 	for _, group := range file.Groups {
 		for _, rule := range group.Rules {
@@ -101,7 +102,7 @@ func TestExampleAlertsNameRealMetrics(t *testing.T) {
 
 func TestEveryMetricIsDocumented(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/observer.md")
-	must(t, err)
+	testenv.Must(t, err)
 	for _, family := range newFamilies().all {
 		if !strings.Contains(string(manual), "`"+family.GetName()+"`") {
 			t.Errorf("docs/observer.md lacks %s", family.GetName())

@@ -28,13 +28,6 @@ const scenarios = "../../testdata/thermos/scenarios/"
 
 type spec = indextest.Spec
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // site is an observer on loopback, which refreshes only when a test says so.
 type site struct {
 	*Observer
@@ -52,9 +45,9 @@ func newSite(t testing.TB, change ...func(*Config)) *site {
 		change(&cfg)
 	}
 	o, err := New(cfg)
-	must(t, err)
+	testenv.Must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testenv.Must(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- o.serve(ctx, listener) }()
@@ -62,7 +55,7 @@ func newSite(t testing.TB, change ...func(*Config)) *site {
 	t.Cleanup(func() {
 		s.client.CloseIdleConnections()
 		cancel()
-		must(t, <-done)
+		testenv.Must(t, <-done)
 	})
 	testenv.Until(t, "the first refresh", func() bool { return !o.index.Refreshed().IsZero() })
 	return s
@@ -83,15 +76,15 @@ type reply struct {
 func (s *site) get(path string, change ...func(*http.Request)) reply {
 	s.t.Helper()
 	request, err := http.NewRequest(http.MethodGet, s.url+path, nil)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	for _, change := range change {
 		change(request)
 	}
 	response, err := s.client.Do(request)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	return reply{response.StatusCode, response.Header, string(body)}
 }
 
@@ -101,13 +94,13 @@ func fetch[T any](s *site, path string) (result T) {
 	if r.status != http.StatusOK {
 		s.t.Fatalf("%s: %d %s", path, r.status, r.body)
 	}
-	must(s.t, json.Unmarshal([]byte(r.body), &result))
+	testenv.Must(s.t, json.Unmarshal([]byte(r.body), &result))
 	return result
 }
 
 func writeFile(t testing.TB, content string) string {
 	name := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(name, []byte(content), 0o600))
+	testenv.Must(t, os.WriteFile(name, []byte(content), 0o600))
 	return name
 }
 
@@ -126,7 +119,7 @@ func TestHealth(t *testing.T) {
 		t.Error("four intervals without a refresh are not a stall")
 	}
 	never, err := New(s.cfg)
-	must(t, err)
+	testenv.Must(t, err)
 	w := httptest.NewRecorder()
 	if never.health(w, nil); w.Code != http.StatusServiceUnavailable {
 		t.Errorf("without a refresh: %d", w.Code)
@@ -171,12 +164,12 @@ func TestIsReadOnly(t *testing.T) {
 
 func TestTLSAndBasicAuth(t *testing.T) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	testenv.Must(t, err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
+	testenv.Must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	testenv.Must(t, err)
 	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
 	s := newSite(t, func(c *Config) {
 		c.CertFile = writeFile(t, string(certPEM))
@@ -219,7 +212,7 @@ func TestBadConfigs(t *testing.T) {
 func TestAPortInUse(t *testing.T) {
 	s := newSite(t)
 	second, err := New(Config{Interval: 1, Address: netip.MustParseAddrPort(strings.TrimPrefix(s.url, "http://"))})
-	must(t, err)
+	testenv.Must(t, err)
 	if err := second.ListenAndServe(t.Context()); err == nil || !strings.Contains(err.Error(), "--port") {
 		t.Errorf("got %v", err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
 	"github.com/dewar/dewar/runner/task"
@@ -34,25 +35,18 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // emptySandbox has a definition, and a checkpoint that is locked but empty.
 func emptySandbox(t *testing.T, root, id string, processes ...task.Process) *sandbox {
 	t.Helper()
 	s := &sandbox{t: t, id: id, seq: map[string]int64{}, dir: filepath.Join(root, "slaves/s/frameworks/f/executors", id, "runs/c")}
-	check(t, os.MkdirAll(s.record(""), 0o755))
-	check(t, os.MkdirAll(filepath.Join(s.dir, checkpoint.ActiveDir), 0o755))
+	testenv.Must(t, os.MkdirAll(s.record(""), 0o755))
+	testenv.Must(t, os.MkdirAll(filepath.Join(s.dir, checkpoint.ActiveDir), 0o755))
 	if processes == nil {
 		processes = []task.Process{task.NewProcess("main", "sleep 60")}
 	}
-	check(t, os.WriteFile(filepath.Join(s.dir, checkpoint.ActiveDir, id), must(json.Marshal(task.New("job", processes...))), 0o644))
+	testenv.Must(t, os.WriteFile(filepath.Join(s.dir, checkpoint.ActiveDir, id), must(json.Marshal(task.New("job", processes...))), 0o644))
 	s.runner, s.usage = must(os.Create(s.record(checkpoint.RunnerFile))), must(checkpoint.NewUsageWriter(s.record("")))
-	check(t, syscall.Flock(int(s.runner.Fd()), syscall.LOCK_EX))
+	testenv.Must(t, syscall.Flock(int(s.runner.Fd()), syscall.LOCK_EX))
 	t.Cleanup(func() { s.runner.Close(); s.usage.Close() })
 	return s
 }
@@ -121,7 +115,7 @@ func (s *sandbox) add(sample *usage.Sample) *sandbox {
 	if sample.Timestamp == 0 {
 		sample.Timestamp, sample.IntervalSecs = epoch(time.Now()), 1200
 	}
-	check(s.t, s.usage.Append(sample))
+	testenv.Must(s.t, s.usage.Append(sample))
 	return s
 }
 
@@ -133,7 +127,7 @@ func (s *sandbox) task() *index.Task { return must(index.InSandbox(s.dir)) }
 
 func tasksIn(t *testing.T, root string) []*index.Task {
 	x := index.New(root)
-	check(t, x.Refresh())
+	testenv.Must(t, x.Refresh())
 	return x.Tasks()
 }
 

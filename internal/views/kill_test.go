@@ -11,11 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/testenv"
 )
 
 // listen makes a FIFO and holds it open, as an executor does.
 func listen(t *testing.T, path string) *os.File {
-	check(t, unix.Mkfifo(path, 0o600))
+	testenv.Must(t, unix.Mkfifo(path, 0o600))
 	fifo := must(os.OpenFile(path, os.O_RDWR, 0))
 	t.Cleanup(func() { fifo.Close() })
 	return fifo
@@ -25,7 +26,7 @@ func TestKillReportsEachState(t *testing.T) {
 	s := newSandbox(t, t.TempDir(), "t")
 	requests := bufio.NewReader(listen(t, s.record(checkpoint.ControlFile)))
 	var out strings.Builder
-	check(t, Kill(&out, s.task(), false))
+	testenv.Must(t, Kill(&out, s.task(), false))
 	if request := must(requests.ReadString('\n')); request != "kill\n" || out.String() != "Asked the executor to stop t.\n" {
 		t.Fatalf("sent %q, printed %q", request, &out)
 	}
@@ -54,7 +55,7 @@ func TestKillDoesNotWaitForeverOnADamagedCheckpoint(t *testing.T) {
 func TestKillSaysWhyItCannot(t *testing.T) {
 	root := t.TempDir()
 	orphan, deaf := newSandbox(t, root, "orphan"), newSandbox(t, root, "deaf")
-	check(t, unix.Mkfifo(orphan.record(checkpoint.ControlFile), 0o600))
+	testenv.Must(t, unix.Mkfifo(orphan.record(checkpoint.ControlFile), 0o600))
 	listen(t, deaf.record(checkpoint.ControlFile))
 	for task := deaf.task(); tell(task, strings.Repeat("x", 512)) == nil; {
 		continue // until the FIFO is full
@@ -84,19 +85,19 @@ func TestKillWritesOnlyToTheExecutorsFIFO(t *testing.T) {
 		"symlink":   func(control string) error { return os.Symlink(other, control) },
 		"hard-link": func(control string) error { return os.Link(other, control) },
 		"directory-link": func(control string) error {
-			check(t, os.RemoveAll(filepath.Dir(control)))
+			testenv.Must(t, os.RemoveAll(filepath.Dir(control)))
 			return os.Symlink(elsewhere, filepath.Dir(control))
 		},
 	} {
 		s := newSandbox(t, root, name)
 		task, control := s.task(), s.record(checkpoint.ControlFile)
-		check(t, replace(control))
+		testenv.Must(t, replace(control))
 		failsWith(t, Kill(io.Discard, task, false), "cannot reach the executor")
 		if name == "file" && must(os.Stat(control)).Size() > 0 {
 			t.Error("a plain file was written to")
 		}
 		if name == "hard-link" {
-			check(t, os.Remove(control)) // or the count of links alone would stop the other cases
+			testenv.Must(t, os.Remove(control)) // or the count of links alone would stop the other cases
 		}
 	}
 	must(fifo.WriteString("nothing else\n"))

@@ -12,11 +12,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/testenv"
 )
 
 func read(t *testing.T, data []byte, asJSON bool) (stdout, stderr string, err error) {
 	path := filepath.Join(t.TempDir(), "runner")
-	check(t, os.WriteFile(path, data, 0o644))
+	testenv.Must(t, os.WriteFile(path, data, 0o644))
 	var out, errs strings.Builder
 	err = Read(&out, &errs, path, asJSON)
 	return out.String(), errs.String(), err
@@ -39,10 +40,10 @@ func TestReadJSONHasNullOnlyForTheUnknown(t *testing.T) {
 	} {
 		data := must(os.ReadFile(s.record(checkpoint.RunnerFile)))
 		stdout, _, err := read(t, data[:min(size, len(data))], true)
-		check(t, err)
+		testenv.Must(t, err)
 		var got, wanted map[string]any
-		check(t, json.Unmarshal([]byte(stdout), &got))
-		check(t, json.Unmarshal([]byte(want), &wanted))
+		testenv.Must(t, json.Unmarshal([]byte(stdout), &got))
+		testenv.Must(t, json.Unmarshal([]byte(want), &wanted))
 		beside := cmp.FilterPath(func(path cmp.Path) bool {
 			step, ok := path.Last().(cmp.MapIndex)
 			return ok && slices.Contains([]string{"user", "hostname", "launch_time", "run", "pid", "start_time"}, step.Key().String())

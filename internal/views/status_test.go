@@ -13,6 +13,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/testenv"
 	"github.com/dewar/dewar/proto/usage"
 	"github.com/dewar/dewar/runner/task"
 )
@@ -37,13 +38,13 @@ func machine(t *testing.T) (root string) {
 
 	abandoned, past := newSandbox(t, root, "abandoned").run("main"), time.Now().Add(-time.Minute)
 	abandoned.runner.Close()
-	check(t, os.Chtimes(abandoned.record(checkpoint.RunnerFile), past, past))
+	testenv.Must(t, os.Chtimes(abandoned.record(checkpoint.RunnerFile), past, past))
 	return root
 }
 
 func TestList(t *testing.T) {
 	var out strings.Builder
-	check(t, List(&out, ListOptions{Roots: []string{machine(t)}}))
+	testenv.Must(t, List(&out, ListOptions{Roots: []string{machine(t)}}))
 	hasLines(t, out.String(), "5 active", "3 finished",
 		"busy ACTIVE 0.50/1.00 95.0M/100M >2.0K/1.0G - - 1 www-data",
 		"gpu ACTIVE 2.00/1.00 80%",
@@ -73,7 +74,7 @@ func TestATerminalGetsTheNewestFinishedTasks(t *testing.T) {
 		newSandbox(t, root, "t"+count(uint64(i))).enter(checkpoint.TaskSuccess, "")
 	}
 	x := index.New(root)
-	check(t, x.Refresh())
+	testenv.Must(t, x.Refresh())
 	for _, c := range []struct {
 		width int
 		all   bool
@@ -97,9 +98,9 @@ func TestStatusJSON(t *testing.T) {
 	}
 	root := machine(t)
 	var out strings.Builder
-	check(t, List(&out, ListOptions{Roots: []string{root}, JSON: true}))
+	testenv.Must(t, List(&out, ListOptions{Roots: []string{root}, JSON: true}))
 	var list []shown
-	check(t, json.Unmarshal([]byte(out.String()), &list))
+	testenv.Must(t, json.Unmarshal([]byte(out.String()), &list))
 	tasks := map[string]shown{}
 	for _, each := range list {
 		tasks[each.TaskID] = each
@@ -121,8 +122,8 @@ func TestStatusJSON(t *testing.T) {
 	}
 
 	out.Reset()
-	check(t, Status(&out, must(index.Find([]string{root}, "bu")), true))
-	check(t, json.Unmarshal([]byte(out.String()), &busy))
+	testenv.Must(t, Status(&out, must(index.Find([]string{root}, "bu")), true))
+	testenv.Must(t, json.Unmarshal([]byte(out.String()), &busy))
 	if len(busy.Processes["work"]) != 2 {
 		t.Errorf("one task should have all its runs: %s", &out)
 	}
@@ -183,12 +184,12 @@ func TestATasksTextStaysText(t *testing.T) {
 		enter(checkpoint.TaskCleaning, loud+"\nSandbox  /forged")
 	var out strings.Builder
 	for _, asJSON := range []bool{false, true} {
-		check(t, List(&out, ListOptions{Roots: []string{root}, JSON: asJSON}))
-		check(t, Status(&out, s.task(), asJSON))
-		check(t, Usage(&out, &out, s.task(), UsageOptions{JSON: asJSON, ByProcess: true}))
-		check(t, Read(&out, &out, s.record(checkpoint.RunnerFile), asJSON))
+		testenv.Must(t, List(&out, ListOptions{Roots: []string{root}, JSON: asJSON}))
+		testenv.Must(t, Status(&out, s.task(), asJSON))
+		testenv.Must(t, Usage(&out, &out, s.task(), UsageOptions{JSON: asJSON, ByProcess: true}))
+		testenv.Must(t, Read(&out, &out, s.record(checkpoint.RunnerFile), asJSON))
 	}
-	check(t, Top(nil, &out, TopOptions{Roots: []string{root}}))
+	testenv.Must(t, Top(nil, &out, TopOptions{Roots: []string{root}}))
 	if strings.ContainsFunc(out.String(), func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) || strings.Contains(out.String(), "\nSandbox  /forged") {
 		t.Errorf("%q", &out)
 	}

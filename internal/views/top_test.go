@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/testenv"
 )
 
 func TestTopIntoAPipe(t *testing.T) {
@@ -23,9 +24,9 @@ func TestTopIntoAPipe(t *testing.T) {
 		want    string
 	}{{"cpu", false, "badc"}, {"CPU", true, "dabc"}, {"mem", false, "adbc"}, {"disk", false, "abcd"}, {"task", false, "abcd"}, {"id", true, "dcba"}} {
 		options := TopOptions{Roots: []string{root}, Reverse: c.reverse}
-		check(t, options.Sort.Set(c.by))
+		testenv.Must(t, options.Sort.Set(c.by))
 		var out strings.Builder
-		check(t, Top(nil, &out, options))
+		testenv.Must(t, Top(nil, &out, options))
 		got := ""
 		for _, row := range slices.Collect(strings.Lines(out.String()))[2:] {
 			got += row[:1]

@@ -26,18 +26,11 @@ const ownerOnly = `{
   "acl": [{"scheme": "digest", "credential": "aurora:made-up", "permissions": {"read": true, "create": true, "delete": true, "admin": true}}]
 }`
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // config announces under the test's name. Its resolver knows only addresses.
 func config(t *testing.T, ensemble string) Config {
 	t.Helper()
 	parsed, err := ParseEnsemble(ensemble)
-	must(t, err)
+	testenv.Must(t, err)
 	return Config{
 		Ensemble: parsed, Path: "/" + t.Name(), Host: "agent", Timeout: testenv.Patience,
 		resolve: func(_ context.Context, _, host string) ([]netip.Addr, error) {
@@ -132,8 +125,8 @@ func testDeleted(t *testing.T, server *zktest.Server, client *zktest.Client) {
 		t.Errorf("without ports the node holds %s", data)
 	}
 	_, err := client.Set(node, data, -1) // fires the watch, and is no reason to join again
-	must(t, err)
-	must(t, client.Delete(node, -1))
+	testenv.Must(t, err)
+	testenv.Must(t, client.Delete(node, -1))
 	client.Member(cfg.Path, node)
 	stop()
 	wantCreated(t, client, cfg.Path, 2)
@@ -144,13 +137,13 @@ func testLostReply(t *testing.T, server *zktest.Server, client *zktest.Client) {
 	cfg := config(t, proxy.Addr)
 	cfg.Path = "/lost-reply"
 	_, err := client.Create(cfg.Path, nil, 0, zk.WorldACL(zk.PermAll))
-	must(t, err)
+	testenv.Must(t, err)
 	proxy.LoseReply(memberPrefix)
 	stop, logs := start(t, cfg)
 	node, _ := client.Member(cfg.Path)
 	awaitLog(t, logs, "Found the node")
 	// Only an announcer that took the node for its own will replace it.
-	must(t, client.Delete(node, -1))
+	testenv.Must(t, client.Delete(node, -1))
 	client.Member(cfg.Path, node)
 	stop()
 	wantCreated(t, client, cfg.Path, 2)
@@ -161,9 +154,9 @@ func testExpiry(t *testing.T, server *zktest.Server, client *zktest.Client) {
 	cfg := config(t, proxy.Addr)
 	var err error
 	cfg.Auth, err = parseAuth([]byte(ownerOnly))
-	must(t, err)
+	testenv.Must(t, err)
 	cfg.Path, cfg.sessionTimeout = "/private/set", shortSession
-	must(t, client.AddAuth("digest", []byte("aurora:made-up")))
+	testenv.Must(t, client.AddAuth("digest", []byte("aurora:made-up")))
 	stop, _ := start(t, cfg)
 	first, _ := client.Member(cfg.Path)
 	expire(t, proxy, client, first)
@@ -188,7 +181,7 @@ func testUnreadable(t *testing.T, server *zktest.Server, client *zktest.Client) 
 	cfg := config(t, proxy.Addr)
 	cfg.Path, cfg.sessionTimeout = "/unreadable", shortSession
 	cfg.Auth.acl = append(zk.WorldACL(zk.PermCreate), zk.DigestACL(zk.PermRead, "reader", "made-up")...)
-	must(t, client.AddAuth("digest", []byte("reader:made-up")))
+	testenv.Must(t, client.AddAuth("digest", []byte("reader:made-up")))
 	stop, _ := start(t, cfg)
 	first, _ := client.Member(cfg.Path)
 	expire(t, proxy, client, first)
@@ -199,13 +192,13 @@ func testUnreadable(t *testing.T, server *zktest.Server, client *zktest.Client) 
 
 func testRefused(t *testing.T, server *zktest.Server, client *zktest.Client) {
 	_, err := client.Create("/refused", nil, 0, zk.WorldACL(zk.PermAdmin))
-	must(t, err)
+	testenv.Must(t, err)
 	cfg := config(t, server.Addr)
 	cfg.Path = "/refused/set"
 	_, logs := start(t, cfg)
 	awaitLog(t, logs, "Cannot join")
 	_, err = client.SetACL("/refused", zk.WorldACL(zk.PermAll), -1)
-	must(t, err)
+	testenv.Must(t, err)
 	client.Member(cfg.Path)
 }
 
@@ -245,7 +238,7 @@ func TestRestartKeepsTheNode(t *testing.T) {
 	server.Restart()
 	client := server.Connect(t)
 	node, _ := client.Member(cfg.Path)
-	must(t, client.Delete(node, -1)) // the watch has survived too
+	testenv.Must(t, client.Delete(node, -1)) // the watch has survived too
 	client.Member(cfg.Path, node)
 	stop()
 	wantCreated(t, client, cfg.Path, 2)
@@ -266,7 +259,7 @@ func TestServerThatLostItsData(t *testing.T) {
 // listen returns the address of a server that sends reply and then nothing.
 func listen(t *testing.T, reply []byte) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
 	go func() {
 		for {

@@ -20,7 +20,7 @@ func inOwnNamespace(t *testing.T) bool {
 	t.Helper()
 	testenv.Root(t)
 	if os.Getenv("SANDBOX_TEST_NAMESPACE") != "" {
-		must(t, unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, ""))
+		testenv.Must(t, unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, ""))
 		return true
 	}
 	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
@@ -43,14 +43,14 @@ func imageConfig(t *testing.T) Config {
 
 func mount(t *testing.T, source, target, kind string, flags uintptr, options string) {
 	t.Helper()
-	must(t, unix.Mount(source, target, kind, flags, options))
-	t.Cleanup(func() { must(t, unix.Unmount(target, unix.MNT_DETACH)) })
+	testenv.Must(t, unix.Mount(source, target, kind, flags, options))
+	t.Cleanup(func() { testenv.Must(t, unix.Unmount(target, unix.MNT_DETACH)) })
 }
 
 func makeReadOnly(t *testing.T, path string) {
 	t.Helper()
 	mount(t, path, path, "", unix.MS_BIND, "")
-	must(t, unix.Mount("", path, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+	testenv.Must(t, unix.Mount("", path, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 }
 
 // wantOutput runs a script in the image, as the runner would.
@@ -62,8 +62,8 @@ func wantOutput(t *testing.T, s *Sandbox, uid, gid int, script, want string) {
 		SysProcAttr: &syscall.SysProcAttr{Chroot: s.Root, Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}},
 	}
 	var err error
-	must(t, s.Enter(func() { err = cmd.Start() }))
-	must(t, err)
+	testenv.Must(t, s.Enter(func() { err = cmd.Start() }))
+	testenv.Must(t, err)
 	if err := cmd.Wait(); err != nil || strings.TrimSpace(out.String()) != strings.TrimSpace(want) {
 		t.Errorf("%s: got %q (%v), want %q", script, &out, err, want)
 	}
@@ -80,8 +80,8 @@ func TestImage(t *testing.T) {
 	write(t, cfg.Sandbox+"/relative/file", "relative")
 	makeReadOnly(t, volumes+"/ro")
 	cfg.Volumes = []string{"taskfs", volumes + "/rw/inner", volumes + "/rw", volumes + "/ro", volumes + "/single", "relative"}
-	mounts := read(t, "/proc/self/mountinfo")
-	hosts := read(t, "/etc/hosts")
+	mounts := testenv.Read(t, "/proc/self/mountinfo")
+	hosts := testenv.Read(t, "/etc/hosts")
 
 	s := prepare(t, cfg)
 	wantOutput(t, s, 4321, 4322, `echo $PWD $(</etc/image-name) $(id); echo made >file`,
@@ -90,17 +90,17 @@ func TestImage(t *testing.T) {
 		"rw/file rw/inner/file ro/file single relative")
 	wantOutput(t, s, 0, 0, `cd `+volumes+`; [[ ! -w ro && ! -w /sys && -d /sys/kernel && -c /dev/null && -d /proc/self && ! -e /taskfs ]]`, "")
 	wantOutput(t, s, 0, 0, `echo "$(</etc/hosts)"; echo edited >>/etc/hosts`, hosts)
-	if read(t, s.WorkDir+"/file") != "made\n" || read(t, volumes+"/rw/new") != "new\n" || read(t, "/etc/hosts") != hosts {
+	if testenv.Read(t, s.WorkDir+"/file") != "made\n" || testenv.Read(t, volumes+"/rw/new") != "new\n" || testenv.Read(t, "/etc/hosts") != hosts {
 		t.Error("the task's writes went astray")
 	}
-	if now := read(t, "/proc/self/mountinfo"); now != mounts {
+	if now := testenv.Read(t, "/proc/self/mountinfo"); now != mounts {
 		t.Errorf("mounts leaked:\n%s", now)
 	}
 
 	var namespace string
-	must(t, s.Enter(func() { namespace, _ = os.Readlink("/proc/thread-self/ns/mnt") }))
+	testenv.Must(t, s.Enter(func() { namespace, _ = os.Readlink("/proc/thread-self/ns/mnt") }))
 	s.Close()
-	wantError(t, s.Enter(func() { t.Error("entered after Close") }), "closed")
+	testenv.WantError(t, s.Enter(func() { t.Error("entered after Close") }), "closed")
 	testenv.Until(t, "the namespace to go", func() bool {
 		threads, _ := filepath.Glob("/proc/self/task/*/ns/mnt")
 		for _, thread := range threads {
@@ -121,16 +121,16 @@ func TestReadOnlyImage(t *testing.T) {
 	onOverlay := imageConfig(t)
 	layers := t.TempDir()
 	mount(t, "tmpfs", layers, "tmpfs", 0, "")
-	must(t, os.Mkdir(layers+"/upper", 0o755))
-	must(t, os.Mkdir(layers+"/work", 0o755))
+	testenv.Must(t, os.Mkdir(layers+"/upper", 0o755))
+	testenv.Must(t, os.Mkdir(layers+"/work", 0o755))
 	mount(t, "overlay", onOverlay.Sandbox, "overlay", 0, "lowerdir="+onOverlay.Sandbox+",upperdir="+layers+"/upper,workdir="+layers+"/work")
 
 	for _, cfg := range []Config{imageConfig(t), onOverlay} {
 		makeReadOnly(t, cfg.Sandbox+"/taskfs")
-		mounts := read(t, "/proc/self/mountinfo")
+		mounts := testenv.Read(t, "/proc/self/mountinfo")
 		s := prepare(t, cfg)
 		wantOutput(t, s, 4321, 4322, `id -un >/tmp/name; echo $(</tmp/name) $PWD`, "web /mnt/mesos/sandbox")
-		if strings.Contains(read(t, s.Root+"/etc/passwd"), "web") || read(t, "/proc/self/mountinfo") != mounts {
+		if strings.Contains(testenv.Read(t, s.Root+"/etc/passwd"), "web") || testenv.Read(t, "/proc/self/mountinfo") != mounts {
 			t.Error("the image or the host's mounts changed")
 		}
 	}
@@ -143,8 +143,8 @@ func TestLinksStayInImage(t *testing.T) {
 	cfg, outside := imageConfig(t), t.TempDir()
 	root := cfg.Sandbox + "/taskfs"
 	write(t, outside+"/file", "outside")
-	must(t, os.Rename(root+"/etc", root+"/real-etc"))
-	must(t, os.Remove(root+"/real-etc/passwd"))
+	testenv.Must(t, os.Rename(root+"/etc", root+"/real-etc"))
+	testenv.Must(t, os.Remove(root+"/real-etc/passwd"))
 	for name, target := range map[string]string{
 		"etc":             "../../../../../../../../real-etc",
 		"mnt":             outside,
@@ -152,14 +152,14 @@ func TestLinksStayInImage(t *testing.T) {
 		"real-etc/passwd": outside + "/file",
 		"real-etc/hosts":  outside + "/hosts",
 	} {
-		must(t, os.Symlink(target, filepath.Join(root, name)))
+		testenv.Must(t, os.Symlink(target, filepath.Join(root, name)))
 	}
-	must(t, os.Link(outside+"/file", root+"/real-etc/hostname"))
+	testenv.Must(t, os.Link(outside+"/file", root+"/real-etc/hostname"))
 
 	s := prepare(t, cfg)
 	wantOutput(t, s, 4321, 4322, `id -un; [[ -d /proc/self ]] && echo in >file`, "web")
 	entries, err := os.ReadDir(outside)
-	if err != nil || len(entries) != 1 || read(t, outside+"/file") != "outside" || read(t, s.WorkDir+"/file") != "in\n" {
+	if err != nil || len(entries) != 1 || testenv.Read(t, outside+"/file") != "outside" || testenv.Read(t, s.WorkDir+"/file") != "in\n" {
 		t.Errorf("outside the image there is now %v (%v)", entries, err)
 	}
 }
@@ -170,9 +170,9 @@ func TestLinkIntoVolumeCreatesNothing(t *testing.T) {
 	}
 	cfg, volume := imageConfig(t), t.TempDir()
 	cfg.Volumes, cfg.MountPoint = []string{volume}, "/mnt/"+strings.Repeat("x", len(volume))
-	must(t, os.Symlink(volume, cfg.Sandbox+"/taskfs/mnt"))
+	testenv.Must(t, os.Symlink(volume, cfg.Sandbox+"/taskfs/mnt"))
 	_, err := Prepare(cfg)
-	wantError(t, err, "cannot mount /mnt/x")
+	testenv.WantError(t, err, "cannot mount /mnt/x")
 	if entries, _ := os.ReadDir(volume); len(entries) > 0 {
 		t.Errorf("created %v in the volume", entries)
 	}
@@ -188,7 +188,7 @@ func TestBadImages(t *testing.T) {
 	file := func(name, text string) func(*Config) {
 		return func(cfg *Config) { write(t, cfg.Sandbox+"/taskfs"+name, text) }
 	}
-	mounts := read(t, "/proc/self/mountinfo")
+	mounts := testenv.Read(t, "/proc/self/mountinfo")
 	for failure, spoil := range map[string]func(*Config){
 		"Group id result webs:x:9 from image does not match name webs and id 4322": file("/etc/group", "webs:x:9:\n"),
 		"Group id result other:x:4322":                                             file("/etc/group", "other:x:4322:\n"),
@@ -197,21 +197,21 @@ func TestBadImages(t *testing.T) {
 		"expected prefix uid=4321(web) gid=4322(web":                               file("/etc/passwd", "web:x:4321:9::/:/bin/sh\n"),
 		"not a directory":                                                          file("/mnt", ""),
 		"must be a plain file": func(cfg *Config) {
-			must(t, os.Remove(cfg.Sandbox+"/taskfs/etc/passwd"))
-			must(t, unix.Mkfifo(cfg.Sandbox+"/taskfs/etc/passwd", 0o644))
+			testenv.Must(t, os.Remove(cfg.Sandbox+"/taskfs/etc/passwd"))
+			testenv.Must(t, unix.Mkfifo(cfg.Sandbox+"/taskfs/etc/passwd", 0o644))
 		},
-		"too many levels":       func(cfg *Config) { must(t, os.Symlink("mnt", cfg.Sandbox+"/taskfs/mnt")) },
-		"the image's root":      func(cfg *Config) { must(t, os.Symlink("/", cfg.Sandbox+"/taskfs/proc")) },
-		"image is missing":      func(cfg *Config) { must(t, os.RemoveAll(cfg.Sandbox+"/taskfs")) },
+		"too many levels":       func(cfg *Config) { testenv.Must(t, os.Symlink("mnt", cfg.Sandbox+"/taskfs/mnt")) },
+		"the image's root":      func(cfg *Config) { testenv.Must(t, os.Symlink("/", cfg.Sandbox+"/taskfs/proc")) },
+		"image is missing":      func(cfg *Config) { testenv.Must(t, os.RemoveAll(cfg.Sandbox+"/taskfs")) },
 		"cannot mount /absent":  func(cfg *Config) { cfg.Volumes = []string{"absent"} },
 		"--sandbox-mount-point": func(cfg *Config) { cfg.MountPoint = "" },
 	} {
 		cfg := imageConfig(t)
 		spoil(&cfg)
 		_, err := Prepare(cfg)
-		wantError(t, err, failure)
+		testenv.WantError(t, err, failure)
 	}
-	if read(t, "/proc/self/mountinfo") != mounts {
+	if testenv.Read(t, "/proc/self/mountinfo") != mounts {
 		t.Error("mounts leaked")
 	}
 }
@@ -224,7 +224,7 @@ func TestUserIsNotAlwaysAdded(t *testing.T) {
 		cfg := imageConfig(t)
 		cfg.CreateUser = create
 		write(t, cfg.Sandbox+"/taskfs/etc/passwd", text)
-		if got := read(t, prepare(t, cfg).Root+"/etc/passwd"); got != text {
+		if got := testenv.Read(t, prepare(t, cfg).Root+"/etc/passwd"); got != text {
 			t.Errorf("%q became %q", text, got)
 		}
 	}

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -15,45 +14,24 @@ func role() *User {
 	return &User{Name: "web", UID: 4321, GID: 4322, Group: "webs", Groups: []int{4322}}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func write(t *testing.T, path, text string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(text), 0o644))
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	must(t, err)
-	return string(text)
+	testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	testenv.Must(t, os.WriteFile(path, []byte(text), 0o644))
 }
 
 func prepare(t *testing.T, cfg Config) *Sandbox {
 	t.Helper()
 	s, err := Prepare(cfg)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(s.Close)
 	return s
-}
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got error %v, want one with %q", err, text)
-	}
 }
 
 func wantDir(t *testing.T, path string, uid int, mode os.FileMode) {
 	t.Helper()
 	info, err := os.Lstat(path)
-	must(t, err)
+	testenv.Must(t, err)
 	if got := int(info.Sys().(*syscall.Stat_t).Uid); got != uid || info.Mode() != os.ModeDir|mode {
 		t.Errorf("%s is %v and of user %d, want %v and %d", path, info.Mode(), got, os.ModeDir|mode, uid)
 	}
@@ -65,7 +43,7 @@ func TestOwnerGetsBothDirectories(t *testing.T) {
 		owner = role()
 	}
 	dir := t.TempDir()
-	must(t, os.Chmod(dir, 0o750))
+	testenv.Must(t, os.Chmod(dir, 0o750))
 	s := prepare(t, Config{Sandbox: dir, Directory: dir, Owner: owner})
 	if want := dir + "/sandbox"; s.WorkDir != want || s.InnerDir != want || s.Root != "" {
 		t.Errorf("got %+v", s)
@@ -73,7 +51,7 @@ func TestOwnerGetsBothDirectories(t *testing.T) {
 	wantDir(t, dir, owner.UID, 0o750)
 	wantDir(t, s.WorkDir, owner.UID, 0o700)
 	called := false
-	must(t, s.Enter(func() { called = true }))
+	testenv.Must(t, s.Enter(func() { called = true }))
 	if !called {
 		t.Error("Enter did not call its function")
 	}
@@ -82,8 +60,8 @@ func TestOwnerGetsBothDirectories(t *testing.T) {
 func TestWorkDirSwappedForLink(t *testing.T) {
 	testenv.Root(t)
 	dir, outside := t.TempDir(), t.TempDir()
-	must(t, os.Chmod(outside, 0o755))
-	must(t, os.Symlink(outside, dir+"/sandbox"))
+	testenv.Must(t, os.Chmod(outside, 0o755))
+	testenv.Must(t, os.Symlink(outside, dir+"/sandbox"))
 	s := prepare(t, Config{Sandbox: dir, Owner: role()})
 	wantDir(t, s.WorkDir, role().UID, 0o700)
 	wantDir(t, outside, 0, 0o755)
@@ -91,7 +69,7 @@ func TestWorkDirSwappedForLink(t *testing.T) {
 
 func TestDocker(t *testing.T) {
 	dir, host := t.TempDir(), t.TempDir()+"/slaves/runs/latest"
-	must(t, os.Chmod(dir, 0o750))
+	testenv.Must(t, os.Chmod(dir, 0o750))
 	cfg := Config{Sandbox: dir, Directory: host, Docker: true, Owner: role()}
 	for range 2 { // the second time the link is there
 		s := prepare(t, cfg)
@@ -103,12 +81,12 @@ func TestDocker(t *testing.T) {
 
 	cfg.Directory = t.TempDir()
 	_, err := Prepare(cfg)
-	wantError(t, err, "is already something else")
+	testenv.WantError(t, err, "is already something else")
 }
 
 func TestBadSandbox(t *testing.T) {
 	_, err := Prepare(Config{})
-	wantError(t, err, "MESOS_SANDBOX")
+	testenv.WantError(t, err, "MESOS_SANDBOX")
 	_, err = Prepare(Config{Sandbox: t.TempDir() + "/missing"})
-	wantError(t, err, "no such file")
+	testenv.WantError(t, err, "no such file")
 }

@@ -67,7 +67,7 @@ func TestLookupUser(t *testing.T) {
 				return nil, errors.New("exit status 2")
 			})
 			if c.failure != "" {
-				wantError(t, err, c.failure)
+				testenv.WantError(t, err, c.failure)
 			}
 			if diff := cmp.Diff(c.want, got); diff != "" || processes != c.processes {
 				t.Errorf("ran %d processes, want %d; error %v\n%s", processes, c.processes, err, diff)
@@ -83,9 +83,9 @@ func TestLookupThroughRealGetent(t *testing.T) {
 		return exec.CommandContext(ctx, argv[0], argv[1:]...).Output()
 	}
 	want, err := LookupUser(t.Context(), "nobody", run)
-	must(t, err)
+	testenv.Must(t, err)
 	got, err := lookupUser(t.Context(), t.TempDir(), "nobody", run)
-	must(t, err)
+	testenv.Must(t, err)
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

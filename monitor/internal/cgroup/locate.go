@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/prometheus/procfs"
+	"github.com/dewar/dewar/internal/mountinfo"
 )
 
 // unified stands for the v2 hierarchy among the names of v1's controllers.
@@ -37,7 +37,7 @@ func Locate(root string) (Places, error) {
 	if unifiedPath != "" {
 		paths[unified] = unifiedPath
 	}
-	mounts, err := readMounts(root)
+	mounts, err := mountinfo.Read(root)
 	if err != nil {
 		return Places{}, fmt.Errorf("reading the mount table: %w", err)
 	}
@@ -49,7 +49,7 @@ func Locate(root string) (Places, error) {
 			if controller == unified && mount.FSType != "cgroup2" || controller != unified && (mount.FSType != "cgroup" || !holds) {
 				continue
 			}
-			if at, ok := resolve(paths[controller], unescape(mount.Root), unescape(mount.MountPoint)); ok {
+			if at, ok := resolve(paths[controller], mount.Root, mount.MountPoint); ok {
 				places.byController[controller] = at
 			}
 		}
@@ -65,18 +65,6 @@ func (p Places) DeviceList() string {
 	return ""
 }
 
-func readMounts(root string) ([]*procfs.MountInfo, error) {
-	fs, err := procfs.NewFS(root)
-	if err != nil {
-		return nil, err
-	}
-	self, err := fs.Self()
-	if err != nil {
-		return nil, err
-	}
-	return self.MountInfo()
-}
-
 // resolve finds a group under a mount of the subtree at root. Either path
 // begins with "/.." if it lies outside our cgroup namespace, and then there is
 // no telling how the two are related.
@@ -86,11 +74,4 @@ func resolve(path, root, mountPoint string) (place, bool) {
 		return place{}, false
 	}
 	return place{path: path, dir: filepath.Join(mountPoint, below), mount: filepath.Clean(mountPoint)}, true
-}
-
-func unescape(path string) string {
-	if !strings.Contains(path, `\`) {
-		return path
-	}
-	return strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace(path)
 }

@@ -42,13 +42,6 @@ func TestMain(m *testing.M) {
 	time.Sleep(time.Hour)
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // child is a process group, all of which is killed and reaped with the test.
 type child struct {
 	pid    int
@@ -65,7 +58,7 @@ func start(t testing.TB, mark lineage.Mark, role string, argv ...string) *child 
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
 	marks := lineage.Current()
-	check(t, errors.Join(inErr, outErr, marks.Wear(mark), cmd.Start(), marks.Wear(0)))
+	testenv.Must(t, errors.Join(inErr, outErr, marks.Wear(mark), cmd.Start(), marks.Wear(0)))
 	c := &child{cmd.Process.Pid, stdin, bufio.NewReader(stdout)}
 	t.Cleanup(func() {
 		_ = unix.Kill(-c.pid, unix.SIGKILL)
@@ -81,14 +74,14 @@ func start(t testing.TB, mark lineage.Mark, role string, argv ...string) *child 
 func (c *child) line(t testing.TB) string {
 	t.Helper()
 	line, err := c.stdout.ReadString('\n')
-	check(t, err)
+	testenv.Must(t, err)
 	return line[:len(line)-1]
 }
 
 func open(t testing.TB) *Tree {
 	t.Helper()
 	tree, err := Open("/proc", 1)
-	check(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(tree.Close)
 	return tree
 }
@@ -96,7 +89,7 @@ func open(t testing.TB) *Tree {
 func measure(t testing.TB, tree *Tree) *Usage {
 	t.Helper()
 	u, err := tree.Measure([]CPU{{}})
-	check(t, err)
+	testenv.Must(t, err)
 	return u
 }
 
@@ -114,11 +107,11 @@ func TestStatAgreesWithProcfs(t *testing.T) {
 	tree := open(t)
 	settle(t, tree)
 	got, name, err := tree.fs.stat(c.pid)
-	check(t, err)
+	testenv.Must(t, err)
 	proc, err := procfs.NewProc(c.pid)
-	check(t, err)
+	testenv.Must(t, err)
 	want, err := proc.Stat()
-	check(t, err)
+	testenv.Must(t, err)
 	if string(name) != want.Comm || got.parent != want.PPID || got.started != want.Starttime || got.rssLimit != want.RSSLimit ||
 		got.rssPages != uint64(want.RSS) || got.threads != uint64(want.NumThreads) ||
 		got.own != (CPU{time.Duration(want.UTime) * tick, time.Duration(want.STime) * tick}) ||
@@ -138,10 +131,10 @@ func TestOrphanOfASleepingTree(t *testing.T) {
 			settle(t, tree)
 			fmt.Fprintln(c.stdin)
 			orphan, err := strconv.Atoi(c.line(t))
-			check(t, err)
+			testenv.Must(t, err)
 			c.line(t)
 			pids, err := tree.Descendants()
-			check(t, err)
+			testenv.Must(t, err)
 			if share := measure(t, tree).Shares[0]; !slices.Contains(pids, orphan) || len(pids) != 3 || share.Processes != 3 {
 				t.Errorf("want three processes, with %d: %v, %+v", orphan, pids, share)
 			}
@@ -151,7 +144,7 @@ func TestOrphanOfASleepingTree(t *testing.T) {
 
 func TestRunnerWearingAMarkIsNotTheProcess(t *testing.T) {
 	self, err := os.Executable()
-	check(t, err)
+	testenv.Must(t, err)
 	start(t, 0, "runner", self)
 	if u := measure(t, open(t)); u.Processes != 0 || u.Shares[0] != (Share{}) {
 		t.Errorf("%+v", u)
@@ -160,11 +153,11 @@ func TestRunnerWearingAMarkIsNotTheProcess(t *testing.T) {
 
 func TestTimeOfChildrenThatNobodyReaps(t *testing.T) {
 	self, err := os.Executable()
-	check(t, err)
+	testenv.Must(t, err)
 	c := start(t, lineage.New(0, 0), "careless", "sh", "-c", `exec 3<&0; "$0" <&3; :`, self)
 	tree := open(t)
 	before := measure(t, tree).Shares[0]
-	check(t, c.stdin.Close())
+	testenv.Must(t, c.stdin.Close())
 	testenv.Until(t, "the children to end", func() bool { return measure(t, tree).Shares[0].Processes == 2 })
 	if lost := tree.shares[0].floor.Total(); before.CPU.Total() < 200*time.Millisecond || lost < 200*time.Millisecond {
 		t.Errorf("%v while they lived, and %v is kept", before.CPU, lost)
@@ -204,7 +197,7 @@ func TestFamilyEndsAtTheFirstAncestorThatIsNoLauncher(t *testing.T) {
 	// The shell plays the executor, and the test its agent.
 	tree.fs.self = c.pid
 	family, err := tree.Family()
-	check(t, err)
+	testenv.Must(t, err)
 	if len(family.PIDs) != 1 || !family.PIDs[c.pid] {
 		t.Errorf("beneath an agent: %v", family.PIDs)
 	}
@@ -212,9 +205,9 @@ func TestFamilyEndsAtTheFirstAncestorThatIsNoLauncher(t *testing.T) {
 	c = start(t, 0, "", "sh", "-c", `printf mesos-containerizer >/proc/$$/comm; sh -c 'echo; echo $$; read x'; :`)
 	tree = open(t)
 	tree.fs.self, err = strconv.Atoi(c.line(t))
-	check(t, err)
+	testenv.Must(t, err)
 	family, err = tree.Family()
-	check(t, err)
+	testenv.Must(t, err)
 	if len(family.PIDs) != 2 || !family.PIDs[c.pid] {
 		t.Errorf("beneath Mesos's launcher: %v", family.PIDs)
 	}

@@ -13,18 +13,11 @@ import (
 	"github.com/dewar/dewar/internal/testenv"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newStore(t *testing.T, retain int) (*Store, string) {
 	t.Helper()
 	dir := t.TempDir()
 	work, err := dirfd.Open(dir)
-	check(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { work.Close() })
 	return NewStore(work, retain), filepath.Join(dir, ".logs", "p")
 }
@@ -32,7 +25,7 @@ func newStore(t *testing.T, retain int) (*Store, string) {
 func contents(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	check(t, err)
+	testenv.Must(t, err)
 	files := map[string]string{}
 	for _, entry := range entries {
 		text, _ := os.ReadFile(filepath.Join(dir, entry.Name())) // empty for a directory
@@ -45,7 +38,7 @@ func contents(t *testing.T, dir string) map[string]string {
 func rotating(t *testing.T, store *Store, backups int) func(string) {
 	t.Helper()
 	outputs, err := store.Open("p", 0, Policy{File: true, RotateBytes: 4, Backups: backups})
-	check(t, err)
+	testenv.Must(t, err)
 	pump := store.NewPump(outputs[1].Stream, outputs[1].Pipe, func(err error) { t.Error(err) })
 	t.Cleanup(func() {
 		outputs[0].Release()
@@ -55,7 +48,7 @@ func rotating(t *testing.T, store *Store, backups int) func(string) {
 	})
 	return func(text string) {
 		_, err := outputs[1].File.WriteString(text)
-		check(t, err)
+		testenv.Must(t, err)
 		pump.Flush()
 	}
 }
@@ -78,8 +71,8 @@ func TestRotationFollowsTheWriteThatFillsAFile(t *testing.T) {
 func TestAnInterruptedRotationLosesNoBackup(t *testing.T) {
 	store, dir := newStore(t, 10)
 	write := rotating(t, store, 2)
-	check(t, os.WriteFile(dir+"/0/stderr", []byte("full"), 0o644))
-	check(t, os.WriteFile(dir+"/0/stderr.2", []byte("moved"), 0o644))
+	testenv.Must(t, os.WriteFile(dir+"/0/stderr", []byte("full"), 0o644))
+	testenv.Must(t, os.WriteFile(dir+"/0/stderr.2", []byte("moved"), 0o644))
 	write("x")
 	want := map[string]string{"stdout": "", "stderr": "x", "stderr.1": "full", "stderr.2": "moved"}
 	if diff := cmp.Diff(want, contents(t, dir+"/0")); diff != "" {
@@ -91,7 +84,7 @@ func TestRotationSurvivesTheRemovalOfTheLogs(t *testing.T) {
 	store, dir := newStore(t, 10)
 	write := rotating(t, store, 1)
 	write("a")
-	check(t, os.RemoveAll(filepath.Dir(dir)))
+	testenv.Must(t, os.RemoveAll(filepath.Dir(dir)))
 	write("bcd")
 	write("e")
 	if got := contents(t, dir+"/0")["stderr"]; got != "e" {
@@ -105,9 +98,9 @@ func TestAnUnusedPipeLeavesTheFilesAlone(t *testing.T) {
 	testenv.Linux(t)
 	store, dir := newStore(t, 10)
 	outputs, err := store.Open("p", 0, Policy{File: true, RotateBytes: 4, Backups: 1})
-	check(t, err)
-	check(t, os.Remove(dir+"/0/stdout"))
-	check(t, os.WriteFile(dir+"/0/stderr", []byte("full"), 0o644))
+	testenv.Must(t, err)
+	testenv.Must(t, os.Remove(dir+"/0/stdout"))
+	testenv.Must(t, os.WriteFile(dir+"/0/stderr", []byte("full"), 0o644))
 	for _, out := range outputs {
 		out.Release()
 		store.NewPump(out.Stream, out.Pipe, func(err error) { t.Error(err) }).Run()
@@ -121,7 +114,7 @@ func TestOldRunsLoseTheirLogs(t *testing.T) {
 	store, dir := newStore(t, 2)
 	for run := range 4 {
 		outputs, err := store.Open("p", run, Policy{File: true})
-		check(t, err)
+		testenv.Must(t, err)
 		outputs[0].Release()
 		outputs[1].Release()
 	}
@@ -132,14 +125,14 @@ func TestOldRunsLoseTheirLogs(t *testing.T) {
 
 func TestLastErrorsAreShortPlainText(t *testing.T) {
 	store, dir := newStore(t, 10)
-	check(t, os.MkdirAll(dir+"/0", 0o755))
-	check(t, os.WriteFile(dir+"/0/stderr", []byte(strings.Repeat("old\n", 1000)+"1\n2\r\n3\n4\n\x1b[2J\xff\n"), 0o644))
+	testenv.Must(t, os.MkdirAll(dir+"/0", 0o755))
+	testenv.Must(t, os.WriteFile(dir+"/0/stderr", []byte(strings.Repeat("old\n", 1000)+"1\n2\r\n3\n4\n\x1b[2J\xff\n"), 0o644))
 	if got, want := store.LastErrors("p", 0), "1\n2\n3\n4\n\ufffd[2J\ufffd"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	check(t, os.Remove(dir+"/0/stderr"))
-	check(t, syscall.Mkfifo(dir+"/0/stderr", 0o644))
-	check(t, os.Symlink("/etc/passwd", dir+"/0/stderr.1"))
+	testenv.Must(t, os.Remove(dir+"/0/stderr"))
+	testenv.Must(t, syscall.Mkfifo(dir+"/0/stderr", 0o644))
+	testenv.Must(t, os.Symlink("/etc/passwd", dir+"/0/stderr.1"))
 	if got := store.LastErrors("p", 0); got != "" {
 		t.Errorf("read %q through a FIFO or a link", got)
 	}
