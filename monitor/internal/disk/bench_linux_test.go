@@ -95,10 +95,12 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 	// is to files that it has not seen change before.
 	readings, _ := running(b, Config{Dir: dir, PIDs: pids, Interval: 100 * time.Millisecond})
 	<-readings
+	busy := func(from, to int) {
+		run(fmt.Sprintf("for i in $(seq %d %d); do touch -c d?/f$i d??/f$i; sleep 0.1; done", from, to))
+	}
+	busy(20, 69) // spends the budget that was saved up during the first pass
 	start := time.Now()
-	spent := cpuOf(func() {
-		run("for i in $(seq 20 219); do touch -c d?/f$i d??/f$i; sleep 0.1; done")
-	})
+	spent := cpuOf(func() { busy(70, 269) })
 	b.ReportMetric(float64(spent)/float64(time.Since(start))/DefaultCPUBudget, "busy/budget")
 }
 
