@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -34,8 +33,7 @@ Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 		if err != nil {
 			return badUsage(err)
 		}
-		// Enough for a disk walk beside everything else, whatever the host's size.
-		runtime.GOMAXPROCS(min(2, runtime.GOMAXPROCS(0)))
+		limitProcessors()
 		cfg.Log = newExecutorLog()
 		cfg.Log.Info("dewar executor", flags.inForce()...)
 

@@ -22,7 +22,7 @@ func (r *rig) sleepers(processes int, flags ...string) *harness.Executor {
 	return e
 }
 
-// All three idle at once. Memory is the highest of a reading every few seconds.
+// All of them idle at once. Memory is the highest of a reading every few seconds.
 func BenchmarkIdle(b *testing.B) {
 	r := newRig(b)
 	tasks := map[string]*harness.Executor{
@@ -31,6 +31,10 @@ func BenchmarkIdle(b *testing.B) {
 		"intervals-at-0": r.sleepers(3, "--task-process-collection-interval-secs=0",
 			"--task-gpu-collection-interval-secs=0", "--task-disk-collection-interval-secs=0"),
 	}
+	// The runtime sizes itself by this setting as it would by the host's cores.
+	large := r.plan(copies(3, "exec sleep 86400"))
+	large.Executor.Command.Environment = &mesos.Environment{Variables: []mesos.Environment_Variable{{Name: "GOMAXPROCS", Value: new("256")}}}
+	tasks["as-on-256-cores"] = r.machine.Launch(r.agent, large)
 	time.Sleep(settle)
 	first, peak := map[string]footprint{}, map[string]float64{}
 	for name, e := range tasks {
@@ -44,7 +48,7 @@ func BenchmarkIdle(b *testing.B) {
 		}
 	}
 	watched := time.Since(began)
-	for _, name := range []string{"3-processes", "100-processes", "intervals-at-0"} {
+	for _, name := range []string{"3-processes", "100-processes", "intervals-at-0", "as-on-256-cores"} {
 		last := measure(b, tasks[name])
 		b.Run(name, func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")

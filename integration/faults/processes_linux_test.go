@@ -145,6 +145,19 @@ func TestAProcessInheritsNothingByAccident(t *testing.T) {
 	}
 }
 
+func TestALargeHostsProcessorsAreTheTasksAlone(t *testing.T) {
+	t.Parallel()
+	r := start(t, single("env | grep GOMAXPROCS > seen; "+gate), setup{agent: agent.Config{Env: []string{"GOMAXPROCS=256"}}, flags: []string{"--preserve-env"}})
+	r.Files.Await("up")
+	if seen := r.Files.Read("seen"); seen != "GOMAXPROCS=256\n" {
+		t.Errorf("the task saw %q", seen)
+	}
+	if !strings.Contains(readProc(t, r.PID, "environ"), "\x00GOMAXPROCS=2\x00") {
+		t.Error("the executor did not start again with two processors")
+	}
+	r.finishes()
+}
+
 func TestRootWritesNothingThroughTheTasksLinks(t *testing.T) {
 	t.Parallel()
 	testenv.Root(t)

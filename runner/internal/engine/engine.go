@@ -66,6 +66,8 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("only an executor can start the runner: %w", err)
 	}
+	// Started as /proc/self/exe, it would be "exe" in top. Only Linux has this file.
+	_ = os.WriteFile("/proc/self/comm", []byte("dewar"), 0)
 	e := &engine{
 		conn:    conn,
 		orders:  make(chan order, 16),
