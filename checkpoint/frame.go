@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -48,7 +47,7 @@ func scanFrames(r io.Reader, offset int64, each func(payload []byte) error) (end
 	in := bufio.NewReader(r)
 	var (
 		length  [lengthBytes]byte
-		payload bytes.Buffer // grows with the bytes that exist, not with those claimed
+		payload []byte
 	)
 	for {
 		if _, err := io.ReadFull(in, length[:]); err != nil {
@@ -58,15 +57,29 @@ func scanFrames(r io.Reader, offset int64, each func(payload []byte) error) (end
 		if size > maxFrameBytes {
 			return offset, nil, &DamageError{offset, fmt.Errorf("its length, %d bytes, is above the limit of %d", size, maxFrameBytes)}
 		}
-		payload.Reset()
-		if _, err := io.CopyN(&payload, in, size); err != nil {
-			return offset, payload.Bytes(), unlessEOF(err)
+		if payload, err = readPayload(in, payload[:0], int(size)); err != nil {
+			return offset, payload, unlessEOF(err)
 		}
-		if err := each(payload.Bytes()); err != nil {
+		if err := each(payload); err != nil {
 			return offset, nil, &DamageError{offset, err}
 		}
 		offset += lengthBytes + size
 	}
+}
+
+// readPayload fills buffer to size. It grows with the bytes that exist, not with
+// those that a length claims.
+func readPayload(r io.Reader, buffer []byte, size int) ([]byte, error) {
+	for len(buffer) < size {
+		if len(buffer) == cap(buffer) {
+			buffer = append(make([]byte, 0, max(512, 2*cap(buffer))), buffer...)
+		}
+		n, err := io.ReadFull(r, buffer[len(buffer):min(size, cap(buffer))])
+		if buffer = buffer[:len(buffer)+n]; err != nil {
+			return buffer, err
+		}
+	}
+	return buffer, nil
 }
 
 func unlessEOF(err error) error {
