@@ -69,7 +69,7 @@ func parseMasters(text string, tls bool) (masters, error) {
 
 func withPort(host, usual string) (address string, ok bool) {
 	parsed, err := url.Parse("//" + host)
-	if err != nil || parsed.Host != host || parsed.Hostname() == "" {
+	if err != nil || parsed.Host != host || parsed.Hostname() == "" || strings.ContainsAny(parsed.Hostname(), "[]") {
 		return "", false
 	}
 	port := cmp.Or(parsed.Port(), usual)
