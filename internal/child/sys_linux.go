@@ -55,7 +55,14 @@ func catchIgnoredSignals() {
 	field, _, _ := strings.Cut(rest, "\n")
 	ignored, _ := strconv.ParseUint(field, 16, 64) // unreadable means none known
 	for number := 1; ignored != 0; number, ignored = number+1, ignored>>1 {
-		if ignored&1 != 0 {
+		switch {
+		case ignored&1 == 0:
+		case number >= 32 && number <= 34:
+			// These are the C library's, so Go will not catch them; yet glibc's
+			// posix_spawn leaves them ignored. Nobody sends them, so the default is safe.
+			var byDefault [4]uint64 // a zero struct sigaction
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(number), uintptr(unsafe.Pointer(&byDefault)), 0, 8, 0, 0)
+		default:
 			signal.Notify(make(chan os.Signal, 1), syscall.Signal(number))
 		}
 	}
