@@ -99,7 +99,9 @@ func (j *Journal) append(record *thermos.RunnerCkpt) {
 
 func (j *Journal) flush() {
 	n, err := j.file.Write(j.backlog)
-	j.backlog = j.backlog[:copy(j.backlog, j.backlog[n:])]
+	if n > 0 {
+		j.backlog = j.backlog[:copy(j.backlog, j.backlog[n:])]
+	}
 	changed := (err == nil) != (j.err == nil)
 	if j.err = err; err != nil {
 		j.failed = Now()

@@ -201,6 +201,9 @@ func (p *Pump) rotate(dir *dirfd.Dir) error {
 	for gap < p.stream.Policy.Backups && dir.Exists(name(gap)) {
 		gap++
 	}
+	if gap == p.stream.Policy.Backups {
+		discard(dir, name(gap))
+	}
 	for age := gap; age > 0; age-- {
 		if err := dir.Rename(name(age-1), dir, name(age)); err != nil {
 			return err
@@ -211,6 +214,17 @@ func (p *Pump) rotate(dir *dirfd.Dir) error {
 	var err error
 	p.file, err = dir.Create(name(0), os.O_RDWR, 0o644)
 	return err
+}
+
+// discard removes the oldest backup, if there is one. Renaming over it would make
+// ext4 write the newer file out at once; and its pages are freed by the last
+// close, which the stream need not wait for.
+func discard(dir *dirfd.Dir, name string) {
+	file, err := dir.OpenFile(name, os.O_RDONLY)
+	_ = dir.Remove(name) // if it stays, the rename replaces it or says why not
+	if err == nil {
+		go file.Close()
+	}
 }
 
 // inDir finds the run's directory anew each time: the task may have removed it.
