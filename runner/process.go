@@ -67,9 +67,9 @@ func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process,
 
 // processEnv is what tunes the runner itself. The task's own comes in its spec.
 func processEnv() []string {
-	// Of two settings Go takes the first. The runner's work is one loop, and
-	// each further processor would cost it memory.
-	env := []string{"GOMAXPROCS=1"}
+	// The runner's work is one loop, and each further processor would cost it
+	// memory. By default Go would also let 4 MB of garbage lie.
+	env := []string{"GOMAXPROCS=1", "GOGC=50"}
 	for _, setting := range os.Environ() {
 		switch name, _, _ := strings.Cut(setting, "="); name {
 		case "GODEBUG", "GOTRACEBACK", "GORACE", "GOCOVERDIR", "DEWAR_CRASH_AT":

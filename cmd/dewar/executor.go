@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -34,6 +35,7 @@ Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 			return badUsage(err)
 		}
 		limitProcessors()
+		debug.SetGCPercent(50) // by default Go would let 4 MB of garbage lie
 		cfg.Log = newExecutorLog()
 		cfg.Log.Info("dewar executor", flags.inForce()...)
 
