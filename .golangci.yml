@@ -13,7 +13,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # Its errors are worded as Mesos's are.
-      - {path: internal/master/, text: ST1005}
+      - {path: internal/testutil/master/, text: ST1005}
   settings:
     revive:
       rules:
@@ -24,22 +24,40 @@ linters:
         - name: var-naming
         - name: receiver-naming
         - name: context-as-argument
-    # The layers of docs/architecture.md: each may import only what it is allowed
-    # of this module. Tests may import anything.
+    # The layers of docs/architecture.md, from the bottom up: each may import only
+    # what it is allowed of this module. Tests may import anything.
     depguard:
       rules:
         leaves:
           list-mode: lax
-          files: ["${config-path}/proto/**", "${config-path}/internal/{backlog,dirfd,document,lineage,mesostime,mountinfo,printable,units}/**", "!$test"]
+          files: ["${config-path}/proto/**", "${config-path}/internal/async/**", "!$test"]
           deny:
             - {pkg: github.com/dewar/dewar, desc: "a leaf imports nothing of ours"}
             - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}
+        sys:
+          list-mode: lax
+          files: ["${config-path}/internal/sys/**", "!$test"]
+          allow:
+            - github.com/dewar/dewar/internal/async
+            - github.com/dewar/dewar/internal/sys
+          deny:
+            - {pkg: github.com/dewar/dewar, desc: "sys knows the machine, and no task"}
+            - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}
+        text:
+          list-mode: lax
+          files: ["${config-path}/internal/text/**", "!$test"]
+          allow:
+            - github.com/dewar/dewar/proto
+            - github.com/dewar/dewar/internal/text
+          deny:
+            - {pkg: github.com/dewar/dewar, desc: "text formats values, and reads nothing"}
+            - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}
         task:
           list-mode: lax
-          files: ["${config-path}/runner/task/**", "${config-path}/internal/schema/**", "!$test"]
+          files: ["${config-path}/runner/task/**", "${config-path}/internal/taskfile/{document,schema}/**", "!$test"]
           allow:
-            - github.com/dewar/dewar/internal/document
-            - github.com/dewar/dewar/internal/schema
+            - github.com/dewar/dewar/internal/taskfile/document
+            - github.com/dewar/dewar/internal/taskfile/schema
           deny:
             - {pkg: github.com/dewar/dewar, desc: "scheduler authors import the task, so it stays light"}
             - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}
@@ -48,42 +66,56 @@ linters:
           files: ["${config-path}/checkpoint/**", "!$test"]
           allow:
             - github.com/dewar/dewar/proto
-            - github.com/dewar/dewar/internal/dirfd
+            - github.com/dewar/dewar/internal/sys/dirfd
           deny:
             - {pkg: github.com/dewar/dewar, desc: "checkpoint stands on proto alone"}
             - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}
+        taskfile:
+          list-mode: lax
+          files: ["${config-path}/internal/taskfile/**", "!$test"]
+          allow:
+            - github.com/dewar/dewar/proto
+            - github.com/dewar/dewar/runner/task
+            - github.com/dewar/dewar/internal/taskfile
+            - github.com/dewar/dewar/internal/text
+          deny:
+            - {pkg: github.com/dewar/dewar, desc: "taskfile is below the core"}
+            - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}
+        mesos:
+          list-mode: lax
+          files: ["${config-path}/internal/mesos/**", "!$test"]
+          allow:
+            - github.com/dewar/dewar/internal/async
+            - github.com/dewar/dewar/internal/mesos
+            - github.com/dewar/dewar/internal/sys
+            - github.com/dewar/dewar/internal/text
+          deny:
+            - {pkg: github.com/dewar/dewar, desc: "Mesos and its stand-in know nothing of Dewar's tasks"}
         runner:
           list-mode: lax
-          files: ["${config-path}/runner/**", "${config-path}/internal/child/**", "!$test"]
+          files: ["${config-path}/runner/**", "!$test"]
           allow:
             - github.com/dewar/dewar/checkpoint
             - github.com/dewar/dewar/proto
             - github.com/dewar/dewar/runner
-            - github.com/dewar/dewar/internal/backlog
-            - github.com/dewar/dewar/internal/child
-            - github.com/dewar/dewar/internal/dirfd
-            - github.com/dewar/dewar/internal/document
-            - github.com/dewar/dewar/internal/impatient
-            - github.com/dewar/dewar/internal/lineage
-            - github.com/dewar/dewar/internal/printable
-            - github.com/dewar/dewar/internal/schema
+            - github.com/dewar/dewar/internal/async
+            - github.com/dewar/dewar/internal/sys
+            - github.com/dewar/dewar/internal/taskfile/document
+            - github.com/dewar/dewar/internal/taskfile/schema
+            - github.com/dewar/dewar/internal/text
           deny:
             - {pkg: github.com/dewar/dewar, desc: "the runner neither measures nor shows"}
             - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}
         monitor:
           list-mode: lax
-          files: ["${config-path}/monitor/**", "${config-path}/internal/usagefmt/**", "!$test"]
+          files: ["${config-path}/monitor/**", "!$test"]
           allow:
             - github.com/dewar/dewar/checkpoint
             - github.com/dewar/dewar/monitor
             - github.com/dewar/dewar/proto
-            - github.com/dewar/dewar/internal/dirfd
-            - github.com/dewar/dewar/internal/impatient
-            - github.com/dewar/dewar/internal/lineage
-            - github.com/dewar/dewar/internal/mountinfo
-            - github.com/dewar/dewar/internal/printable
-            - github.com/dewar/dewar/internal/units
-            - github.com/dewar/dewar/internal/usagefmt
+            - github.com/dewar/dewar/internal/async
+            - github.com/dewar/dewar/internal/sys
+            - github.com/dewar/dewar/internal/text
           deny:
             - {pkg: github.com/dewar/dewar, desc: "the monitor knows nothing of the runner"}
             - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}
@@ -96,38 +128,58 @@ linters:
             - github.com/dewar/dewar/monitor
             - github.com/dewar/dewar/proto
             - github.com/dewar/dewar/runner
-            - github.com/dewar/dewar/internal/aurora
-            - github.com/dewar/dewar/internal/backlog
-            - github.com/dewar/dewar/internal/child
-            - github.com/dewar/dewar/internal/dirfd
-            - github.com/dewar/dewar/internal/impatient
-            - github.com/dewar/dewar/internal/mesostime
-            - github.com/dewar/dewar/internal/mountinfo
-            - github.com/dewar/dewar/internal/printable
+            - github.com/dewar/dewar/internal/async
+            - github.com/dewar/dewar/internal/mesos/protocol
+            - github.com/dewar/dewar/internal/mesos/transport
+            - github.com/dewar/dewar/internal/sys
             - github.com/dewar/dewar/internal/taskfile
-            - github.com/dewar/dewar/internal/units
-            - github.com/dewar/dewar/internal/usagefmt
+            - github.com/dewar/dewar/internal/text
           deny:
             - {pkg: github.com/dewar/dewar, desc: "the executor needs no viewer and no stand-in for Mesos"}
-        viewers:
+        records:
           list-mode: lax
-          files: ["${config-path}/internal/{console,display,follow,index,observer,tail,views}/**", "!$test"]
+          files: ["${config-path}/internal/records/**", "!$test"]
+          allow:
+            - github.com/dewar/dewar/checkpoint
+            - github.com/dewar/dewar/proto
+            - github.com/dewar/dewar/runner/task
+            - github.com/dewar/dewar/internal/async
+            - github.com/dewar/dewar/internal/mesos/protocol
+            - github.com/dewar/dewar/internal/mesos/transport
+            - github.com/dewar/dewar/internal/records
+            - github.com/dewar/dewar/internal/sys/dirfd
+            - github.com/dewar/dewar/internal/text
+          deny:
+            - {pkg: github.com/dewar/dewar, desc: "records reads files, and neither runs, measures nor shows"}
+        observer:
+          list-mode: lax
+          files: ["${config-path}/internal/observer/**", "!$test"]
+          allow:
+            - github.com/dewar/dewar/checkpoint
+            - github.com/dewar/dewar/proto
+            - github.com/dewar/dewar/runner/task
+            - github.com/dewar/dewar/internal/async
+            - github.com/dewar/dewar/internal/records
+            - github.com/dewar/dewar/internal/text
+          deny:
+            - {pkg: github.com/dewar/dewar, desc: "the observer shows what records reads"}
+        commands:
+          list-mode: lax
+          files: ["${config-path}/internal/cli/{inspect,launch,progress,submit}/**", "!$test"]
           allow:
             - github.com/dewar/dewar/runner/task
           deny:
             - {pkg: github.com/dewar/dewar/executor, desc: "a viewer reads files, and neither runs nor measures"}
             - {pkg: github.com/dewar/dewar/monitor, desc: "a viewer reads files, and neither runs nor measures"}
             - {pkg: github.com/dewar/dewar/runner, desc: "a viewer reads files, and neither runs nor measures"}
+            - {pkg: github.com/dewar/dewar/internal/mesos/agent, desc: "only dewar run embeds an agent"}
         one-reaper:
           list-mode: lax
           files: ["${config-path}/{checkpoint,executor,monitor,runner}/**", "!$test"]
           deny:
-            - {pkg: os/exec, desc: "internal/child waits for every child of these processes"}
+            - {pkg: os/exec, desc: "internal/sys/child waits for every child of these processes"}
         tests-only:
           list-mode: lax
-          files: ["$all", "!$test", "!${config-path}/integration/**", "!${config-path}/internal/zktest/**"]
+          files: ["$all", "!${config-path}/integration/**", "!${config-path}/internal/testutil/**", "!$test"]
           deny:
-            - {pkg: github.com/dewar/dewar/internal/index/indextest, desc: "it is no part of the binary"}
-            - {pkg: github.com/dewar/dewar/internal/master, desc: "it is no part of the binary"}
-            - {pkg: github.com/dewar/dewar/internal/testenv, desc: "it is no part of the binary"}
-            - {pkg: github.com/dewar/dewar/internal/zktest, desc: "it is no part of the binary"}
+            - {pkg: github.com/dewar/dewar/internal/testutil, desc: "it is no part of the binary"}

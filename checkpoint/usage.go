@@ -7,7 +7,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/dewar/dewar/internal/dirfd"
+	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/proto/usage"
 )
 

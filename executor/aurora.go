@@ -9,7 +9,7 @@ import (
 
 	"github.com/dewar/dewar/executor/internal/announce"
 	"github.com/dewar/dewar/executor/internal/lifecycle"
-	"github.com/dewar/dewar/internal/aurora"
+	"github.com/dewar/dewar/internal/taskfile/aurora"
 )
 
 // announcement returns the job's place in a ServerSet, or nil.

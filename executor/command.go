@@ -14,7 +14,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/executor/internal/link"
-	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/runner"
 )
 

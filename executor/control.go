@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/dirfd"
+	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
 // control is the FIFO through which "dewar kill" reaches the executor. Unlike a

@@ -8,7 +8,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/units"
+	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/monitor"
 	"github.com/dewar/dewar/proto/usage"
 	"github.com/dewar/dewar/runner"

@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/executor/internal/link"
-	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/sys/child"
 )
 
 const (

@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
-	"unicode"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	api "github.com/mesos/mesos-go/api/v1/lib/executor"
 	"go.uber.org/zap"
 
-	"github.com/dewar/dewar/internal/aurora"
+	"github.com/dewar/dewar/internal/mesos/protocol"
 	"github.com/dewar/dewar/internal/taskfile"
+	"github.com/dewar/dewar/internal/taskfile/aurora"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -41,7 +40,7 @@ type job struct {
 
 func decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed, log *zap.Logger) (*job, error) {
 	j := &job{id: info.TaskID.Value, info: info, hostname: subscription.AgentInfo.Hostname, ports: namedPorts(info)}
-	if err := checkID(j.id); err != nil {
+	if err := protocol.CheckID("task", j.id); err != nil {
 		return nil, err
 	}
 	if container := info.Container; container.GetDocker() != nil || container.GetMesos().GetImage() != nil {
@@ -78,14 +77,6 @@ func decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed, log *za
 	j.reserved = reservation(info.Resources, own)
 	j.volumes = volumes(info, &subscription.ExecutorInfo)
 	return j, nil
-}
-
-// checkID refuses an id that cannot be a file's name, as Mesos's master does.
-func checkID(id string) error {
-	if id == "" || id == "." || id == ".." || len(id) > 255 || strings.ContainsFunc(id, func(r rune) bool { return r == '/' || unicode.IsControl(r) }) {
-		return fmt.Errorf("the task id %.80q cannot name a directory: use up to 255 bytes, with no slash or control character", id)
-	}
-	return nil
 }
 
 func namedPorts(info *mesos.TaskInfo) map[string]int {

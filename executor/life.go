@@ -12,7 +12,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/executor/internal/announce"
 	"github.com/dewar/dewar/executor/internal/health"
-	"github.com/dewar/dewar/internal/impatient"
+	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/monitor"
 	"github.com/dewar/dewar/runner"
 )
@@ -65,7 +65,7 @@ func (t *life) close() {
 	case <-time.After(time.Second):
 	}
 	if t.site != nil {
-		impatient.Within(time.Second, t.site.close)
+		async.WithTimeout(time.Second, t.site.close)
 	}
 }
 
@@ -171,7 +171,7 @@ func (e *executor) follow(event runner.Event) {
 		summary, overrun := t.monitor.Stop()
 		why := e.verdict(summary, overrun)
 		site, ended := t.site, t.runner
-		if !impatient.Within(hungAfter, func() {
+		if !async.WithTimeout(hungAfter, func() {
 			site.control.close()
 			ended.Finish(why.outcome())
 		}) {

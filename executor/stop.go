@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/executor/internal/lifecycle"
-	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/sys/child"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
-	"github.com/dewar/dewar/internal/usagefmt"
+	"github.com/dewar/dewar/internal/text/usagefmt"
 	"github.com/dewar/dewar/monitor"
 	"github.com/dewar/dewar/proto/usage"
 )

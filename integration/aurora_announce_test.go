@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/dewar/dewar/internal/zktest"
+	"github.com/dewar/dewar/internal/testutil/zktest"
 )
 
 // These share a server, and each announces under a path of its own.

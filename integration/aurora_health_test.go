@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/dewar/dewar/internal/agent"
+	"github.com/dewar/dewar/internal/mesos/agent"
 )
 
 func TestAuroraWithoutCheck(t *testing.T) {

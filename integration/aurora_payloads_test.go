@@ -8,13 +8,13 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // Aurora's own code made these payloads, and Thermos's said what they mean.
 func TestAuroraPayloadsGiveThermosResults(t *testing.T) {
 	t.Parallel()
-	payloads, err := filepath.Glob(harness.Source(t, "internal/aurora/testdata/*/payload.bin"))
+	payloads, err := filepath.Glob(harness.Source(t, "internal/taskfile/aurora/testdata/*/payload.bin"))
 	if len(payloads) == 0 {
 		t.Fatalf("no payloads (%v)", err)
 	}

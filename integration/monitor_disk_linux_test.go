@@ -10,9 +10,9 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/launch"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // With this, only the tripwire can find an overrun in a test's time.

@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/launch"
-	"github.com/dewar/dewar/internal/testenv"
-	"github.com/dewar/dewar/internal/usagefmt"
+	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/internal/text/usagefmt"
 	"github.com/dewar/dewar/proto/usage"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 func TestObserverShowsARealTask(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // BenchmarkExecutorCharge reports what the memory cgroup of a task of one

@@ -16,8 +16,8 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // release is what "make dist" makes for this machine's architecture.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 const observerUnit = "usr/lib/systemd/system/dewar-observer.service"

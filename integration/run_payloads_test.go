@@ -10,11 +10,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/runner/task"
 )
 
-const recordedPayloads = "internal/aurora/testdata"
+const recordedPayloads = "internal/taskfile/aurora/testdata"
 
 // needRole ends a test that would run a recorded payload as a user who is missing.
 func needRole(t *testing.T) {

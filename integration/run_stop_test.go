@@ -11,7 +11,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // awaitGone waits for the end of the process whose id a task wrote to "pid".

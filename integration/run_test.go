@@ -13,8 +13,8 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // untilGo is a command that ends when the test makes the file "go".
@@ -215,7 +215,7 @@ func TestRunAsAUserWhoIsNotRoot(t *testing.T) {
 	if result := m.Dewar("run", "--", "id", "-un").Expect(0); result.Stdout != user+"\n" {
 		t.Errorf("want %s from %v", user, result)
 	}
-	m.Dewar("run", m.Copy("internal/aurora/testdata/hello/payload.bin")).Expect(0, "warning:", "www-data")
+	m.Dewar("run", m.Copy("internal/taskfile/aurora/testdata/hello/payload.bin")).Expect(0, "warning:", "www-data")
 	m.Dewar("run", "--mesos-root=/proc/none", "--", "true").Expect(1, "name another directory with --mesos-root")
 }
 

@@ -9,8 +9,8 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/master"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/master"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // A cluster is where "dewar submit" is pointed. Cluster is nil for a real one.

@@ -14,9 +14,9 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/master"
-	"github.com/dewar/dewar/internal/testenv"
-	"github.com/dewar/dewar/internal/zktest"
+	"github.com/dewar/dewar/internal/testutil/master"
+	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/internal/testutil/zktest"
 )
 
 // onNth gives a fault to the nth call of a type, counting from 1.

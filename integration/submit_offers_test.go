@@ -13,7 +13,7 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/master"
+	"github.com/dewar/dewar/internal/testutil/master"
 )
 
 func TestSubmitExplainsAWait(t *testing.T) {
@@ -138,7 +138,9 @@ func TestSubmitHasTheExecutorFetched(t *testing.T) {
 func TestSubmitTakesAPayloadOrSaysWhyNot(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, master.Config{Agents: []master.Agent{plainAgent(master.Ports(31100, 32000))}})
-	payload := func(name string) string { return harness.Source(t, "internal/aurora/testdata", name, "payload.bin") }
+	payload := func(name string) string {
+		return harness.Source(t, "internal/taskfile/aurora/testdata", name, "payload.bin")
+	}
 	c.submit("--nosetuid", payload("ports")).Expect(0, "with ports", "TASK_FINISHED")
 	c.submit(payload("container-image")).Expect(2, "the payload runs in the image")
 }

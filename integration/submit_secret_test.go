@@ -13,7 +13,7 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/master"
+	"github.com/dewar/dewar/internal/testutil/master"
 )
 
 const madeUpSecret = "made-up: s3cret"

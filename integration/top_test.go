@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // pane is an interactive bash in a tmux server of the test's own.

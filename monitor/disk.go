@@ -6,7 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/dewar/dewar/internal/units"
+	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/monitor/internal/disk"
 	"github.com/dewar/dewar/monitor/internal/procs"
 	"github.com/dewar/dewar/proto/usage"

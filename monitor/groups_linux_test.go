@@ -15,7 +15,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/prometheus/procfs"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/monitor/internal/cgroup"
 	"github.com/dewar/dewar/monitor/internal/keyed"
 )

@@ -19,9 +19,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/lineage"
-	"github.com/dewar/dewar/internal/testenv"
-	"github.com/dewar/dewar/internal/units"
+	"github.com/dewar/dewar/internal/sys/lineage"
+	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/proto/usage"
 )
 

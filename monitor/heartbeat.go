@@ -5,8 +5,8 @@ import (
 	"os"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/dirfd"
-	"github.com/dewar/dewar/internal/usagefmt"
+	"github.com/dewar/dewar/internal/sys/dirfd"
+	"github.com/dewar/dewar/internal/text/usagefmt"
 	"github.com/dewar/dewar/proto/usage"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/dewar/dewar/internal/impatient"
+	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/monitor/internal/cgroup"
 	"github.com/dewar/dewar/monitor/internal/procs"
 	"github.com/dewar/dewar/proto/usage"
@@ -167,7 +167,7 @@ func (m *Monitor) Stop() (*usage.Summary, *Overrun) { return m.stop() }
 func (m *Monitor) finish() (*usage.Summary, *Overrun) {
 	ended := time.Now()
 	m.cancel()
-	if !impatient.Within(lastWalk+lastWait, m.collectors.Wait) {
+	if !async.WithTimeout(lastWalk+lastWait, m.collectors.Wait) {
 		m.log.Warn("a collector is stuck: the summary is without its last sample")
 	}
 
@@ -180,7 +180,7 @@ func (m *Monitor) finish() (*usage.Summary, *Overrun) {
 
 	if m.recorder != nil {
 		last := &usage.Sample{Timestamp: timestamp(time.Now()), Summary: summary}
-		if !impatient.Within(lastWait, func() { m.recorder.finish(last) }) {
+		if !async.WithTimeout(lastWait, func() { m.recorder.finish(last) }) {
 			m.log.Warn("writing to the sandbox is slow: the usage files may lack their last samples")
 		}
 	}

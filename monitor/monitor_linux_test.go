@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/testenv"
-	"github.com/dewar/dewar/internal/usagefmt"
+	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/internal/text/usagefmt"
 	"github.com/dewar/dewar/monitor/internal/cgroup"
 	"github.com/dewar/dewar/monitor/internal/gpu"
 	"github.com/dewar/dewar/monitor/internal/procs"

@@ -12,7 +12,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/monitor/internal/cgroup"
 	"github.com/dewar/dewar/monitor/internal/keyed"
 	"github.com/dewar/dewar/proto/usage"

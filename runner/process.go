@@ -5,8 +5,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/dewar/dewar/internal/backlog"
-	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/async"
+	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/runner/internal/wire"
 )
 
@@ -17,7 +17,7 @@ type process struct {
 	// notices is closed when the process has died and all it said has been read.
 	notices chan notice
 	// outbox keeps the supervisor from waiting on a process that is stopped.
-	outbox *backlog.Queue[order]
+	outbox *async.Queue[order]
 	writer sync.WaitGroup
 	quit   chan struct{}
 }
@@ -43,7 +43,7 @@ func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process,
 		return nil, err
 	}
 	defer far.Close()
-	p := &process{notices: make(chan notice, 16), outbox: backlog.New[order](), quit: make(chan struct{})}
+	p := &process{notices: make(chan notice, 16), outbox: async.NewQueue[order](), quit: make(chan struct{})}
 	if p.conn, err = wire.New[wire.Order, wire.Notice](near); err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/backlog"
+	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/runner/internal/engine"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/wire"
@@ -109,7 +109,7 @@ type Event struct {
 // Runner is a running task. Its methods are safe for concurrent use.
 type Runner struct {
 	events chan Event
-	stops  *backlog.Queue[wire.Stop]
+	stops  *async.Queue[wire.Stop]
 	finish chan wire.Outcome
 	done   chan struct{}
 }
@@ -124,7 +124,7 @@ func Start(cfg Config) (*Runner, error) {
 	}
 	r := &Runner{
 		events: make(chan Event, Ended),
-		stops:  backlog.New[wire.Stop](),
+		stops:  async.NewQueue[wire.Stop](),
 		finish: make(chan wire.Outcome),
 		done:   make(chan struct{}),
 	}

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/child"
-	"github.com/dewar/dewar/internal/lineage"
+	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/sys/lineage"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/wire"
 )

@@ -8,10 +8,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/backlog"
-	"github.com/dewar/dewar/internal/child"
-	"github.com/dewar/dewar/internal/dirfd"
-	"github.com/dewar/dewar/internal/lineage"
+	"github.com/dewar/dewar/internal/async"
+	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/sys/dirfd"
+	"github.com/dewar/dewar/internal/sys/lineage"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/wire"
 )
@@ -36,7 +36,7 @@ type supervisor struct {
 	outcome wire.Outcome // from Ending on
 	stuck   *time.Timer
 
-	orphans *backlog.Queue[child.Orphan]
+	orphans *async.Queue[child.Orphan]
 	exits   []child.Orphan // sent to the runner, and not yet known to be recorded
 	pipes   map[int64]order
 	stop    *wire.Stop
@@ -48,7 +48,7 @@ type supervisor struct {
 }
 
 func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
-	s := &supervisor{cfg: cfg, api: api, orphans: backlog.New[child.Orphan](), pipes: map[int64]order{}, stuck: time.NewTimer(overdue)}
+	s := &supervisor{cfg: cfg, api: api, orphans: async.NewQueue[child.Orphan](), pipes: map[int64]order{}, stuck: time.NewTimer(overdue)}
 	s.stuck.Stop()
 	if s.reaper, err = child.Shared(); err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/dewar/dewar/executor"
-	"github.com/dewar/dewar/internal/impatient"
+	"github.com/dewar/dewar/internal/async"
 )
 
 func newExecutor() *cobra.Command {
@@ -64,6 +64,6 @@ func newExecutorLog() *zap.Logger {
 	})
 	// A log that is stuck must not hold up the task, so lines are dropped
 	// meanwhile. There is nowhere to say so but the same file.
-	out := zapcore.AddSync(&impatient.Writer{To: os.Stderr, Patience: time.Second})
+	out := zapcore.AddSync(&async.TimeoutWriter{To: os.Stderr, Timeout: time.Second})
 	return zap.New(zapcore.NewCore(encoder, out, zapcore.InfoLevel), zap.ErrorOutput(zapcore.AddSync(io.Discard)))
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/dewar/dewar/internal/printable"
+	"github.com/dewar/dewar/internal/text/printable"
 )
 
 // Exit codes other than success.

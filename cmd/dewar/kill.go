@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/dewar/dewar/internal/printable"
-	"github.com/dewar/dewar/internal/views"
+	"github.com/dewar/dewar/internal/cli/inspect"
+	"github.com/dewar/dewar/internal/text/printable"
 )
 
 func newKill() *cobra.Command {
@@ -27,7 +27,7 @@ processes run, and the scheduler is told TASK_KILLED. It may start the task agai
 		if err != nil {
 			return err
 		}
-		return printable.Error(views.Kill(cmd.OutOrStdout(), task, !*noWait))
+		return printable.Error(inspect.Kill(cmd.OutOrStdout(), task, !*noWait))
 	}
 	return cmd
 }

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/dewar/dewar/internal/printable"
-	"github.com/dewar/dewar/internal/views"
+	"github.com/dewar/dewar/internal/cli/inspect"
+	"github.com/dewar/dewar/internal/text/printable"
 )
 
 func newRead() *cobra.Command {
@@ -20,7 +20,7 @@ after the records before it, and the exit code is 1.`,
 		Example: "  dewar read checkpoints/checkpoints/hello/runner\n  dewar read --json checkpoints/checkpoints/hello/runner | jq .processes",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return printable.Error(views.Read(cmd.OutOrStdout(), cmd.ErrOrStderr(), args[0], asJSON))
+			return printable.Error(inspect.Read(cmd.OutOrStdout(), cmd.ErrOrStderr(), args[0], asJSON))
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print what the records add up to, as one JSON object")

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/dewar/dewar/internal/index"
-	"github.com/dewar/dewar/internal/printable"
-	"github.com/dewar/dewar/internal/views"
+	"github.com/dewar/dewar/internal/cli/inspect"
+	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/printable"
 )
 
 // roots is the --mesos-root flag of the commands that look for tasks.
@@ -33,7 +33,7 @@ func (r *roots) completeTask(_ *cobra.Command, args []string, prefix string) ([]
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	return views.CompleteTask(r.dirs, prefix, false), cobra.ShellCompDirectiveNoFileComp
+	return inspect.CompleteTask(r.dirs, prefix, false), cobra.ShellCompDirectiveNoFileComp
 }
 
 // completeActiveTask completes the first argument with the id of an active task.
@@ -41,13 +41,13 @@ func (r *roots) completeActiveTask(_ *cobra.Command, args []string, prefix strin
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	return views.CompleteTask(r.dirs, prefix, true), cobra.ShellCompDirectiveNoFileComp
+	return inspect.CompleteTask(r.dirs, prefix, true), cobra.ShellCompDirectiveNoFileComp
 }
 
 // completeTaskAndProcess completes a task's id, then one of its processes.
 func (r *roots) completeTaskAndProcess(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if len(args) == 1 {
-		return views.CompleteProcess(r.dirs, args[0], prefix), cobra.ShellCompDirectiveNoFileComp
+		return inspect.CompleteProcess(r.dirs, args[0], prefix), cobra.ShellCompDirectiveNoFileComp
 	}
 	return r.completeTask(cmd, args, prefix)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dewar/dewar/internal/local"
+	"github.com/dewar/dewar/internal/cli/run"
 )
 
 func newRun() *cobra.Command {
@@ -28,7 +28,7 @@ invalid. The executor's flags, and their DEWAR_<FLAG> variables, are passed on.`
 		Example: "  dewar run examples/hello.yaml\n  dewar run --port http:8080 examples/service.yaml\n  dewar run --mem 256 --disk 100 -- sh -c 'seq 1000000 | sort -r > sorted'",
 		Args:    taskArgs,
 	}
-	var cfg local.Config
+	var cfg run.Config
 	taskFlags, executorFlags := addTaskFlags(cmd.Flags()), addExecutorFlags(cmd.Flags())
 	cmd.Flags().StringVar(&cfg.Root, "mesos-root", "",
 		"make the sandbox in `DIR`, as an agent would\n(default: ~/.local/state/dewar, which keeps the newest 50 runs)")
@@ -46,11 +46,11 @@ invalid. The executor's flags, and their DEWAR_<FLAG> variables, are passed on.`
 		}
 		cfg.ExecutorFlags = executorFlags.args()
 		cfg.Stdout, cfg.Stderr, cfg.Interrupts = cmd.OutOrStdout(), cmd.ErrOrStderr(), notifyInterrupts()
-		succeeded, err := local.Run(cmd.Context(), cfg)
+		succeeded, err := run.Run(cmd.Context(), cfg)
 		switch {
-		case errors.As(err, new(local.UsageError)):
+		case errors.As(err, new(run.UsageError)):
 			return badUsage(err)
-		case errors.Is(err, local.ErrStuck), err == nil && !succeeded:
+		case errors.Is(err, run.ErrStuck), err == nil && !succeeded:
 			return &exitError{code: exitFailed}
 		}
 		return err

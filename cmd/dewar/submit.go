@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dewar/dewar/executor"
-	"github.com/dewar/dewar/internal/printable"
-	"github.com/dewar/dewar/internal/submit"
+	"github.com/dewar/dewar/internal/cli/submit"
+	"github.com/dewar/dewar/internal/text/printable"
 )
 
 func newSubmit() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dewar/dewar/internal/tail"
+	"github.com/dewar/dewar/internal/cli/inspect"
 )
 
 func newTail() *cobra.Command {
@@ -19,7 +19,7 @@ line starts with a name. ID may be any prefix that only one task has.`,
 		Example: "  dewar tail hello\n  dewar tail -f -n 100 hello crunch",
 		Args:    cobra.RangeArgs(1, 2),
 	}
-	var opts tail.Options
+	var opts inspect.TailOptions
 	roots := addRoots(cmd)
 	cmd.ValidArgsFunction = roots.completeTaskAndProcess
 	cmd.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "go on until the task ends")
@@ -33,7 +33,7 @@ line starts with a name. ID may be any prefix that only one task has.`,
 		if len(args) > 1 {
 			opts.Process = args[1]
 		}
-		err = tail.Print(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), t, opts)
+		err = inspect.Tail(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), t, opts)
 		if errors.Is(err, syscall.EPIPE) { // the reader has had enough
 			return nil
 		}

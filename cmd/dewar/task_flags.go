@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/dewar/dewar/internal/launch"
+	"github.com/dewar/dewar/internal/cli/launch"
 )
 
 // taskFlags are the flags of the commands that launch "TASK" or "-- COMMAND...".

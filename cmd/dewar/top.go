@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dewar/dewar/internal/printable"
-	"github.com/dewar/dewar/internal/views"
+	"github.com/dewar/dewar/internal/cli/inspect"
+	"github.com/dewar/dewar/internal/text/printable"
 )
 
 func newTop() *cobra.Command {
@@ -25,19 +25,19 @@ the arrows choose a task; Enter opens it and Esc goes back; q quits.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	var options views.TopOptions
-	cmd.Flags().VarP(&options.Sort, "sort", "s", "sort by "+strings.Join(views.SortKeys(), ", "))
+	var options inspect.TopOptions
+	cmd.Flags().VarP(&options.Sort, "sort", "s", "sort by "+strings.Join(inspect.SortKeys(), ", "))
 	cmd.Flags().BoolVarP(&options.Reverse, "reverse", "r", false, "put the smallest first")
 	cmd.Flags().DurationVar(&options.Interval, "interval", time.Second, "how often to look for new samples")
 	// This fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("sort", cobra.FixedCompletions(views.SortKeys(), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("sort", cobra.FixedCompletions(inspect.SortKeys(), cobra.ShellCompDirectiveNoFileComp))
 	roots := addRoots(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if options.Interval <= 0 {
 			return badUsage(fmt.Errorf("--interval is %v; give a time above zero, such as 2s", options.Interval))
 		}
 		options.Roots = roots.dirs
-		return printable.Error(views.Top(os.Stdin, cmd.OutOrStdout(), options))
+		return printable.Error(inspect.Top(os.Stdin, cmd.OutOrStdout(), options))
 	}
 	return cmd
 }

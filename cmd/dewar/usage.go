@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/dewar/dewar/internal/printable"
-	"github.com/dewar/dewar/internal/views"
+	"github.com/dewar/dewar/internal/cli/inspect"
+	"github.com/dewar/dewar/internal/text/printable"
 )
 
 func newUsage() *cobra.Command {
@@ -20,7 +20,7 @@ summary is then left out: "dewar status ID --json" has it.`,
 		Example: "  dewar usage hello\n  dewar usage hello --by-process\n  dewar usage hello --json | jq '.mem_rss_bytes // empty'",
 		Args:    cobra.ExactArgs(1),
 	}
-	var options views.UsageOptions
+	var options inspect.UsageOptions
 	cmd.Flags().BoolVar(&options.JSON, "json", false, "print a line of JSON for each sample")
 	cmd.Flags().BoolVarP(&options.ByProcess, "by-process", "p", false, "add a line for each running process's share")
 	roots := addRoots(cmd)
@@ -30,7 +30,7 @@ summary is then left out: "dewar status ID --json" has it.`,
 		if err != nil {
 			return err
 		}
-		return printable.Error(views.Usage(cmd.OutOrStdout(), cmd.ErrOrStderr(), task, options))
+		return printable.Error(inspect.Usage(cmd.OutOrStdout(), cmd.ErrOrStderr(), task, options))
 	}
 	return cmd
 }

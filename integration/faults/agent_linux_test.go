@@ -14,8 +14,9 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/mesos/protocol"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 func (r *rig) awaitStage(want checkpoint.TaskState) {
@@ -144,7 +145,7 @@ func TestOtherTasksAreRefusedWithAReason(t *testing.T) {
 	testenv.Until(t, "three refusals", func() bool { return len(r.Statuses()) == 5 })
 	for _, status := range r.Statuses() {
 		want := map[string]string{"second": "already running", "g1": "one task an executor", "g2": "one task an executor"}[status.TaskID.Value]
-		if want != "" && (!agent.Terminal(status.GetState()) || !strings.Contains(status.GetMessage(), want)) {
+		if want != "" && (!protocol.Terminal(status.GetState()) || !strings.Contains(status.GetMessage(), want)) {
 			t.Errorf("update: %v", status)
 		}
 	}

@@ -19,8 +19,9 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/mesos/protocol"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 var (
@@ -182,7 +183,7 @@ func verifyOneEnd(r *rig) {
 	r.t.Helper()
 	updates := r.Statuses()
 	for i, status := range updates {
-		if agent.Terminal(status.GetState()) != (i == len(updates)-1) {
+		if protocol.Terminal(status.GetState()) != (i == len(updates)-1) {
 			r.t.Errorf("updates: %v", r.States())
 		}
 	}

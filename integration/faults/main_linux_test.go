@@ -13,8 +13,8 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

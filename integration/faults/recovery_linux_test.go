@@ -14,9 +14,9 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/integration/internal/harness"
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/launch"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/thermos"
 )
 
@@ -82,7 +82,7 @@ func TestASuccessorEntersTheImage(t *testing.T) {
 	testenv.Root(t)
 	m := harness.New(t, "faults")
 	testenv.RootFS(t, m.Dir+"/image")
-	plan := m.Plan(launch.Request{Path: harness.Source(t, "internal/aurora/testdata/container-image/payload.bin")})
+	plan := m.Plan(launch.Request{Path: harness.Source(t, "internal/taskfile/aurora/testdata/container-image/payload.bin")})
 	plan.Prepare = func(sandbox string) error { return os.Rename(m.Dir+"/image", sandbox+"/taskfs") }
 	r := startPlan(t, m, plan, setup{agent: crashAt("2")})
 	r.End(mesos.TASK_FINISHED)

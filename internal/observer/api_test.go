@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/index/indextest"
+	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/proto/usage"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/index/indextest"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/indextest"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/usage"
 )
 

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"unicode/utf8"
 
-	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/records/index"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 	"syscall"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/records/index"
 )
 
 const (

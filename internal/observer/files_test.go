@@ -14,8 +14,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/index/indextest"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/indextest"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/thermos"
 )
 

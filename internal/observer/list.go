@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/records/index"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/proto/usage"
 )
 

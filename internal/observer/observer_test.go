@@ -20,8 +20,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dewar/dewar/internal/index/indextest"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/indextest"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 const scenarios = "../../testdata/thermos/scenarios/"

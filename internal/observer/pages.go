@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dewar/dewar/internal/index"
-	"github.com/dewar/dewar/internal/printable"
+	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/printable"
 )
 
 // The pages are drawn in the browser from the JSON API. html/template would

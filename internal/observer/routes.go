@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/records/index"
 )
 
 func (o *Observer) routes() http.Handler {

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/proto/usage"
 )
 

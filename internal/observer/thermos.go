@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/index"
+	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/proto/usage"
 )
 

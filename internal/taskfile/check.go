@@ -9,7 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/dewar/dewar/internal/printable"
+	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/runner/task"
 )
 

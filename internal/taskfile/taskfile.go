@@ -7,8 +7,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/dewar/dewar/internal/aurora"
-	"github.com/dewar/dewar/internal/document"
+	"github.com/dewar/dewar/internal/taskfile/aurora"
+	"github.com/dewar/dewar/internal/taskfile/document"
 	"github.com/dewar/dewar/runner/task"
 )
 

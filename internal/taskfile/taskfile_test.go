@@ -12,7 +12,7 @@ import (
 	"github.com/dewar/dewar/internal/taskfile"
 )
 
-const payloadPath = "../aurora/testdata/ports/payload.bin"
+const payloadPath = "aurora/testdata/ports/payload.bin"
 
 func TestDataReadsBackAsTheSameTask(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "task.yaml")

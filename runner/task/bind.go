@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dewar/dewar/internal/document"
-	"github.com/dewar/dewar/internal/schema"
+	"github.com/dewar/dewar/internal/taskfile/document"
+	"github.com/dewar/dewar/internal/taskfile/schema"
 )
 
 // Bindings are the values that are known only at launch. They are inserted as

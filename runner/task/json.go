@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 
-	"github.com/dewar/dewar/internal/document"
-	"github.com/dewar/dewar/internal/schema"
+	"github.com/dewar/dewar/internal/taskfile/document"
+	"github.com/dewar/dewar/internal/taskfile/schema"
 )
 
 // These are Thermos's JSON. Thermos refuses null and unknown fields, and wants

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/runner/task"
 )
 

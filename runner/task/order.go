@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dewar/dewar/internal/document"
-	"github.com/dewar/dewar/internal/schema"
+	"github.com/dewar/dewar/internal/taskfile/document"
+	"github.com/dewar/dewar/internal/taskfile/schema"
 )
 
 // index maps each name to the last process that has it, which is the one that Thermos runs.

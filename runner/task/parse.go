@@ -1,8 +1,8 @@
 package task
 
 import (
-	"github.com/dewar/dewar/internal/document"
-	"github.com/dewar/dewar/internal/schema"
+	"github.com/dewar/dewar/internal/taskfile/document"
+	"github.com/dewar/dewar/internal/taskfile/schema"
 )
 
 // Warning is a mistake that does not stop a task from running. Its text is

@@ -8,8 +8,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/dewar/dewar/internal/document"
-	"github.com/dewar/dewar/internal/schema"
+	"github.com/dewar/dewar/internal/taskfile/document"
+	"github.com/dewar/dewar/internal/taskfile/schema"
 )
 
 // The limits on a task's fields. docs/tasks.md states them.

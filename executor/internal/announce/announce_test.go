@@ -17,8 +17,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/dewar/dewar/internal/testenv"
-	"github.com/dewar/dewar/internal/zktest"
+	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/internal/testutil/zktest"
 )
 
 const ownerOnly = `{

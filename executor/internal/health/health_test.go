@@ -19,7 +19,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // service answers /STATUS/BODY as told, and misbehaves on a few other paths.

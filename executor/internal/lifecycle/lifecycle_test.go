@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // run returns the requests that a task saw, and how long Run took. The handler

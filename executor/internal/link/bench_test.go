@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // BenchmarkUpdate times an update from the queue to its acknowledgement, and

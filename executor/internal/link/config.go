@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dewar/dewar/internal/mesostime"
+	"github.com/dewar/dewar/internal/mesos/protocol"
 )
 
 const tokenVariable = "MESOS_EXECUTOR_AUTHENTICATION_TOKEN"
@@ -132,7 +132,7 @@ func (e *environment) duration(name string, byDefault time.Duration) time.Durati
 	if text == "" {
 		return byDefault
 	}
-	d, err := mesostime.Parse(text)
+	d, err := protocol.ParseDuration(text)
 	if err != nil {
 		e.fail(name, err)
 	}

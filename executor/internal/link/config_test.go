@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // agentEnv returns a made-up agent's variables, with some changed.

@@ -19,7 +19,7 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
 	"go.uber.org/zap"
 
-	"github.com/dewar/dewar/internal/backlog"
+	"github.com/dewar/dewar/internal/async"
 )
 
 // Framework messages that wait, in either direction, are dropped beyond these.
@@ -42,7 +42,7 @@ type Link struct {
 	cancel context.CancelFunc
 	work   sync.WaitGroup
 
-	inbox    *backlog.Queue[*executor.Event]
+	inbox    *async.Queue[*executor.Event]
 	events   chan *executor.Event
 	lost     chan error
 	loseOnce sync.Once
@@ -91,7 +91,7 @@ func Dial(cfg Config, log *zap.Logger) (*Link, error) {
 		cfg:      cfg,
 		log:      log,
 		caller:   caller,
-		inbox:    backlog.New[*executor.Event](),
+		inbox:    async.NewQueue[*executor.Event](),
 		events:   make(chan *executor.Event),
 		lost:     make(chan error, 1),
 		wake:     make(chan struct{}, 1),

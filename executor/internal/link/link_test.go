@@ -15,8 +15,8 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
 	"go.uber.org/goleak"
 
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 const (

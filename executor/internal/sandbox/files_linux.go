@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/dewar/dewar/internal/dirfd"
+	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
 const (

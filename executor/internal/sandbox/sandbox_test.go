@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // role is made up; no host needs to have it.

@@ -8,9 +8,9 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
-	"github.com/dewar/dewar/internal/agent"
-	"github.com/dewar/dewar/internal/launch"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // Agent starts an agent in the test's own process, by default on Root.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // Process is a running dewar command.

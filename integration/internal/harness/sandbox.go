@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/usage"
 )
 

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/dewar/dewar/internal/mountinfo"
+	"github.com/dewar/dewar/internal/sys/mountinfo"
 )
 
 // unified stands for the v2 hierarchy among the names of v1's controllers.

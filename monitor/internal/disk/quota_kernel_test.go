@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // mesosSandbox lays out a sandbox as Mesos's disk/xfs isolator does, on the XFS

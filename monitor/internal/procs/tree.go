@@ -7,7 +7,7 @@ package procs
 import (
 	"time"
 
-	"github.com/dewar/dewar/internal/lineage"
+	"github.com/dewar/dewar/internal/sys/lineage"
 )
 
 // noShare is the share of a process that belongs to none of the task's.

@@ -17,8 +17,8 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
-	"github.com/dewar/dewar/internal/lineage"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/sys/lineage"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // spin uses a fifth of a second of CPU time in a subshell.

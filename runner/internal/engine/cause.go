@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/sys/child"
 )
 
 // maxNamed keeps a cause short: the master stores it with the task.

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/child"
-	"github.com/dewar/dewar/internal/dirfd"
-	"github.com/dewar/dewar/internal/lineage"
+	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/sys/dirfd"
+	"github.com/dewar/dewar/internal/sys/lineage"
 	"github.com/dewar/dewar/runner/internal/crash"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/logs"

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/runner/internal/journal"
 )
 

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/sys/child"
 )
 
 // dyingFor bounds the time from the kernel's kill to the end of its victim,

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/sys/child"
 )
 
 func TestWhichEndsAnOutOfMemoryKillExplains(t *testing.T) {

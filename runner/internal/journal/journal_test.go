@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/dirfd"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/sys/dirfd"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/thermos"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/dirfd"
+	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/proto/thermos"
 )
 

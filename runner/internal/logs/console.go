@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/dewar/dewar/internal/impatient"
+	"github.com/dewar/dewar/internal/async"
 )
 
 // consolePatience is how long a console may take over one chunk.
@@ -19,7 +19,7 @@ func newConsole(file *os.File) io.Writer {
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		return file
 	}
-	return &impatient.Writer{To: file, Patience: consolePatience}
+	return &async.TimeoutWriter{To: file, Timeout: consolePatience}
 }
 
 // echo copies a chunk to the console.

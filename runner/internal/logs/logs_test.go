@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/dewar/dewar/internal/dirfd"
-	"github.com/dewar/dewar/internal/testenv"
+	"github.com/dewar/dewar/internal/sys/dirfd"
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 func newStore(t *testing.T, retain int) (*Store, string) {

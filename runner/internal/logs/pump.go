@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/dewar/dewar/internal/dirfd"
+	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/runner/internal/crash"
 )
 

@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/dirfd"
+	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
 // Policy says where a process's output goes.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/child"
+	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/runner/internal/logs"
 	"github.com/dewar/dewar/runner/internal/planner"
 )

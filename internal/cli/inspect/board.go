@@ -1,0 +1,149 @@
+package inspect
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/units"
+)
+
+// board is what Top shows, and what its keys change. It does no terminal I/O.
+type board struct {
+	roots   []string
+	tasks   []*index.Task
+	unread  error
+	by      SortKey
+	reverse bool
+
+	// chosen is the sandbox of the task under the cursor, which follows it from
+	// row to row. Until the cursor is first moved it stays on the top row.
+	chosen string
+	// opened says that the chosen task's page is shown instead of the table.
+	opened bool
+	// The first row, and the first line of the page, that are on the screen.
+	firstRow, firstLine int
+}
+
+// rows returns the active tasks in order, and the place of the cursor in them.
+func (b *board) rows(now time.Time) (active []*index.Task, cursor int) {
+	active, _ = partition(b.tasks)
+	sortTasks(active, b.by, b.reverse, now)
+	return active, max(0, b.find(active))
+}
+
+func (b *board) find(tasks []*index.Task) int {
+	return slices.IndexFunc(tasks, func(t *index.Task) bool { return t.Sandbox == b.chosen })
+}
+
+// press acts on a key. page is how many rows a screen holds.
+func (b *board) press(k key, page int, now time.Time) {
+	const far = 1 << 30
+	step, moves := map[key]int{keyUp: -1, "k": -1, keyDown: 1, "j": 1, keyPageUp: -page, keyPageDown: page, " ": page, keyHome: -far, keyEnd: far}[k]
+	by, sorts := map[key]SortKey{"c": byCPU, "m": byMemory, "d": byDisk, "g": byGPU, "t": byTime, "i": byTask}[k]
+	active, cursor := b.rows(now)
+	switch {
+	case b.opened && moves:
+		b.firstLine += step
+	case b.opened:
+		b.opened = k != keyEnter && k != keyEscape && k != keyLeft
+	case sorts:
+		b.by, b.reverse, b.chosen = by, false, ""
+	case k == "r":
+		b.reverse, b.chosen = !b.reverse, ""
+	case len(active) == 0:
+	case moves:
+		b.chosen = active[max(0, min(cursor+step, len(active)-1))].Sandbox
+	case k == keyEnter || k == keyRight:
+		b.chosen, b.opened, b.firstLine = active[cursor].Sandbox, true, 0
+	}
+}
+
+// snapshot returns the whole table, for output that is not redrawn.
+func (b *board) snapshot(now time.Time, width int) []text {
+	active, _ := b.rows(now)
+	lines := append([]text{b.totals(active, now)}, activeTable(active, b.by, now, width)...)
+	if marks := legend(active, now); marks != nil {
+		lines = append(lines, marks)
+	}
+	return lines
+}
+
+// frame returns exactly the lines of a screen.
+func (b *board) frame(s screen, now time.Time) []text {
+	var body []text
+	keys := "↑↓ scroll  esc back  q quit"
+	room := max(1, s.height-1)
+	if i := b.find(b.tasks); b.opened && i >= 0 {
+		body = detailLines(b.tasks[i], now, s.width)
+		b.firstLine = max(0, min(b.firstLine, len(body)-room))
+		body = body[b.firstLine:]
+	} else {
+		b.opened, body = false, b.listing(s.width, room, now)
+		keys = "sort: c cpu  m memory  d disk  g gpu  t time  i id  r reverse   ⏎ open  q quit"
+	}
+	lines := make([]text, room, room+1)
+	copy(lines, body)
+	lines = append(lines, say(dim, "%s", keys))[:s.height]
+	for i := range lines {
+		lines[i] = lines[i].fit(s.width)
+	}
+	return lines
+}
+
+func (b *board) listing(width, room int, now time.Time) []text {
+	active, cursor := b.rows(now)
+	remark := legend(active, now)
+	if b.unread != nil {
+		remark = say(red, "%v", b.unread)
+	}
+	lines := []text{b.totals(active, now), remark}
+	if len(active) == 0 {
+		return append(lines, paragraph("", dim, "No active tasks in "+strings.Join(b.roots, " or ")+".", width)...)
+	}
+
+	const titles = 1
+	visible := min(len(active), max(1, room-len(lines)-titles))
+	b.firstRow = max(0, cursor-visible+1, min(b.firstRow, cursor, len(active)-visible))
+	if visible < len(active) {
+		lines[1] = append(say(dim, "rows %d-%d  ", b.firstRow+1, b.firstRow+visible), remark...)
+	}
+	// Only these rows are laid out: there may be thousands, and a frame a second.
+	rows := activeTable(active[b.firstRow:b.firstRow+visible], b.by, now, width)
+	chosen := &rows[titles+cursor-b.firstRow]
+	*chosen = append(*chosen, blank(width-chosen.width())...).in(inverse)
+	return append(lines, rows...)
+}
+
+// totals adds up the tasks' figures. One that leaves a task out, because that
+// task's is unknown or stale, is marked as a lower bound.
+func (b *board) totals(active []*index.Task, now time.Time) text {
+	sums := [...]gauge{{format: units.Cores, soft: true}, {format: size}, {format: size}}
+	for _, t := range active {
+		g := gaugesOf(t, now)
+		for i, part := range [...]gauge{g.cpu, g.memory, g.disk} {
+			sum := &sums[i]
+			known := part.used != nil && part.overdue == 0
+			sum.atLeast = sum.atLeast || part.atLeast || !known
+			if known && sum.used == nil {
+				sum.used = new(float64)
+			}
+			if known {
+				*sum.used += *part.used
+			}
+		}
+	}
+	line := slices.Concat(say(bold, "%d active", len(active)), say(plain, ", %d finished", len(b.tasks)-len(active)))
+	if len(active) > 0 {
+		for i, name := range [...]string{"cpu", "memory", "disk"} {
+			line = slices.Concat(line, say(dim, "   %s ", name), sums[i].brief())
+		}
+	}
+	order := fmt.Sprint("   by ", b.by)
+	if b.reverse {
+		order += ", reversed"
+	}
+	return append(line, say(dim, "%s", order)...)
+}

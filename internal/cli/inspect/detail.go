@@ -1,0 +1,173 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/printable"
+	"github.com/dewar/dewar/internal/text/units"
+	"github.com/dewar/dewar/proto/usage"
+	"github.com/dewar/dewar/runner/task"
+)
+
+const labelColumns = 9
+
+// detailLines is the page of one task: its facts, resources and processes.
+func detailLines(t *index.Task, now time.Time, width int) []text {
+	lines := []text{slices.Concat(say(bold, "%s", t.ID), blank(2), stateCell(t), say(plain, " %s", age(t, now)))}
+	fact := func(label string, s style, value string) {
+		if value != "" {
+			lines = append(lines, paragraph(label, s, value, width)...)
+		}
+	}
+	fact("Cause", plain, t.Cause)
+	if t.Err != nil {
+		fact("Error", red, t.Err.Error())
+	}
+	if t.Name != t.ID {
+		fact("Name", plain, t.Name)
+	}
+	started := t.Header.Launched.UTC().Format("2006-01-02 15:04:05 UTC")
+	if t.Header.User != "" {
+		started += fmt.Sprintf(", as %s on %s", t.Header.User, t.Header.Hostname)
+	}
+	fact("Started", plain, started)
+	fact("Ports", plain, describePorts(t.Header.Ports))
+	// One line whatever the width, so that it can be copied.
+	lines = append(lines, labelled("Sandbox", say(plain, "%s", t.Sandbox)), nil)
+	return slices.Concat(lines, resourceLines(t, now, width), []text{nil}, processLines(t, now, width))
+}
+
+func age(t *index.Task, now time.Time) string {
+	switch {
+	case t.State == checkpoint.TaskActive:
+		return "for " + wholeSeconds(t.Elapsed(now))
+	case t.Active() || t.Ended.IsZero():
+		return "after " + wholeSeconds(t.Elapsed(now))
+	}
+	return fmt.Sprintf("%s ago, after %s", wholeSeconds(now.Sub(t.Ended)), units.Duration(t.Elapsed(now)))
+}
+
+func labelled(label string, value text) text {
+	return slices.Concat(say(dim, "%-*s", labelColumns, label), value)
+}
+
+// paragraph wraps value at spaces. Its every line is indented, so that none can
+// pass for a fact of its own.
+func paragraph(label string, s style, value string, width int) (lines []text) {
+	for line := range strings.Lines(strings.TrimSpace(value)) {
+		rest := printable.Line(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
+		for rest != "" {
+			head, tail := rest, ""
+			if width > 2*labelColumns {
+				head, tail = printable.Cut(rest, width-labelColumns)
+			}
+			if space := strings.LastIndexByte(head, ' '); tail != "" && tail[0] != ' ' && space > 0 {
+				head, tail = rest[:space], rest[space:]
+			}
+			if head == "" {
+				head, tail = tail, "" // one character, wider than the screen
+			}
+			lines = append(lines, labelled(label, say(s, "%s", head)))
+			label, rest = "", strings.TrimLeft(tail, " ")
+		}
+	}
+	return lines
+}
+
+func processLines(t *index.Task, now time.Time, width int) []text {
+	var planned []task.Process
+	definition, err := t.Definition()
+	if err == nil {
+		planned = definition.Processes
+	}
+	commands := make(map[string]string, len(planned))
+	for _, p := range planned {
+		commands[p.Name] = strings.Join(strings.Fields(p.Cmdline), " ")
+	}
+	shares := map[string]*usage.Process{}
+	for _, share := range t.Usage.GetByProcess() {
+		shares[share.Name] = share
+	}
+
+	var rows [][]text
+	stale := gaugesOf(t, now).cpu.overdue
+	for _, p := range t.Processes {
+		run, share := p.Last(), cmp.Or(shares[p.Name], &usage.Process{})
+		cpu, memory := gauge{format: units.Cores, overdue: stale}, gauge{format: size, overdue: stale}
+		if !run.State.Terminal() {
+			cpu.used, memory.used = share.CpusRate, float(share.MemRssBytes)
+		}
+		rows = append(rows, []text{
+			say(plain, "%s", p.Name), runCell(t, run), say(plain, "%d", run.Number+1), say(plain, "%s", runTime(t, run, now)),
+			cpu.brief(), memory.brief(), say(plain, "%s", cpuTime(share.CpusUserTimeSecs, share.CpusSystemTimeSecs)),
+			say(dim, "%s", commands[p.Name]),
+		})
+		delete(commands, p.Name)
+	}
+	unknown := say(dim, units.Unknown)
+	for _, p := range planned {
+		if command, unstarted := commands[p.Name]; unstarted {
+			rows = append(rows, []text{
+				say(plain, "%s", p.Name), say(dim, "not started"), say(plain, "0"), unknown, unknown, unknown, unknown, say(dim, "%s", command),
+			})
+		}
+	}
+	columns := []column{
+		{title: "PROCESS", least: 12},
+		{title: "STATE", least: 24},
+		{title: "RUNS", right: true, spare: 1},
+		{title: "TIME", right: true, spare: 2},
+		{title: "CPU", right: true},
+		{title: "MEMORY", right: true},
+		{title: "CPU-TIME", right: true, spare: 4},
+		{title: "COMMAND", least: 14, spare: 3},
+	}
+	if !t.Active() {
+		columns, rows = without("CPU", columns, rows)
+		columns, rows = without("MEMORY", columns, rows)
+	}
+	lines := table(columns, rows, width)
+	if err != nil {
+		lines = append(lines, paragraph("", dim, "Commands are unknown: "+err.Error(), width)...)
+	}
+	return lines
+}
+
+// runCell is a run's state, and how it ended unless that goes without saying.
+func runCell(t *index.Task, run *checkpoint.Run) text {
+	switch {
+	case run.State == checkpoint.RunSuccess:
+		return say(green, "%v", run.State)
+	case run.Failed() || run.State == checkpoint.RunLost:
+		return say(red, "%s", joinKnown(" ", run.State.String(), describeEnd(run)))
+	case run.State.Terminal():
+		return say(yellow, "%s", joinKnown(" ", run.State.String(), describeEnd(run)))
+	case !t.Active():
+		return say(yellow, "was %v", run.State)
+	}
+	return say(cyan, "%v", run.State)
+}
+
+func runTime(t *index.Task, run *checkpoint.Run, now time.Time) string {
+	switch {
+	case run.Started.IsZero():
+	case !run.Stopped.IsZero():
+		return units.Duration(max(0, run.Stopped.Sub(run.Started)))
+	case t.Active() && !run.State.Terminal():
+		return wholeSeconds(now.Sub(run.Started))
+	}
+	return units.Unknown
+}
+
+func cpuTime(user, system *float64) string {
+	if user == nil || system == nil {
+		return units.Unknown
+	}
+	return units.Seconds(*user + *system)
+}

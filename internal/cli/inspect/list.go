@@ -1,0 +1,164 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/units"
+)
+
+// partition splits tasks into the active ones, in the same order, and the
+// others, the last to end first.
+func partition(tasks []*index.Task) (active, finished []*index.Task) {
+	for _, t := range tasks {
+		if t.Active() {
+			active = append(active, t)
+		} else {
+			finished = append(finished, t)
+		}
+	}
+	slices.SortStableFunc(finished, func(a, b *index.Task) int { return b.Ended.Compare(a.Ended) })
+	return active, finished
+}
+
+// activeTable returns a line of titles and a line for each task.
+func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []text {
+	columns := []column{
+		{title: "TASK", least: 26, marked: by == byTask},
+		{title: "STATE", spare: 2},
+		{title: "TIME", right: true, spare: 4, marked: by == byTime},
+		{title: "CPU", right: true, marked: by == byCPU},
+		{title: "MEMORY", right: true, marked: by == byMemory},
+		{title: "DISK", right: true, spare: 1, marked: by == byDisk},
+		{title: "GPU", right: true, spare: 3, marked: by == byGPU},
+		{title: "PROCS", right: true, spare: 7},
+		{title: "RESTARTS", right: true, spare: 5},
+		{title: "USER", least: 8, spare: 8},
+		{title: "NOTE", least: 16, spare: 6},
+	}
+	var rows [][]text
+	gpus, notes := by == byGPU, false
+	for _, t := range tasks {
+		g, procs, remark := gaugesOf(t, now), units.Unknown, note(t)
+		if t.Usage != nil {
+			procs = units.Optional(t.Usage.Processes, count)
+		}
+		rows = append(rows, []text{
+			say(plain, "%s", t.ID), stateCell(t), say(plain, "%s", wholeSeconds(t.Elapsed(now))),
+			g.cpu.cell(), g.memory.cell(), g.disk.cell(), g.gpu.cell(), say(plain, "%s", procs),
+			say(plain, "%d", t.Restarts()), say(plain, "%s", cmp.Or(t.Header.User, units.Unknown)), remark,
+		})
+		gpus, notes = gpus || t.Header.GPUs > 0 || g.gpu.used != nil, notes || remark.width() > 0
+	}
+	if !gpus {
+		columns, rows = without("GPU", columns, rows)
+	}
+	if !notes {
+		columns, rows = without("NOTE", columns, rows)
+	}
+	return table(columns, rows, width)
+}
+
+func without(title string, columns []column, rows [][]text) ([]column, [][]text) {
+	i := slices.IndexFunc(columns, func(c column) bool { return c.title == title })
+	for r := range rows {
+		rows[r] = slices.Delete(rows[r], i, i+1)
+	}
+	return slices.Delete(columns, i, i+1), rows
+}
+
+func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
+	columns := []column{
+		{title: "TASK", least: 20},
+		{title: "STATE"},
+		{title: "AGO", right: true, spare: 1},
+		{title: "RAN", right: true, spare: 2},
+		{title: "CPU-TIME", right: true, spare: 4},
+		{title: "PEAK-MEM", right: true, spare: 3},
+		{title: "PEAK-DISK", right: true, spare: 5},
+		{title: "CAUSE", least: 36},
+	}
+	var rows [][]text
+	for _, t := range tasks {
+		g, cpuTime, ago, ran := gaugesOf(t, now), units.Unknown, units.Unknown, units.Unknown
+		if t.Summary != nil {
+			cpuTime = units.Optional(t.Summary.CpusTimeSecs, units.Seconds)
+		}
+		if !t.Ended.IsZero() {
+			ago, ran = wholeSeconds(now.Sub(t.Ended)), units.Duration(t.Elapsed(now))
+		}
+		rows = append(rows, []text{
+			say(plain, "%s", t.ID), stateCell(t), say(plain, "%s", ago), say(plain, "%s", ran),
+			say(plain, "%s", cpuTime), g.memory.brief(), g.disk.brief(), note(t),
+		})
+	}
+	return table(columns, rows, width)
+}
+
+func stateStyle(state checkpoint.TaskState) style {
+	switch state {
+	case checkpoint.TaskActive:
+		return cyan
+	case checkpoint.TaskSuccess:
+		return green
+	case checkpoint.TaskFailed, checkpoint.TaskLost:
+		return red
+	}
+	return yellow
+}
+
+// stateCell doubts the state of a task whose files cannot all be read.
+func stateCell(t *index.Task) text {
+	if t.Err != nil {
+		return say(red, "%v?", t.State)
+	}
+	return say(stateStyle(t.State), "%v", t.State)
+}
+
+// note is what most needs saying about a task, on one line.
+func note(t *index.Task) text {
+	const most = 200
+	// The state beside it already says so.
+	cause := strings.Join(strings.Fields(strings.TrimPrefix(t.Cause, "Task failed. ")), " ")
+	switch {
+	case t.Err != nil:
+		return say(red, "%v", t.Err).fit(most)
+	case cause != "":
+		return say(plain, "%s", cause).fit(most)
+	case t.Thermos:
+		return say(dim, "run by Thermos")
+	}
+	return nil
+}
+
+// legend explains the marks in a table of these tasks, if there are any.
+func legend(tasks []*index.Task, now time.Time) text {
+	var marks []string
+	if slices.ContainsFunc(tasks, func(t *index.Task) bool { return t.Stale(now) }) {
+		marks = append(marks, "* stale: the next sample is overdue")
+	}
+	if slices.ContainsFunc(tasks, func(t *index.Task) bool { return t.Err != nil }) {
+		marks = append(marks, "? its files are unreadable")
+	}
+	if marks == nil {
+		return nil
+	}
+	return say(dim, "%s", strings.Join(marks, "   "))
+}
+
+// wholeSeconds is units.Duration for a time that is still running, where fractions
+// of a second would only flicker.
+func wholeSeconds(d time.Duration) string {
+	if d < time.Minute {
+		return fmt.Sprintf("%ds", max(0, d)/time.Second)
+	}
+	return units.Duration(d)
+}
+
+func count(n uint64) string { return strconv.FormatUint(n, 10) }

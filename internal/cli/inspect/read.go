@@ -1,0 +1,188 @@
+// Package inspect shows in a terminal what executors have written: the commands
+// read, usage, status, top and kill. It measures nothing itself.
+package inspect
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/text/printable"
+	"github.com/dewar/dewar/internal/text/units"
+	"github.com/dewar/dewar/proto/thermos"
+)
+
+const whereCheckpointsAre = "a sandbox has it at " + checkpoint.RecordsDir + "/TASK_ID/" + checkpoint.RunnerFile
+
+// Read prints the runner checkpoint at path: a line for each record, or their
+// fold as JSON. Damage is returned after what comes before it has been printed.
+// A torn tail is only mentioned on stderr.
+func Read(stdout, stderr io.Writer, path string, asJSON bool) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	counted := &countingReader{r: file}
+	in := bufio.NewReader(counted)
+	if err := beginsAsCheckpoint(in, path); err != nil {
+		return err
+	}
+
+	out := bufio.NewWriter(stdout)
+	var state checkpoint.State
+	end, readErr := checkpoint.ReadRecords(in, 0, func(record *thermos.RunnerCkpt) error {
+		err := state.Apply(record)
+		if err == nil && !asJSON {
+			printRecord(out, &state, record)
+		}
+		return err
+	})
+	var damage *checkpoint.DamageError
+	if errors.As(readErr, &damage) && damage.Offset == 0 {
+		return notACheckpoint(path, readErr)
+	}
+	if asJSON {
+		err = writeJSON(out, newReadJSON(&state, damage), "  ")
+	}
+	if err := errors.Join(err, out.Flush()); err != nil {
+		return err
+	}
+	if readErr != nil {
+		return fmt.Errorf("%s: %w", path, readErr)
+	}
+	if counted.bytes > end {
+		warn(stderr, "%s: ignored an unfinished last record (%s at offset %d); its writer is busy or was interrupted",
+			path, units.Bytes(counted.bytes-end), end)
+	}
+	return nil
+}
+
+type readJSON struct {
+	stateJSON
+	DamageOffset *int64 `json:"damage_offset,omitempty"`
+}
+
+func newReadJSON(state *checkpoint.State, damage *checkpoint.DamageError) readJSON {
+	out := readJSON{stateJSON: newStateJSON(state)}
+	if damage != nil {
+		out.DamageOffset = &damage.Offset
+	}
+	return out
+}
+
+// beginsAsCheckpoint refuses what would otherwise pass for a torn first record.
+func beginsAsCheckpoint(in *bufio.Reader, path string) error {
+	start, err := in.Peek(5)
+	switch {
+	case errors.Is(err, syscall.EISDIR):
+		return fmt.Errorf("%s is a directory; name a runner checkpoint (%s)", path, whereCheckpointsAre)
+	case err != nil && !errors.Is(err, io.EOF):
+		return err
+	case len(start) == 0:
+		return fmt.Errorf("%s is empty: no runner has written to it", path)
+	}
+	// A length is below 16 MiB, and a record opens with Thrift's tag for a struct.
+	const thriftStruct = 12
+	if start[0] != 0 || len(start) == 5 && start[4] != thriftStruct {
+		return notACheckpoint(path, errors.New("no record at offset 0"))
+	}
+	return nil
+}
+
+func notACheckpoint(path string, cause error) error {
+	if filepath.Base(path) == checkpoint.UsageFile {
+		return fmt.Errorf(`%s is not a runner checkpoint; "dewar usage TASK_ID" prints a task's samples`, path)
+	}
+	return fmt.Errorf("%s is not a runner checkpoint (%w); %s", path, cause, whereCheckpointsAre)
+}
+
+// countingReader tells the size of a pipe too, and of a file that is growing.
+type countingReader struct {
+	r     io.Reader
+	bytes int64
+}
+
+func (c *countingReader) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	c.bytes += int64(n)
+	return n, err
+}
+
+// printRecord describes the record that state has just folded.
+func printRecord(w io.Writer, state *checkpoint.State, record *thermos.RunnerCkpt) {
+	line := func(at time.Time, word, text string) {
+		when := units.Unknown
+		if !at.IsZero() {
+			when = at.UTC().Format("2006-01-02T15:04:05.000Z")
+		}
+		fmt.Fprintf(w, "%-24s  %-10s  %s\n", when, word, printable.Line(text))
+	}
+	switch {
+	case record.RunnerHeader != nil:
+		line(state.Header.Launched, "header", describeHeader(state.Header))
+	case record.TaskStatus != nil:
+		status := state.Current()
+		line(status.Time, status.State.String(), joinKnown(": ", "task", status.Cause))
+	default:
+		process := state.Process(record.ProcessStatus.GetProcess())
+		run := process.Last()
+		at, detail := run.Stopped, describeEnd(run)
+		if !run.State.Terminal() && run.PID != 0 {
+			at, detail = run.Started, fmt.Sprint("pid ", run.PID)
+		}
+		line(at, run.State.String(), joinKnown(": ", fmt.Sprintf("process %s, run %d", process.Name, run.Number), detail))
+	}
+}
+
+func describeHeader(h *checkpoint.Header) string {
+	text := fmt.Sprintf("task %s, as %s on %s, in %s", h.TaskID, h.User, h.Hostname, h.WorkDir)
+	if len(h.Ports) > 0 {
+		text += ", ports " + describePorts(h.Ports)
+	}
+	return text
+}
+
+func describePorts(ports map[string]int64) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(ports)) {
+		pairs = append(pairs, fmt.Sprintf("%s:%d", name, ports[name]))
+	}
+	return strings.Join(pairs, " ")
+}
+
+// describeEnd says how a run ended, if that is known.
+func describeEnd(run *checkpoint.Run) string {
+	switch {
+	case run.OutOfMemory:
+		return "out of memory"
+	case run.StartError != "":
+		return "could not start: " + run.StartError
+	case run.ReturnCode == nil:
+		return ""
+	case *run.ReturnCode >= 0:
+		return fmt.Sprint("exit ", *run.ReturnCode)
+	}
+	signal := -*run.ReturnCode
+	// Thermos writes -1 for a process that it had to kill, so that may not be SIGHUP.
+	if name := unix.SignalName(syscall.Signal(signal)); name != "" && signal != 1 {
+		return name
+	}
+	return fmt.Sprint("return code ", *run.ReturnCode)
+}
+
+// joinKnown joins the parts that are not empty.
+func joinKnown(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}

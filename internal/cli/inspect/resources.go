@@ -1,0 +1,80 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/units"
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// resourceLines shows each resource against its reservation, with the figures
+// that explain a slow or dead task beside it.
+func resourceLines(t *index.Task, now time.Time, width int) []text {
+	g, s := gaugesOf(t, now), cmp.Or(t.Usage, &usage.Sample{})
+	var rows [][]text
+	add := func(name string, g gauge, remarks ...string) {
+		reserved := units.Unknown
+		if g.reserved > 0 {
+			reserved = g.format(g.reserved)
+		}
+		remark := say(plain, "%s", joinKnown(", ", remarks...))
+		if g.overdue > 0 {
+			remark = slices.Concat(say(yellow, "stale: %s old ", wholeSeconds(g.overdue)), remark.in(dim))
+		}
+		rows = append(rows, []text{say(plain, "%-*s", labelColumns-columnGap, name),
+			say(g.style(plain), "%s", g.figure()), say(plain, "%s", reserved), g.bar(), remark})
+	}
+
+	total := cpuTime(s.CpusUserTimeSecs, s.CpusSystemTimeSecs) + " in all"
+	if s.CpusUserTimeSecs == nil || s.CpusSystemTimeSecs == nil {
+		total = ""
+	}
+	add("CPU", g.cpu, total, ifAny("throttled for %s", s.CpusThrottledTimeSecs, units.Seconds))
+	cache := ""
+	if t.Active() {
+		cache = ifAny("%s of cache besides", s.MemCacheBytes, units.Bytes)
+	}
+	add("Memory", g.memory, ifAny("out-of-memory kills: %s", s.MemOomKills, count), cache)
+	add("Disk", g.disk, ifAny("read %s", s.IoReadBytes, units.Bytes), ifAny("wrote %s", s.IoWriteBytes, units.Bytes))
+
+	whole := func(percent *float64) gauge {
+		return gauge{used: percent, reserved: 100, format: units.Percent, soft: true, overdue: g.gpu.overdue}
+	}
+	switch summary := cmp.Or(t.Summary, &usage.Summary{}); {
+	case t.Active() && len(s.Gpus) > 0:
+		for _, gpu := range s.Gpus {
+			add("GPU "+units.Optional(gpu.Minor, func(minor uint32) string { return count(uint64(minor)) }), whole(gpu.UtilizationPercent),
+				units.Optional(gpu.MemUsedBytes, units.Bytes)+" of "+units.Optional(gpu.MemTotalBytes, units.Bytes), gpu.Name)
+		}
+	case t.Header.GPUs > 0:
+		add("GPUs", whole(g.gpu.used), fmt.Sprint(t.Header.GPUs, " reserved"),
+			ifAny("mean %s", summary.GpusMeanUtilizationPercent, units.Percent), ifAny("at most %s", summary.GpusMemPeakBytes, units.Bytes))
+	}
+
+	used := "NOW"
+	if !t.Active() {
+		used = "PEAK"
+	}
+	lines := table([]column{{}, {title: used, right: true}, {title: "RESERVED", right: true}, {spare: 2}, {least: 20, spare: 1}}, rows, width)
+	switch {
+	case t.Thermos:
+		lines = append(lines, say(dim, "Thermos runs this task, and records no usage."))
+	case t.Usage == nil && t.Summary == nil:
+		lines = append(lines, say(dim, "No samples have been recorded."))
+	case s.GpusHostWide:
+		lines = append(lines, say(dim, "Nothing keeps this task to its own GPUs: these figures are the host's."))
+	}
+	return lines
+}
+
+// ifAny formats a figure that is worth a word only if it is known and not zero.
+func ifAny[T uint64 | float64](phrase string, figure *T, format func(T) string) string {
+	if figure == nil || *figure == 0 {
+		return ""
+	}
+	return fmt.Sprintf(phrase, format(*figure))
+}

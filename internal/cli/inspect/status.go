@@ -1,0 +1,165 @@
+package inspect
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// recentlyFinished is how many finished tasks List shows on a terminal.
+const recentlyFinished = 20
+
+// ListOptions are the flags of List.
+type ListOptions struct {
+	// Roots are Mesos roots. None means index.DefaultRoots.
+	Roots []string
+	JSON  bool
+	// All shows every finished task on a terminal too.
+	All bool
+}
+
+// List prints the tasks on this machine. If some directories cannot be read, it
+// prints the tasks in the others and then returns that error.
+func List(stdout io.Writer, options ListOptions) error {
+	x, err := newIndex(options.Roots)
+	if err != nil {
+		return err
+	}
+	unread := x.Refresh()
+	now := time.Now()
+	if options.JSON {
+		tasks := []taskJSON{}
+		for _, t := range x.Tasks() {
+			tasks = append(tasks, newTaskJSON(t, newestRuns(t), now))
+		}
+		err = writeJSON(stdout, tasks, "  ")
+	} else if len(x.Tasks()) > 0 || unread == nil {
+		s := screenOf(stdout)
+		err = s.print(stdout, listLines(x, s, options.All, now)...)
+	}
+	if err != nil {
+		return err
+	}
+	return unread
+}
+
+// newIndex refuses a root that was named but is not there: a typing mistake
+// would look like a machine without tasks.
+func newIndex(roots []string) (*index.Index, error) {
+	for _, root := range roots {
+		if info, err := os.Stat(root); err != nil {
+			return nil, fmt.Errorf("%w; --mesos-root names an agent's --work_dir", err)
+		} else if !info.IsDir() {
+			return nil, fmt.Errorf("%s is not a directory; --mesos-root names an agent's --work_dir", root)
+		}
+	}
+	return index.New(roots...), nil
+}
+
+func listLines(x *index.Index, s screen, all bool, now time.Time) []text {
+	if len(x.Tasks()) == 0 {
+		return []text{
+			say(plain, "No tasks in %s.", strings.Join(x.Roots(), " or ")),
+			say(dim, `"dewar run -- sleep 60" starts one; --mesos-root names another directory.`),
+		}
+	}
+	active, finished := partition(x.Tasks())
+	lines := []text{say(bold, "%d active", len(active))}
+	if len(active) > 0 {
+		lines = append(lines, activeTable(active, "", now, s.width)...)
+	}
+	shown := finished
+	if s.width > 0 && !all {
+		shown = finished[:min(len(finished), recentlyFinished)]
+	}
+	if len(shown) > 0 {
+		lines = slices.Concat(lines, []text{nil, say(bold, "%d finished", len(finished))}, finishedTable(shown, now, s.width))
+	}
+	if older := len(finished) - len(shown); older > 0 {
+		lines = append(lines, say(dim, "and %d older; --all shows them", older))
+	}
+	if marks := legend(slices.Concat(active, shown), now); marks != nil {
+		lines = append(lines, nil, marks)
+	}
+	return lines
+}
+
+// Status prints all that is known of one task. What could not be read is part
+// of that, and is returned too.
+func Status(stdout io.Writer, t *index.Task, asJSON bool) (err error) {
+	if asJSON {
+		state := newestRuns(t)
+		if history, err := t.History(); err == nil {
+			// The snapshot's states stay, to agree with the rest of it.
+			state.Processes = history.Processes
+		}
+		err = writeJSON(stdout, newTaskJSON(t, state, time.Now()), "  ")
+	} else {
+		s := screenOf(stdout)
+		err = s.print(stdout, detailLines(t, time.Now(), s.width)...)
+	}
+	if err != nil {
+		return err
+	}
+	return t.Err
+}
+
+type taskJSON struct {
+	stateJSON
+	Name        string         `json:"name,omitempty"`
+	Active      bool           `json:"active"`
+	Thermos     bool           `json:"thermos"`
+	Sandbox     string         `json:"sandbox"`
+	FrameworkID string         `json:"framework_id"`
+	ExecutorID  string         `json:"executor_id"`
+	Restarts    int            `json:"restarts"`
+	Reserved    reservedJSON   `json:"reserved"`
+	Usage       *usage.Sample  `json:"usage"`
+	Stale       bool           `json:"stale"`
+	Summary     *usage.Summary `json:"summary"`
+	Error       string         `json:"error,omitempty"`
+}
+
+type reservedJSON struct {
+	CPUs      float64 `json:"cpus,omitempty"`
+	MemBytes  int64   `json:"mem_bytes,omitempty"`
+	DiskBytes int64   `json:"disk_bytes,omitempty"`
+	GPUs      int     `json:"gpus,omitempty"`
+}
+
+func newestRuns(t *index.Task) *checkpoint.State {
+	state := &checkpoint.State{Header: &t.Header, Statuses: t.Statuses}
+	for i := range t.Processes {
+		state.Processes = append(state.Processes, &t.Processes[i])
+	}
+	return state
+}
+
+func newTaskJSON(t *index.Task, state *checkpoint.State, now time.Time) taskJSON {
+	out := taskJSON{
+		stateJSON: newStateJSON(state),
+		Name:      t.Name, Active: t.Active(), Thermos: t.Thermos,
+		Sandbox: t.Sandbox, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID,
+		Restarts: t.Restarts(),
+		Reserved: reservedJSON{t.Header.CPUs, t.Header.MemBytes, t.Header.DiskBytes, t.Header.GPUs},
+		Usage:    t.Usage, Stale: t.Stale(now), Summary: t.Summary,
+	}
+	// The index knows more than the checkpoint: that a task was abandoned.
+	out.TaskID, out.State, out.Cause, out.EndTime = &t.ID, &t.State, t.Cause, epoch(t.Ended)
+	// JSON has no NaN, and one task's damaged sample must not cost the others.
+	if _, err := json.Marshal([]any{out.Usage, out.Summary}); err != nil {
+		out.Usage, out.Summary, out.Error = nil, nil, "the usage file holds a figure that is not a number"
+	}
+	if t.Err != nil {
+		out.Error = t.Err.Error()
+	}
+	return out
+}

@@ -1,0 +1,124 @@
+package inspect
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/dewar/dewar/internal/records/index"
+)
+
+// TopOptions are the flags of Top.
+type TopOptions struct {
+	// Roots are Mesos roots. None means index.DefaultRoots.
+	Roots   []string
+	Sort    SortKey
+	Reverse bool
+	// Interval is the time between refreshes, and must be above zero.
+	Interval time.Duration
+}
+
+// Top shows the active tasks until a key or a signal ends it, and leaves the
+// terminal as it was. Where it may not redraw, it prints one snapshot.
+func Top(stdin *os.File, stdout io.Writer, options TopOptions) error {
+	x, err := newIndex(options.Roots)
+	if err != nil {
+		return err
+	}
+	b := &board{roots: x.Roots(), by: cmp.Or(options.Sort, byCPU), reverse: options.Reverse, unread: x.Refresh()}
+	b.tasks = x.Tasks()
+	s := screenOf(stdout)
+	if !s.escapes || !term.IsTerminal(int(stdin.Fd())) {
+		return cmp.Or(s.print(stdout, b.snapshot(time.Now(), s.width)...), b.unread)
+	}
+	return watch(&console{in: stdin, out: stdout}, b, x, options.Interval)
+}
+
+func watch(c *console, b *board, x *index.Index, interval time.Duration) (err error) {
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGWINCH, unix.SIGTSTP, unix.SIGCONT)
+	defer signal.Stop(signals)
+	defer func() { err = errors.Join(err, c.release()) }()
+	if err := c.take(); err != nil {
+		return err
+	}
+
+	// Refreshing has its own goroutine so that a hung file system cannot keep
+	// the keys from working: in raw mode, Ctrl-C is only a key.
+	keys, refreshed, done := make(chan key), make(chan error), make(chan struct{})
+	defer close(done)
+	go c.readKeys(keys, done)
+	go refreshEvery(interval, x, refreshed, done)
+
+	for err == nil {
+		s := screenOf(c.out)
+		if s.width == 0 {
+			return nil // the terminal has hung up
+		}
+		if c.saved != nil {
+			if err := c.draw(s, b.frame(s, time.Now())); err != nil {
+				return err
+			}
+		}
+		select {
+		case b.unread = <-refreshed:
+			b.tasks = x.Tasks()
+		case k := <-keys:
+			switch k {
+			case "q", keyInterrupt, keyEOF, keyQuit:
+				return nil
+			case keySuspend:
+				err = suspend(c, 0) // the whole job, as the terminal would have
+			default:
+				b.press(k, max(1, s.height-4), time.Now())
+			}
+		case received := <-signals:
+			switch received {
+			case unix.SIGWINCH:
+			case unix.SIGTSTP:
+				err = suspend(c, os.Getpid())
+			case unix.SIGCONT:
+				err = c.take()
+			default:
+				return nil
+			}
+		}
+	}
+	return err
+}
+
+func refreshEvery(interval time.Duration, x *index.Index, refreshed chan<- error, done <-chan struct{}) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-done:
+			return
+		}
+		select {
+		case refreshed <- x.Refresh():
+		case <-done:
+			return
+		}
+	}
+}
+
+// suspend gives the terminal back and stops a process, or with zero this
+// process's group. It uses SIGSTOP, since Go never restores SIGTSTP's default.
+func suspend(c *console, pid int) error {
+	// In the group of its session's leader it has no shell to continue it.
+	if session, err := unix.Getsid(0); err != nil || session == unix.Getpgrp() {
+		return err
+	}
+	if err := c.release(); err != nil {
+		return err
+	}
+	return unix.Kill(pid, unix.SIGSTOP)
+}

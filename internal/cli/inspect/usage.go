@@ -1,0 +1,110 @@
+package inspect
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/units"
+	"github.com/dewar/dewar/internal/text/usagefmt"
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// UsageOptions are the flags of Usage.
+type UsageOptions struct {
+	JSON bool
+	// ByProcess adds each process's share to the table. JSON always has it.
+	ByProcess bool
+}
+
+// Usage prints a task's samples. Damage is returned after the samples before it
+// have been printed. JSON leaves the summary out, so that every line is a sample.
+func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error {
+	out, s := bufio.NewWriter(stdout), screenOf(stdout)
+	formatter := usagefmt.Table{ByProcess: options.ByProcess}
+	var rows strings.Builder
+	var summary *usage.Sample
+	samples := 0
+	readErr := t.Samples(func(sample *usage.Sample) error {
+		if sample.Summary != nil {
+			summary = sample
+			return nil
+		}
+		if samples++; options.JSON {
+			return writeJSON(out, sample, "")
+		}
+		rows.WriteString(formatter.Lines(sample))
+		return nil
+	})
+
+	// A failed write to out is kept for Flush.
+	switch {
+	case options.JSON:
+	case s.width > 0:
+		_ = s.print(out, fitSamples(rows.String(), summary.GetSummary(), s.width)...)
+	default:
+		if samples > 0 {
+			fmt.Fprint(out, usagefmt.Header(), rows.String())
+		}
+		if summary != nil {
+			fmt.Fprint(out, formatter.Lines(summary))
+		}
+	}
+	if readErr != nil {
+		readErr = fmt.Errorf("read the samples of task %s: %w", t.ID, readErr)
+	} else if samples == 0 {
+		warn(stderr, "task %s has no samples: %s", t.ID, whyNoSamples(t))
+	}
+	return errors.Join(out.Flush(), readErr)
+}
+
+func whyNoSamples(t *index.Task) string {
+	switch {
+	case t.Thermos:
+		return "Thermos ran it, and records none"
+	case t.Active():
+		return "it has only just started, or its collection intervals are zero"
+	}
+	return "its collection intervals were zero, or it ended before it was measured"
+}
+
+// fitSamples lays the lines of usagefmt out again for a terminal, where they
+// would wrap: without the columns that are never known, then the least useful.
+func fitSamples(samples string, summary *usage.Summary, width int) (lines []text) {
+	spare := map[string]int{"PROCS": 1, "CPU-TIME": 2, "CACHE": 3, "GPU-MEM": 4, "WRITTEN": 5, "READ": 6}
+	var columns []column
+	for _, title := range strings.Fields(strings.Replace(usagefmt.Header(), " (", "(", 1)) {
+		columns = append(columns, column{title: strings.Replace(title, "(", " (", 1), right: true, spare: spare[title]})
+	}
+	last := len(columns) - 1
+	columns[0].right, columns[last].right, columns[last].least = false, false, 12
+
+	var rows [][]text
+	known := make([]bool, len(columns))
+	for line := range strings.Lines(samples) {
+		fields := strings.Fields(line)
+		// Only the name at the end can hold spaces, or be empty.
+		fields = append(fields[:last], strings.Join(fields[last:], " "))
+		row := make([]text, len(fields))
+		for i, field := range fields {
+			row[i], known[i] = say(plain, "%s", field), known[i] || field != units.Unknown
+		}
+		rows = append(rows, row)
+	}
+	for i, c := range slices.Clone(columns) {
+		if !known[i] && !slices.Contains([]string{"%CPU", "RSS", "DISK"}, c.title) {
+			columns, rows = without(c.title, columns, rows)
+		}
+	}
+	if len(rows) > 0 {
+		lines = table(columns, rows, width)
+	}
+	if summary != nil {
+		lines = slices.Concat(lines, []text{nil}, paragraph("In all", plain, usagefmt.Summary(summary), width))
+	}
+	return lines
+}

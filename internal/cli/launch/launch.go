@@ -1,0 +1,148 @@
+// Package launch turns a task file or a command, and what its user asked for,
+// into the messages that a scheduler sends to have Dewar run it.
+package launch
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/dewar/dewar/internal/mesos/protocol"
+	"github.com/dewar/dewar/internal/taskfile"
+	"github.com/dewar/dewar/runner/task"
+)
+
+// CommandProcess is the executor's name for the one process of a command.
+const CommandProcess = "main"
+
+// Request is what the user gave: a Path or a Command, and any of the rest.
+type Request struct {
+	// Path names a task file, or is "-" for standard input.
+	Path string
+	// Command is a program and its arguments.
+	Command []string
+
+	TaskID string
+	// Ports holds NAME:NUMBER pairs.
+	Ports []string
+	// Those that are not nil replace the task's own resources.
+	CPUs, MemMB, DiskMB *float64
+	GPUs                *int
+}
+
+// Task is valid, and ready to launch once it lacks no port.
+type Task struct {
+	ID, Name string
+	// File is nil for a Command.
+	File    *taskfile.File
+	Command []string
+	// Reserved has a zero for whatever nobody asked for.
+	Reserved task.Resources
+	// Ports is never nil. The caller adds those that MissingPorts names.
+	Ports map[string]int
+	// Processes are the task's, with their templates bound.
+	Processes []task.Process
+}
+
+// New reads and validates a request. Every error is the user's to fix.
+func New(r Request) (*Task, error) {
+	t := &Task{ID: r.TaskID, Command: r.Command}
+	var err error
+	if t.Ports, err = parsePorts(r.Ports); err != nil {
+		return nil, err
+	}
+	switch {
+	case len(r.Command) == 0:
+		err = t.load(r.Path)
+	case r.Command[0] == "":
+		err = errors.New("the command after -- is empty; name a program")
+	default:
+		t.Name = path.Base(r.Command[0])
+		t.Processes = []task.Process{task.NewProcess(CommandProcess, strings.Join(r.Command, " "))}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if t.ID == "" {
+		t.ID = newID(t.Name)
+	}
+	if err := cmp.Or(protocol.CheckID("task", t.ID), t.reserve(r), t.bind()); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *Task) load(path string) (err error) {
+	if t.File, err = taskfile.Load(path); err != nil {
+		return err
+	}
+	t.Name, t.Reserved = t.File.Task.Name, t.File.Task.Resources
+	job := t.File.Job
+	if job == nil {
+		return nil
+	}
+	if t.ID != "" && t.ID != job.TaskID {
+		return fmt.Errorf("a payload has its own task id, %q; leave out --task-id", job.TaskID)
+	}
+	for name, port := range t.Ports {
+		if job.Ports[name] != port {
+			return fmt.Errorf("a payload has its own ports; leave out --port %s:%d", name, port)
+		}
+	}
+	t.ID, t.Reserved = job.TaskID, job.Resources
+	maps.Copy(t.Ports, job.AssignedPorts)
+	return nil
+}
+
+// bind finds the mistakes that show only once templates are filled in.
+func (t *Task) bind() error {
+	if t.File == nil {
+		return nil
+	}
+	bindings := task.Bindings{TaskID: t.ID, User: "USER", Ports: maps.Clone(t.Ports)}
+	for _, name := range t.MissingPorts() {
+		bindings.Ports[name] = 31000 // any number will do
+	}
+	if job := t.File.Job; job != nil {
+		bindings = job.Bindings(job.Role)
+	}
+	bound, err := t.File.Task.Bind(bindings)
+	if err != nil {
+		return err
+	}
+	t.Name, t.Processes = bound.Name, bound.Processes
+	return nil
+}
+
+// MissingPorts returns the sorted names of the ports that the task uses and
+// that have no number yet.
+func (t *Task) MissingPorts() []string {
+	if t.File == nil || t.File.Job != nil {
+		return nil
+	}
+	return slices.DeleteFunc(t.File.Task.Ports(), func(name string) bool { return t.Ports[name] != 0 })
+}
+
+// ProcessNames returns the names of the task's processes.
+func (t *Task) ProcessNames() []string {
+	names := make([]string, len(t.Processes))
+	for i, p := range t.Processes {
+		names[i] = p.Name
+	}
+	return names
+}
+
+// newID returns an id that is easy to type and begins with the task's name.
+func newID(name string) string {
+	const mostWords = 40
+	words := strings.Join(strings.FieldsFunc(name, func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_'
+	}), "-")
+	return cmp.Or(words[:min(len(words), mostWords)], "task") + "-" + strings.ToLower(rand.Text()[:6])
+}

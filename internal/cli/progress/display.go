@@ -1,0 +1,230 @@
+// Package progress shows a running task to a person: its output on stdout and
+// stderr, and on stderr its states, its processes, its use of resources and at
+// last a summary.
+//
+// The output of a lone process reaches a pipe or a file byte for byte. With
+// several, each line starts with its process's name. On a terminal nothing that
+// a task wrote is acted on, except a carriage return.
+package progress
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/text/printable"
+	"github.com/dewar/dewar/internal/text/units"
+	"github.com/dewar/dewar/proto/usage"
+	"github.com/dewar/dewar/runner/task"
+)
+
+// TickInterval is how often Tick should be called.
+const TickInterval = 500 * time.Millisecond
+
+// Display is safe for concurrent use. Its methods block while a write does.
+type Display struct {
+	mu        sync.Mutex
+	out, errs *device
+	started   time.Time
+	reserved  task.Resources
+
+	prefixed    bool
+	nameColumns int
+	streams     map[string][2]*stream // stdout and stderr, by process
+	order       []string              // the keys of streams, as they came
+	scratch     []byte
+
+	latest usage.Latest
+	// redraws says that usage is one line that is redrawn; drawn, that it is
+	// on the screen now.
+	redraws, drawn bool
+	usageShown     time.Time
+}
+
+// New returns a display for the output of the named processes. Colour and
+// redrawing need a terminal, and an environment without NO_COLOR.
+func New(stdout, stderr io.Writer, processes []string) *Display {
+	d := &Display{
+		started:     time.Now(),
+		prefixed:    len(processes) > 1,
+		nameColumns: nameColumns(processes),
+		streams:     map[string][2]*stream{},
+	}
+	d.out, d.errs = newDevices(stdout, stderr)
+	return d
+}
+
+// Begin announces the task, and starts to show its usage.
+func (d *Display) Begin(t *launch.Task) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// What reads a pipe may write to the same terminal, across a redrawn line.
+	d.reserved, d.redraws = t.Reserved, d.errs.colour && !d.out.pipe
+	d.say("task " + d.errs.paint(bold, printable.Text(t.ID)) + ", " + describeReservation(t.Reserved))
+	if len(t.Ports) > 0 {
+		var ports []string
+		for _, name := range slices.Sorted(maps.Keys(t.Ports)) {
+			ports = append(ports, fmt.Sprintf("%s:%d", printable.Text(name), t.Ports[name]))
+		}
+		d.say("ports " + strings.Join(ports, " "))
+	}
+	// The executor finds a payload's mistakes again, but gets other tasks without theirs.
+	if t.File != nil && t.File.Job == nil {
+		for _, warning := range t.File.Warnings {
+			d.warn(warning.String())
+		}
+	}
+}
+
+func describeReservation(r task.Resources) string {
+	var parts []string
+	if r.CPU > 0 {
+		parts = append(parts, "cpu "+units.Cores(r.CPU))
+	}
+	if r.RAMBytes > 0 {
+		parts = append(parts, "memory "+units.Bytes(r.RAMBytes))
+	}
+	if r.DiskBytes > 0 {
+		parts = append(parts, "disk "+units.Bytes(r.DiskBytes))
+	}
+	if r.GPU > 0 {
+		parts = append(parts, fmt.Sprintf("gpus %d", r.GPU))
+	}
+	if len(parts) == 0 {
+		return "with no reservation"
+	}
+	return "reserving " + strings.Join(parts, ", ")
+}
+
+// Note shows a remark.
+func (d *Display) Note(text string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.say(printable.Text(text))
+}
+
+// Warn shows something that the user should look into.
+func (d *Display) Warn(text string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.warn(text)
+}
+
+func (d *Display) warn(text string) {
+	d.say(d.errs.paint(yellow, "warning:") + " " + printable.Text(text))
+}
+
+// Status shows an update. The terminal one goes to Finish instead.
+func (d *Display) Status(status mesos.TaskStatus) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.status(status, bold)
+}
+
+func (d *Display) status(status mesos.TaskStatus, s style) {
+	text := d.errs.paint(s, status.GetState().String())
+	if status.Reason != nil {
+		text += " (" + status.Reason.String() + ")"
+	}
+	if status.Healthy != nil && !*status.Healthy {
+		text += " " + d.errs.paint(yellow, "unhealthy")
+	}
+	if message := strings.TrimSpace(status.GetMessage()); message != "" {
+		text += "  " + printable.Text(message)
+	}
+	d.say(text)
+}
+
+// Run shows that a run has started or ended. Its output should come between.
+func (d *Display) Run(process string, run checkpoint.Run) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	name := label(process)
+	if run.Number > 0 {
+		name += fmt.Sprintf(" (run %d)", run.Number)
+	}
+	if !run.State.Terminal() {
+		d.say(d.errs.paint(dim, name+" started"))
+		return
+	}
+	d.flush(process)
+	how, s := "was lost", yellow
+	switch {
+	case run.StartError != "":
+		how = "could not be started: " + printable.Text(run.StartError)
+	case run.ReturnCode != nil:
+		how = child.Code(*run.ReturnCode).String()
+	}
+	if !run.Started.IsZero() && !run.Stopped.IsZero() {
+		how += " after " + units.Duration(max(0, run.Stopped.Sub(run.Started)))
+	}
+	if run.OutOfMemory {
+		how += ", out of memory"
+	}
+	if run.Failed() {
+		s = red
+	} else if run.State == checkpoint.RunSuccess {
+		s = dim
+	}
+	d.say(d.errs.paint(s, name+" "+how))
+}
+
+// Tick keeps the display fresh. It fails once stdout can no longer be written,
+// even if there has been nothing to write.
+func (d *Display) Tick() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.releaseStalled()
+	d.drawn = d.drawn && d.paintLive()
+	d.drawLive()
+	d.out.probe()
+	return d.out.err
+}
+
+// Close writes what was held back and leaves the terminal on a clean line. It
+// returns the first failure to write to stdout.
+func (d *Display) Close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.close()
+	return d.out.err
+}
+
+func (d *Display) close() {
+	d.eraseLive()
+	d.redraws = false
+	for _, process := range d.order {
+		d.flush(process)
+	}
+}
+
+// say writes a line of our own, which is told from the task's by its time.
+func (d *Display) say(text string) {
+	stamp := fmt.Sprintf("[%6s]", d.elapsed())
+	text = strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", len(stamp)+1))
+	d.print(d.errs.paint(dim, stamp) + " " + text + "\n")
+}
+
+func (d *Display) print(lines string) {
+	d.eraseLive()
+	d.errs.cursor.endLine()
+	d.errs.write([]byte(lines))
+	d.drawLive()
+}
+
+func (d *Display) elapsed() string {
+	elapsed := time.Since(d.started)
+	if elapsed < time.Second {
+		return fmt.Sprintf("%.1fs", elapsed.Seconds())
+	}
+	return units.Duration(elapsed)
+}

@@ -1,0 +1,108 @@
+package progress
+
+import (
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+// A style is the parameters of an SGR escape sequence.
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	dim    style = "2"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+)
+
+const eraseLine = "\r\x1b[K"
+
+// A device is stdout or stderr.
+type device struct {
+	w        io.Writer
+	file     *os.File // nil if w is none
+	terminal bool
+	colour   bool
+	pipe     bool
+	// cursor is shared by two devices that lead to the same place.
+	cursor *cursor
+	// err is the first failure. Nothing is written after it.
+	err error
+}
+
+// A cursor knows whose unfinished line was written last, if anyone's.
+type cursor struct {
+	owner *stream
+	via   *device
+}
+
+func newDevices(stdout, stderr io.Writer) (out, errs *device) {
+	out, outInfo := newDevice(stdout)
+	errs, errInfo := newDevice(stderr)
+	if out.terminal && errs.terminal || outInfo != nil && errInfo != nil && os.SameFile(outInfo, errInfo) {
+		errs.cursor = out.cursor
+	}
+	return out, errs
+}
+
+func newDevice(w io.Writer) (*device, fs.FileInfo) {
+	d := &device{w: w, cursor: &cursor{}}
+	file, ok := w.(*os.File)
+	if !ok {
+		return d, nil
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return d, nil // writing will tell
+	}
+	d.file, d.pipe = file, info.Mode()&fs.ModeNamedPipe != 0
+	d.terminal = term.IsTerminal(int(file.Fd()))
+	d.colour = d.terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	return d, info
+}
+
+func (d *device) write(data []byte) {
+	if d.err == nil && len(data) > 0 {
+		_, d.err = d.w.Write(data)
+	}
+}
+
+func (d *device) paint(s style, text string) string {
+	if !d.colour || s == plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
+}
+
+func (d *device) columns() int {
+	if columns, _, err := term.GetSize(int(d.file.Fd())); err == nil && columns > 0 {
+		return columns
+	}
+	return 80
+}
+
+// probe notices a pipe that has lost its reader, without writing to it.
+func (d *device) probe() {
+	if !d.pipe || d.err != nil {
+		return
+	}
+	fds := []unix.PollFd{{Fd: int32(d.file.Fd()), Events: unix.POLLOUT}}
+	if _, err := unix.Poll(fds, 0); err == nil && fds[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0 {
+		d.err = &fs.PathError{Op: "write", Path: d.file.Name(), Err: syscall.EPIPE}
+	}
+}
+
+// endLine finishes an unfinished line, so that another can start.
+func (c *cursor) endLine() {
+	if c.owner != nil {
+		c.via.write([]byte{'\n'})
+		c.owner = nil
+	}
+}

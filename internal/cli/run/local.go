@@ -1,0 +1,138 @@
+// Package run runs one task on this machine, with the real executor under the
+// embedded agent, and stands in for its scheduler.
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
+	"github.com/dewar/dewar/executor"
+	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/internal/cli/progress"
+	"github.com/dewar/dewar/internal/mesos/agent"
+	"github.com/dewar/dewar/internal/records/index"
+)
+
+// Every run has the same agent and framework, so its sandboxes lie together.
+const (
+	agentID     = "local"
+	frameworkID = "dewar-run"
+)
+
+// Config describes a run.
+type Config struct {
+	Task *launch.Task
+	// Program is the dewar binary, and ExecutorFlags go to its executor command.
+	Program       string
+	ExecutorFlags []string
+	// Executor is what those flags and the environment come to.
+	Executor executor.Config
+	// Root holds the sandbox. If empty it is the state directory, which is pruned.
+	Root string
+	// TaskFS is the root file system for a payload with an image.
+	TaskFS string
+
+	Stdout, Stderr io.Writer
+	// Interrupts delivers the user's wishes to stop: the first kills the task,
+	// the second does so without grace, and the third destroys its container.
+	Interrupts <-chan os.Signal
+}
+
+// UsageError is a mistake in a Config, found before anything was started.
+type UsageError struct{ error }
+
+func (e UsageError) Unwrap() error { return e.error }
+
+// Run returns once the task has ended and nothing is left of its container. The
+// task's failure is no error; it has been shown.
+func Run(ctx context.Context, cfg Config) (succeeded bool, err error) {
+	t := cfg.Task
+	img, err := newImage(t, cfg.TaskFS)
+	if err != nil {
+		return false, UsageError{err}
+	}
+	home, err := chooseRoot(cfg.Root, index.SharedRoot, cfg.user())
+	if err != nil {
+		return false, err
+	}
+	flags, err := cfg.executorFlags()
+	if err := errors.Join(err, allocatePorts(t), anchorCommand(t)); err != nil {
+		return false, err
+	}
+	a, err := agent.Start(agent.Config{WorkDir: home.path, ID: agentID, Env: environment()})
+	if err != nil {
+		return false, fmt.Errorf("start the agent: %w", err)
+	}
+	defer func() { err = errors.Join(err, a.Close()) }()
+
+	screen := progress.New(cfg.Stdout, cfg.Stderr, t.ProcessNames())
+	screen.Begin(t)
+	if home.note != "" {
+		screen.Note(home.note)
+	}
+	var held *os.File
+	container, err := a.Launch(agent.Launch{
+		Framework: mesos.FrameworkInfo{
+			ID:           &mesos.FrameworkID{Value: frameworkID},
+			Name:         "dewar run",
+			Capabilities: []mesos.FrameworkInfo_Capability{{Type: mesos.FrameworkInfo_Capability_TASK_KILLING_STATE}},
+		},
+		Executor: img.describe(t.ExecutorInfo(cfg.Program, flags)),
+		Tasks:    []mesos.TaskInfo{t.TaskInfo()},
+		Group:    t.Group(),
+		Prepare: func(sandbox string) (err error) {
+			if held, err = home.hold(sandbox); err != nil {
+				return err
+			}
+			return img.mount(sandbox, screen.Warn)
+		},
+	})
+	if err != nil {
+		held.Close()
+		return false, errors.Join(err, screen.Close(), img.unmount())
+	}
+	succeeded, err = supervise(ctx, cfg, container, screen)
+	err = errors.Join(err, img.unmount())
+	if pruneErr := home.release(held); pruneErr != nil && err == nil {
+		screen.Warn("old runs could not be removed: " + pruneErr.Error())
+	}
+	return succeeded, err
+}
+
+// user returns who a root executor runs the task as, or nothing for itself.
+func (cfg *Config) user() string {
+	file := cfg.Task.File
+	if cfg.Executor.ExecuteAsUser != "" || cfg.Executor.NoSetuid || file == nil || file.Job == nil || file.Job.Container.Docker {
+		return cfg.Executor.ExecuteAsUser
+	}
+	return file.Job.Role
+}
+
+// executorFlags makes the one flag that names a file hold in the sandbox too.
+func (cfg *Config) executorFlags() ([]string, error) {
+	file := cfg.Executor.Announcer.AuthFile
+	if file == "" || filepath.IsAbs(file) {
+		return cfg.ExecutorFlags, nil
+	}
+	file, err := filepath.Abs(file)
+	return append(slices.Clip(cfg.ExecutorFlags), "--announcer-zookeeper-auth-config="+file), err
+}
+
+// environment is ours, less what would tell the executor of another agent. It
+// reaches the task's processes only with --preserve-env, but for PATH.
+func environment() (env []string) {
+	for _, pair := range os.Environ() {
+		if !strings.HasPrefix(pair, "MESOS_") && !strings.HasPrefix(pair, "LIBPROCESS_") && !strings.HasPrefix(pair, "SSL_ENABLED=") {
+			env = append(env, pair)
+		}
+	}
+	return env
+}

@@ -1,0 +1,104 @@
+package run
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/dewar/dewar/internal/records/index"
+)
+
+// keptRuns is how many finished runs the state directory holds.
+const keptRuns = 50
+
+// prune removes all but the newest finished runs beneath an agent's directory.
+// Several commands may prune at once.
+func prune(dir string, keep int) error {
+	type run struct {
+		sandbox string
+		ended   time.Time
+	}
+	var runs []run
+	for _, executor := range subdirs(filepath.Join(dir, "slaves", agentID, "frameworks", frameworkID, "executors")) {
+		for _, sandbox := range subdirs(filepath.Join(executor, "runs")) {
+			if info, err := os.Lstat(sandbox); err == nil && !held(sandbox) {
+				runs = append(runs, run{sandbox, info.ModTime()})
+			}
+		}
+	}
+	slices.SortFunc(runs, func(a, b run) int { return b.ended.Compare(a.ended) })
+	var first error
+	for _, r := range runs[min(keep, len(runs)):] {
+		// A task may still be stopping after the command that ran it was killed.
+		if t, err := index.InSandbox(r.sandbox); err == nil && t.Active() {
+			continue
+		}
+		if err := remove(r.sandbox); first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+// subdirs leaves out links. What cannot be read has none.
+func subdirs(dir string) (paths []string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths
+}
+
+// held reports whether a command still holds a sandbox, or may do.
+func held(sandbox string) bool {
+	dir, err := os.Open(sandbox)
+	if err != nil {
+		return true
+	}
+	defer dir.Close()
+	return syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil
+}
+
+// remove deletes a sandbox, and its executor's directory if it was the last.
+func remove(sandbox string) error {
+	if err := unmountBeneath(sandbox); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(sandbox); errors.Is(err, fs.ErrPermission) {
+		makeWritable(sandbox)
+	}
+	if err := os.RemoveAll(sandbox); err != nil {
+		return err
+	}
+	runs := filepath.Dir(sandbox)
+	if target, _ := os.Readlink(filepath.Join(runs, "latest")); filepath.Base(target) == filepath.Base(sandbox) {
+		_ = os.Remove(filepath.Join(runs, "latest"))
+	}
+	// These fail, as they should, while another run is there.
+	if os.Remove(runs) == nil {
+		_ = os.Remove(filepath.Dir(runs))
+	}
+	return nil
+}
+
+// makeWritable opens up the read-only directories that tools such as Go leave.
+// Whatever it cannot, the removal will report.
+func makeWritable(dir string) {
+	tree, err := os.OpenRoot(dir)
+	if err != nil {
+		return
+	}
+	defer tree.Close()
+	_ = fs.WalkDir(tree.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = tree.Chmod(name, 0o700)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,147 @@
+package submit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
+	"github.com/mesos/mesos-go/api/v1/lib/scheduler/calls"
+
+	"github.com/dewar/dewar/internal/text/units"
+)
+
+const (
+	// electionPatience is how long to wait for a leader at the start.
+	electionPatience = time.Minute
+	// The pause between tries doubles from the first to the second.
+	shortestRetry, longestRetry = 100 * time.Millisecond, 3 * time.Second
+)
+
+// connect subscribes, and keeps trying while there is hope.
+func (f *framework) connect(ctx context.Context) error {
+	first, patience := f.info.ID == nil, f.plan.cfg.FailoverTimeout
+	if first {
+		patience = electionPatience
+	}
+	said, deadline := "", time.Now().Add(patience)
+	for wait := shortestRetry; ; wait = min(2*wait, longestRetry) {
+		err := f.subscribe(ctx)
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		// At the start, a master that is not there is most likely a mistake.
+		case errors.As(err, new(fatal)), first && !errors.As(err, new(passing)):
+			return err
+		case time.Now().After(deadline):
+			return fmt.Errorf("no master for %s: %w", units.Duration(patience), err)
+		case err.Error() != said:
+			said = err.Error()
+			f.view.note("%s; trying for another %s", said, units.Duration(time.Until(deadline).Round(time.Second)))
+		}
+		if !pause(ctx, wait) {
+			return ctx.Err()
+		}
+	}
+}
+
+// subscribe tries each candidate once.
+func (f *framework) subscribe(ctx context.Context) error {
+	addresses, err := f.plan.masters.candidates(ctx)
+	if err != nil {
+		addresses = nil
+	}
+	// The last leader may be the only master left that we know of.
+	if f.leader != "" && !slices.Contains(addresses, f.leader) {
+		addresses = append(slices.Clip(addresses), f.leader)
+	}
+	call := calls.Subscribe(new(f.info))
+	if f.placed != nil || f.leaving {
+		call.Subscribe.SuppressedRoles = f.info.Roles
+	}
+	for _, address := range addresses {
+		s, failure := f.client.subscribe(ctx, address, call)
+		if failure == nil {
+			f.sub, f.leader, f.info.ID = s, s.address, &s.framework
+			return nil
+		} else if errors.As(failure, new(fatal)) {
+			return failure
+		}
+		if err == nil || errors.As(failure, new(passing)) {
+			err = failure
+		}
+	}
+	return err
+}
+
+// call fails with a fatal error, or else with one after which to subscribe again.
+func (f *framework) call(ctx context.Context, call *scheduler.Call) error {
+	call.FrameworkID = f.info.ID
+	_, err := f.client.exchange(ctx, request{address: f.sub.address, path: schedulerPath, call: call, streamID: f.sub.streamID})
+	if err == nil {
+		return nil
+	}
+	// Mesos also answers 400 to a stale stream, and to a framework that it does not know yet.
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.code == http.StatusBadRequest && strings.HasPrefix(refused.text, "Failed to") {
+		return fatal{fmt.Errorf("the master refuses %v: %w", call.Type, err)}
+	}
+	return fmt.Errorf("%v: %w", call.Type, err)
+}
+
+func (f *framework) disconnect() {
+	if f.sub != nil {
+		f.sub.end(context.Canceled)
+		f.sub = nil
+	}
+}
+
+// leave removes the framework from the cluster, which kills whatever it still
+// runs. It hurries once waiting is done.
+func (f *framework) leave(waiting context.Context) {
+	defer f.disconnect()
+	if f.info.ID == nil {
+		return
+	}
+	f.leaving = true
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(waiting), leavePatience)
+	defer cancel()
+	defer context.AfterFunc(waiting, func() { time.AfterFunc(hurriedPatience, cancel) })()
+	defer time.AfterFunc(time.Second, func() { f.view.note("waiting for the master to remove the framework") }).Stop()
+
+	var err error
+	for range 2 {
+		if err = f.tearDown(ctx); err == nil || strings.Contains(err.Error(), "Framework has been removed") {
+			return
+		}
+		f.disconnect()
+	}
+	if ctx.Err() != nil {
+		err = errNoAnswer
+	}
+	fate := ""
+	if f.placed != nil && f.final == nil {
+		fate = ", and the task may run until then"
+	}
+	f.view.warn("the framework %s could not be torn down (%v); Mesos removes it %s after it misses us%s",
+		f.info.ID.Value, err, units.Duration(f.plan.cfg.FailoverTimeout), fate)
+}
+
+func (f *framework) tearDown(ctx context.Context) error {
+	if f.sub == nil {
+		if err := f.subscribe(ctx); err != nil {
+			return err
+		}
+	}
+	if f.final != nil {
+		if err := f.acknowledge(ctx, *f.final); err != nil {
+			return err
+		}
+	}
+	return f.call(ctx, &scheduler.Call{Type: scheduler.Call_TEARDOWN})
+}

@@ -1,0 +1,138 @@
+package submit
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dewar/dewar/internal/cli/progress"
+	"github.com/dewar/dewar/internal/records/follow"
+)
+
+const (
+	// The pause between polls grows from the first to the second while a task is
+	// quiet. The agent logs every read.
+	shortestPoll, longestPoll = 50 * time.Millisecond, time.Second
+	// keptLogBytes is how much of the end of the sandbox's stderr may be shown.
+	keptLogBytes = 2 << 10
+)
+
+// An output is a goroutine that shows the task's runs and what they print.
+type output struct {
+	view   *viewer
+	cancel context.CancelCauseFunc
+	ended  atomic.Bool
+	// wake is closed when ended is set, and done when the goroutine returns.
+	wake, done chan struct{}
+	// expected says that the executor has run, and so that there is a sandbox.
+	expected bool
+	// log is the end of the sandbox's stderr.
+	log []byte
+}
+
+// follow starts to show the output, unless it has.
+func (v *viewer) follow() {
+	if v.output != nil {
+		return
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	o := &output{view: v, cancel: cancel, expected: v.executed, wake: make(chan struct{}), done: make(chan struct{})}
+	v.output = o
+	at := v.at
+	files := &sandbox{client: v.client, at: at, doors: v.client.doors(), found: map[string]bool{}, ended: &o.ended, giveUp: cancel, away: func(err error) {
+		if err == nil {
+			v.note("the agent on %s is back, and so is the output", at.host)
+		} else {
+			v.warn("the output is held up: the agent on %s does not answer (%v); the task goes on", at.host, err)
+		}
+	}}
+	go func() {
+		defer close(o.done)
+		// What was queued before this, the task's start, comes first.
+		caughtUp := make(chan struct{})
+		v.queue.Add(func() { close(caughtUp) })
+		select {
+		case <-caughtUp:
+		case <-ctx.Done():
+		}
+		err := o.show(ctx, files)
+		if err == nil && len(files.found) == 0 && o.expected {
+			cancel(errors.New("the agent does not show the sandbox"))
+		}
+		if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Canceled) {
+			v.warn("the task's output cannot be read: %v; it stays in the sandbox on %s, at %s", cause, at.host, at.sandbox)
+		} else if cause == nil && err != nil {
+			v.warn("stopping the task, whose output cannot be shown: %v", err)
+			v.stop()
+		}
+	}()
+}
+
+func (v *viewer) stopFollowing() {
+	if v.output != nil {
+		v.output.cancel(nil)
+	}
+}
+
+func (o *output) show(ctx context.Context, files *sandbox) error {
+	screen, cfg := o.view.screen, o.view.plan.cfg
+	sorter := progress.NewConsole(screen, cfg.Task.Processes, cfg.Destination)
+	sorter.Quiet = true // the fetcher and the containerizer write there too
+	defer sorter.Close()
+	follower := follow.NewRemote(follow.Config{
+		TaskID: cfg.Task.ID,
+		Wants:  sorter.LeavesToFiles,
+		Output: screen.Output,
+		Console: func(stderr bool, data []byte) error {
+			if stderr {
+				o.log = append(o.log, data...)
+				o.log = o.log[max(0, len(o.log)-keptLogBytes):]
+			}
+			return sorter.Write(stderr, data)
+		},
+		Run: screen.Run,
+		Trouble: func(err error) {
+			if ctx.Err() == nil {
+				screen.Warn(err.Error())
+			}
+		},
+	}, func(name string, offset int64, length int) ([]byte, error) {
+		return files.read(ctx, name, offset, length)
+	})
+	defer follower.Close()
+	for wait := shortestPoll; !o.ended.Load(); wait = min(wait+wait/2, longestPoll) {
+		progress, err := follower.Poll(ctx)
+		if err != nil {
+			return err
+		}
+		if progress {
+			wait = shortestPoll
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-o.wake:
+		case <-time.After(wait):
+		}
+	}
+	return follower.Drain(ctx)
+}
+
+// drain waits for the last of the output, and returns the end of the sandbox's stderr.
+func (o *output) drain(waiting context.Context) (log string) {
+	o.ended.Store(true)
+	close(o.wake)
+	defer time.AfterFunc(2*time.Second, func() { o.view.note("the task has ended; reading the rest of its output") }).Stop()
+	select {
+	case <-o.done:
+	case <-waiting.Done():
+		return ""
+	}
+	log = string(o.log)
+	if len(log) == keptLogBytes {
+		_, log, _ = strings.Cut(log, "\n")
+	}
+	return strings.TrimSpace(log)
+}

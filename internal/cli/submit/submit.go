@@ -1,0 +1,114 @@
+// Package submit is a Mesos framework for one task: it finds an offer, has Dewar
+// run the task there, and shows it as "dewar run" does.
+//
+// One goroutine, the framework, owns the dealings with the master. It never
+// writes to the display, which a reader may block: it queues that for the viewer.
+package submit
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/runner/task"
+)
+
+const (
+	// leavePatience bounds the teardown, and hurriedPatience does so after a
+	// second interrupt.
+	leavePatience   = 10 * time.Second
+	hurriedPatience = 2 * time.Second
+	// lastWordsPatience is how long a blocked display then has.
+	lastWordsPatience = 500 * time.Millisecond
+	// echoWindow is the time in which a second interrupt is the first one again:
+	// timeout(1) signals its child, and then the whole process group.
+	echoWindow = 100 * time.Millisecond
+)
+
+// Config is what the user asked for.
+type Config struct {
+	Task *launch.Task
+	// Master is in any form that parseMasters takes. Only Run needs it.
+	Master string
+	TLS    bool
+	Role   string
+	// User runs the executor. By default it is our own name.
+	User                  string
+	Principal, SecretFile string
+	// GPUAgents lets a task without GPUs run on an agent that has some.
+	GPUAgents bool
+
+	// With ExecutorURI, ExecutorPath is the binary's place in that archive.
+	ExecutorPath, ExecutorURI string
+	ExecutorFlags             []string
+	// Destination is that of processes without a logger.
+	Destination task.Destination
+
+	// OfferTimeout is how long to wait for an offer that fits; zero is for ever.
+	OfferTimeout time.Duration
+	// FailoverTimeout is how long the task may outlive our connection.
+	FailoverTimeout time.Duration
+}
+
+// Run returns once the task has ended and the framework has left the cluster. The
+// task's failure is no error; it has been shown. The first interrupt kills the
+// task, and the second leaves without waiting for that.
+func (p *Plan) Run(ctx context.Context, stdout, stderr io.Writer, interrupts <-chan os.Signal) (succeeded bool, err error) {
+	// stopping ends when the task should; waiting, when we should.
+	waiting, abandon := context.WithCancel(ctx)
+	defer abandon()
+	stopping, stop := context.WithCancel(waiting)
+	defer stop()
+	go obey(waiting, interrupts, stop, abandon)
+
+	v := newViewer(p, stdout, stderr, stop)
+	announce := context.AfterFunc(stopping, func() { v.note("stopping; interrupt again to leave at once") })
+	defer announce()
+	f := &framework{plan: p, client: v.client, view: v, stopping: stopping, info: p.frameworkInfo()}
+	defer f.client.CloseIdleConnections()
+	err = f.run(waiting)
+	// The last update is acknowledged only after the output has been read. Then
+	// the agent forgets whose sandbox it was, and its ACLs may shut us out.
+	if f.final != nil {
+		v.finish(waiting, *f.final)
+	} else if waiting.Err() != nil {
+		v.note("leaving without waiting for the task; Mesos kills it")
+	}
+	v.stopFollowing()
+	f.leave(waiting)
+	succeeded, shownErr := v.close(waiting)
+	if errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	return succeeded, errors.Join(err, shownErr)
+}
+
+// obey calls stop at the first interrupt and abandon at the second, until ctx ends.
+func obey(ctx context.Context, interrupts <-chan os.Signal, stop, abandon func()) {
+	for first := (time.Time{}); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-interrupts:
+		}
+		if first.IsZero() {
+			first = time.Now()
+			stop()
+		} else if time.Since(first) > echoWindow {
+			abandon()
+		}
+	}
+}
+
+// pause reports whether it lasted its time.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,199 @@
+package agent
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/mesos/mesos-go/api/v1/lib/executor"
+	"github.com/mesos/mesos-go/api/v1/lib/recordio"
+
+	"github.com/dewar/dewar/internal/async"
+)
+
+const (
+	// processID is the agent's name in libprocess, and so in its URLs.
+	processID = "slave(1)"
+	apiPath   = "/api/v1/executor"
+)
+
+// A refusal is an HTTP error in answer to a call.
+type refusal struct {
+	status int
+	reason string
+}
+
+func refuse(status int, format string, args ...any) *refusal {
+	return &refusal{status, fmt.Sprintf(format, args...)}
+}
+
+// A stream holds the events that wait to be written to one subscription.
+type stream = async.Queue[*executor.Event]
+
+// serveCall answers one call of the executor API.
+func (a *Agent) serveCall(w http.ResponseWriter, r *http.Request) {
+	// The body is read first, so that any refusal can be put down to its
+	// sender; what is wrong with it is reported only in its turn.
+	call, malformed := readCall(r)
+	if call == nil {
+		panic(http.ErrAbortHandler)
+	}
+	var fault Fault
+	if hook := a.currentFaults().Call; hook != nil && malformed == nil {
+		fault = hook(call)
+	}
+	switch {
+	case fault.Drop:
+		panic(http.ErrAbortHandler)
+	case fault.Status != 0:
+		http.Error(w, "Refused by an injected fault", fault.Status)
+		return
+	}
+
+	events, refused := a.takeCall(r, call, malformed)
+	if events != nil {
+		defer a.hangUp(call, events)
+	}
+	switch {
+	case fault.DropReply:
+		panic(http.ErrAbortHandler)
+	case refused != nil:
+		switch refused.status {
+		case http.StatusUnauthorized:
+			w.Header().Set("WWW-Authenticate", `Bearer realm="mesos-agent-executor"`)
+		case http.StatusMethodNotAllowed:
+			w.Header().Set("Allow", http.MethodPost)
+		}
+		http.Error(w, refused.reason, refused.status)
+	case events != nil:
+		serveEvents(w, r, events)
+	default:
+		w.WriteHeader(http.StatusAccepted)
+	}
+}
+
+// takeCall acts on a call, or refuses it. For SUBSCRIBE it returns the stream.
+func (a *Agent) takeCall(r *http.Request, call *executor.Call, malformed *refusal) (*stream, *refusal) {
+	a.mu.Lock()
+	c := a.latest[keyOf(call)]
+	a.mu.Unlock()
+	if c != nil {
+		// A quick executor can call before its launch has returned.
+		<-c.launched
+	}
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if refused := a.admit(r, call, malformed, c); refused != nil {
+		a.blame(c, call, refused)
+		return nil, refused
+	}
+	switch call.Type {
+	case executor.Call_SUBSCRIBE:
+		return c.subscribe(call.Subscribe), nil
+	case executor.Call_UPDATE:
+		c.takeUpdate(call.Update.Status)
+	case executor.Call_MESSAGE:
+		select {
+		case c.messages <- call.Message.Data:
+		default:
+		}
+	}
+	return nil, nil
+}
+
+func keyOf(call *executor.Call) executorKey {
+	return executorKey{call.FrameworkID.Value, call.ExecutorID.Value}
+}
+
+// admit makes Mesos's checks, in Mesos's order. c is the container that the
+// call names, or nil.
+func (a *Agent) admit(r *http.Request, call *executor.Call, malformed *refusal, c *Container) *refusal {
+	_, overSocket := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
+	token, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	owner := a.tokens[token]
+	subscribing := call.Type == executor.Call_SUBSCRIBE
+	switch {
+	case overSocket && r.URL.Path != "/"+processID+apiPath:
+		return refuse(http.StatusForbidden, "The domain socket serves only /%s%s", processID, apiPath)
+	case r.URL.Path != apiPath && r.URL.Path != "/"+processID+apiPath:
+		return refuse(http.StatusNotFound, "No route %q", r.URL.Path)
+	case a.cfg.Authenticate && (!bearer || owner == nil):
+		return refuse(http.StatusUnauthorized, "The bearer token is missing or invalid")
+	case a.phase != running && a.phase != reregistering:
+		return refuse(http.StatusServiceUnavailable, "Agent has not finished recovery")
+	case malformed != nil:
+		return malformed
+	case subscribing && eventType(r) == "":
+		return refuse(http.StatusNotAcceptable, "Expecting 'Accept' to allow '%s' or '%s'", protobufType, jsonType)
+	case call.Type == executor.Call_HEARTBEAT:
+		return nil
+	case !subscribing && a.phase == reregistering:
+		return refuse(http.StatusServiceUnavailable, "Agent has not finished recovery")
+	case (c == nil || c.state == exited) && !a.runs(call.FrameworkID.Value):
+		return refuse(http.StatusBadRequest, "Framework cannot be found")
+	case c == nil || c.state == exited:
+		return refuse(http.StatusBadRequest, "Executor cannot be found")
+	case a.cfg.Authenticate && owner != c:
+		return refuse(http.StatusForbidden, "The token was issued for another executor or container")
+	case !subscribing && c.state == registering:
+		return refuse(http.StatusForbidden, "Executor is not subscribed")
+	case call.Type == executor.Call_UNKNOWN:
+		return refuse(http.StatusNotImplemented, "The call's type is UNKNOWN")
+	}
+	return nil
+}
+
+// runs reports whether a framework has a live executor.
+func (a *Agent) runs(framework string) bool {
+	for key, c := range a.latest {
+		if key.framework == framework && c.state != exited {
+			return true
+		}
+	}
+	return false
+}
+
+// blame records a refusal as a violation, unless the executor could not have
+// avoided it. A call that names no known executor is held against every one.
+func (a *Agent) blame(c *Container, call *executor.Call, refused *refusal) {
+	if refused.status == http.StatusServiceUnavailable {
+		return
+	}
+	for suspect := range a.open {
+		if (c == nil || c == suspect) && suspect.state != exited {
+			suspect.violate("%v refused with %d: %s", max(call.Type, executor.Call_UNKNOWN), refused.status, refused.reason)
+		}
+	}
+}
+
+// serveEvents writes a stream until it ends or the executor hangs up.
+func serveEvents(w http.ResponseWriter, r *http.Request, events *stream) {
+	contentType := eventType(r)
+	w.Header().Set("Content-Type", contentType)
+	records, response := recordio.NewWriter(w), http.NewResponseController(w)
+	for response.Flush() == nil {
+		event, ok := events.Next(r.Context().Done())
+		if !ok {
+			return
+		}
+		encode := event.Marshal
+		if contentType == jsonType {
+			encode = event.MarshalJSON
+		}
+		record, err := encode()
+		if err != nil || records.WriteFrame(record) != nil {
+			return
+		}
+	}
+}
+
+// hangUp notes that nobody reads a stream any more.
+func (a *Agent) hangUp(call *executor.Call, events *stream) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if c := a.latest[keyOf(call)]; c.stream == events {
+		c.endStream()
+	}
+}

@@ -1,0 +1,238 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	"github.com/prometheus/procfs"
+
+	"github.com/dewar/dewar/internal/sys/mountinfo"
+	"github.com/dewar/dewar/internal/testutil/testenv"
+)
+
+func wantNoCgroup(t *testing.T, c *Container) {
+	t.Helper()
+	for _, dir := range c.Cgroups {
+		if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("%s is still there (%v)", dir, err)
+		}
+	}
+}
+
+func needCgroup(t testing.TB, c *Container) {
+	t.Helper()
+	if len(c.Cgroups) == 0 {
+		testenv.Lacks(t, "needs to make a cgroup")
+	}
+}
+
+func mem(megabytes float64) []mesos.Resource {
+	return []mesos.Resource{{Name: "mem", Type: mesos.SCALAR.Enum(), Scalar: &mesos.Value_Scalar{Value: megabytes}}}
+}
+
+// memoryLimitFile ends the test if the container has no memory controller.
+func memoryLimitFile(t *testing.T, c *Container) string {
+	t.Helper()
+	for _, dir := range c.Cgroups {
+		for _, name := range []string{"memory.limit_in_bytes", "memory.max"} {
+			if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
+				return filepath.Join(dir, name)
+			}
+		}
+	}
+	testenv.Lacks(t, "needs to make a cgroup with the memory controller")
+	return ""
+}
+
+func TestExecutorIsBornInItsCgroup(t *testing.T) {
+	testenv.Linux(t)
+	c := launch(t, start(t, Config{}), "cat /proc/self/cgroup")
+	needCgroup(t, c)
+	if got := output(t, c); strings.Count(got, "/"+c.ID) != len(c.Cgroups) {
+		t.Errorf("the executor was in\n%s, not in %q", got, c.Cgroups)
+	}
+	wantNoCgroup(t, c)
+
+	c = launch(t, start(t, Config{NoCgroups: true}), "cat /proc/self/cgroup")
+	if got := output(t, c); got != testenv.Read(t, "/proc/self/cgroup") || len(c.Cgroups) > 0 {
+		t.Errorf("without cgroups the executor was in\n%s", got)
+	}
+}
+
+func TestUnifiedHierarchyHasALeaf(t *testing.T) {
+	testenv.Linux(t)
+	a := start(t, Config{})
+	// On a hybrid machine the agent would choose v1.
+	_, unified, _ := strings.Cut("\n"+testenv.Read(t, "/proc/self/cgroup"), "\n0::")
+	mounts, err := mountinfo.Read("/proc")
+	testenv.Must(t, err)
+	a.cgroups = findHierarchies("0::"+unified, mounts)
+	c := launch(t, a, "sleep 1000 & cat /proc/self/cgroup")
+	needCgroup(t, c)
+	if got := output(t, c); !strings.Contains(got, "/"+c.ID+"/leaf\n") || len(c.Wait().Leftovers) != 1 {
+		t.Errorf("the executor was in\n%s and left %v", got, c.Wait().Leftovers)
+	}
+	wantNoCgroup(t, c)
+}
+
+func TestAgentThatMayNotMakeACgroup(t *testing.T) {
+	testenv.Linux(t)
+	// The first cannot be made, and the second cannot be entered.
+	for _, dir := range []string{filepath.Join(t.TempDir(), "missing"), t.TempDir()} {
+		a := start(t, Config{})
+		a.cgroups = hierarchies{dirs: []string{dir}}
+		c := launch(t, a, "echo ran")
+		if entries, _ := os.ReadDir(dir); output(t, c) != "ran\n" || len(c.Cgroups) > 0 || len(entries) > 0 {
+			t.Errorf("the container has %q, and %v is left", c.Cgroups, entries)
+		}
+	}
+}
+
+func TestMemoryLimit(t *testing.T) {
+	a := start(t, Config{})
+	c := launch(t, a, idle, func(l *Launch) { l.Executor.Resources = mem(32) })
+	file := memoryLimitFile(t, c)
+	if got := testenv.Read(t, file); got != "max\n" && len(got) < 18 {
+		t.Errorf("a task without a reservation is limited to %s", got)
+	}
+	more := taskInfo("more")
+	more.Resources = mem(100)
+	testenv.Must(t, c.Launch(false, more))
+	if got := testenv.Read(t, file); got != fmt.Sprintln(132<<20) {
+		t.Errorf("the limit is %s", got)
+	}
+	c = launch(t, a, idle, named("small"), func(l *Launch) { l.Tasks[0].Resources = mem(1) })
+	if got := testenv.Read(t, memoryLimitFile(t, c)); got != fmt.Sprintln(32<<20) {
+		t.Errorf("the smallest limit is %s", got)
+	}
+}
+
+func TestExecutorKilledForLackOfMemory(t *testing.T) {
+	c := launch(t, start(t, Config{}), "until [ -e go ]; do sleep 0.01; done; exec dd if=/dev/zero of=/dev/null bs=256M count=1",
+		func(l *Launch) { l.Tasks[0].Resources = mem(32) })
+	dir := filepath.Dir(memoryLimitFile(t, c))
+	// With swap it would survive. Each file is for one version of cgroups.
+	_ = writeControl(dir, "memory.swappiness", "0")
+	_ = writeControl(dir, "memory.swap.max", "0")
+	testenv.Must(t, os.WriteFile(filepath.Join(c.Sandbox, "go"), nil, 0o644))
+	wait(t, c)
+	wantEnd(t, c, mesos.TASK_FAILED, mesos.REASON_CONTAINER_LIMITATION_MEMORY)
+}
+
+func TestLeftovers(t *testing.T) {
+	testenv.Program(t, "setsid")
+	// One keeps only the session, and the other only the environment.
+	const command = `env -i /bin/sh -c ': >a; exec /bin/sleep 1000' & setsid sh -c ': >b; exec sleep 1000' &
+		until [ -e a -a -e b ] && grep -q ^sleep /proc/$!/cmdline; do sleep 0.01; done`
+	for _, cfg := range []Config{{}, {NoCgroups: true}, {KeepLeftovers: true}, {KeepLeftovers: true, NoCgroups: true}} {
+		c := launch(t, start(t, cfg), command)
+		left := wait(t, c).Leftovers
+		if len(left) != 2 || !strings.Contains(left[0].Command+left[1].Command, "sleep 1000") {
+			t.Fatalf("%+v: the leftovers are %v", cfg, left)
+		}
+		if cfg.KeepLeftovers {
+			if alive := c.Processes(); len(alive) != 2 {
+				t.Errorf("%+v: only %v were kept", cfg, alive)
+			}
+			testenv.Must(t, c.Destroy())
+		}
+		for _, process := range left {
+			testenv.Until(t, "a leftover to die", func() bool {
+				_, alive := readStat(process.PID)
+				return !alive
+			})
+		}
+		wantNoCgroup(t, c)
+	}
+}
+
+// These mount tables are made up.
+const (
+	hybridMounts = "33 25 0:28 / /sys/fs/cgroup/unified rw shared:9 - cgroup2 cgroup2 rw,nsdelegate\n" +
+		"34 25 0:29 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n" +
+		"35 25 0:30 / /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct\n" +
+		"36 25 0:31 /docker/abc /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n"
+	unifiedMounts = "33 25 0:28 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n"
+)
+
+func parseMounts(t *testing.T, table string) ([]*procfs.MountInfo, error) {
+	t.Helper()
+	proc := t.TempDir()
+	testenv.Must(t, os.Mkdir(proc+"/self", 0o755))
+	testenv.Must(t, os.WriteFile(proc+"/self/mountinfo", []byte(table), 0o644))
+	return mountinfo.Read(proc)
+}
+
+func TestFindHierarchies(t *testing.T) {
+	for _, c := range []struct {
+		membership, mounts string
+		want               []string
+	}{
+		{"4:cpuset:/\n3:cpu,cpuacct:/a\n2:memory:/docker/abc/b\n0::/c\n", hybridMounts, []string{"/sys/fs/cgroup/cpu,cpuacct/a", "/sys/fs/cgroup/memory/b"}},
+		{"2:memory:/docker/other\n", hybridMounts, nil},
+		{"0::/user.slice/a:b\n", unifiedMounts, []string{"/sys/fs/cgroup/user.slice/a:b"}},
+		{"0::/../outside\n", unifiedMounts, nil},
+		{"0::/a b/c\n", `33 25 0:28 /a\040b /mnt/c\134\011g rw - cgroup2 cgroup2 rw`, []string{"/mnt/c\\\tg/c"}},
+		{"0::/\n", "", nil},
+	} {
+		mounts, err := parseMounts(t, c.mounts)
+		testenv.Must(t, err)
+		if got := findHierarchies(c.membership, mounts); !slices.Equal(got.dirs, c.want) {
+			t.Errorf("%q gives %q, want %q", c.membership, got.dirs, c.want)
+		}
+	}
+}
+
+func FuzzProcFiles(f *testing.F) {
+	f.Add("3:cpu,cpuacct:/a\n0::/\n", hybridMounts)
+	f.Add("7 (a) b (c) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 0", unifiedMounts)
+	f.Fuzz(func(t *testing.T, text, table string) {
+		parseStat(text)
+		mounts, _ := parseMounts(t, table) // none, if it is refused
+		if h := findHierarchies(text, mounts); h.unified && len(h.dirs) > 1 {
+			t.Fatalf("more than one unified hierarchy: %q", h.dirs)
+		}
+	})
+}
+
+// BenchmarkLaunch times a launch until the executor runs, and until it has
+// been cleaned up after, beside running the same program directly.
+func BenchmarkLaunch(b *testing.B) {
+	const rounds = 50
+	program := testenv.Program(b, "true")
+	for name, cfg := range map[string]Config{"cgroup": {}, "plain": {NoCgroups: true}} {
+		b.Run(name, func(b *testing.B) {
+			a := start(b, cfg)
+			var started, ended, baseline time.Duration
+			for b.Loop() {
+				for range rounds {
+					// The kernel's lock for moves is cheap only while it is in use.
+					time.Sleep(30 * time.Millisecond)
+					began := time.Now()
+					c := launch(b, a, program, func(l *Launch) { l.Executor.Command.Shell = new(false) })
+					started += time.Since(began)
+					wait(b, c)
+					ended += time.Since(began)
+					if !cfg.NoCgroups {
+						needCgroup(b, c)
+					}
+					began = time.Now()
+					testenv.Must(b, exec.Command(program).Run())
+					baseline += time.Since(began)
+				}
+			}
+			b.ReportMetric(float64(started.Microseconds())/float64(b.N*rounds), "µs/start")
+			b.ReportMetric(float64(ended.Microseconds())/float64(b.N*rounds), "µs/life")
+			b.ReportMetric(float64(ended)/float64(baseline), "x-exec")
+		})
+	}
+}

@@ -1,0 +1,64 @@
+package protocol
+
+import (
+	"fmt"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var units = [...]struct {
+	name string
+	size time.Duration
+}{
+	{"ns", time.Nanosecond},
+	{"us", time.Microsecond},
+	{"ms", time.Millisecond},
+	{"secs", time.Second},
+	{"mins", time.Minute},
+	{"hrs", time.Hour},
+	{"days", 24 * time.Hour},
+	{"weeks", 7 * 24 * time.Hour},
+}
+
+// maxLength is well above the 17 digits that Mesos prints.
+const maxLength = 64
+
+// ParseDuration reads one decimal number and one unit, as in "15mins" or
+// "1500ms". One beyond the range of
+// time.Duration becomes the longest: Mesos prints its "for ever" rounded up.
+func ParseDuration(text string) (time.Duration, error) {
+	name := strings.TrimLeft(text, "0123456789.")
+	for _, unit := range units {
+		if unit.name != name || len(text) > maxLength {
+			continue
+		}
+		number, ok := new(big.Rat).SetString(strings.TrimSuffix(text, name))
+		if !ok {
+			break
+		}
+		number.Mul(number, big.NewRat(int64(unit.size), 1))
+		nanoseconds, err := strconv.ParseInt(number.FloatString(0), 10, 64)
+		if err != nil {
+			return math.MaxInt64, nil
+		}
+		return time.Duration(nanoseconds), nil
+	}
+	return 0, fmt.Errorf("%.64q is not a duration: write a number and one of ns, us, ms, secs, mins, hrs, days or weeks, as in 5secs", text)
+}
+
+// FormatDuration writes d in the largest unit that it reaches, or in the next one down
+// if that avoids a fraction. A negative d counts as zero.
+func FormatDuration(d time.Duration) string {
+	d = max(d, 0)
+	i := len(units) - 1
+	for i > 0 && d < units[i].size {
+		i--
+	}
+	if d%units[i].size != 0 && d%units[i-1].size == 0 {
+		i--
+	}
+	return strconv.FormatFloat(float64(d)/float64(units[i].size), 'g', 15, 64) + units[i].name
+}
