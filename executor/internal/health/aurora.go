@@ -44,34 +44,34 @@ func Aurora(s AuroraSettings) (Config, error) {
 	}
 	cfg := Config{
 		policy: policy{
-			passes:    s.MinConsecutiveSuccesses,
-			tolerated: s.MaxConsecutiveFailures,
-			forgiven:  int(math.Ceil(float64(max(s.InitialInterval, 0)) / float64(s.Interval))),
-			deadline:  true,
+			minPasses:     s.MinConsecutiveSuccesses,
+			maxFailures:   s.MaxConsecutiveFailures,
+			graceAttempts: int(math.Ceil(float64(max(s.InitialInterval, 0)) / float64(s.Interval))),
+			limitAttempts: true,
 		},
-		interval: s.Interval,
-		timeout:  s.Timeout,
-		healthy:  "Task is healthy.",
-		failed:   "Health check failure: ",
-		fatal:    "Failed health check! ",
+		interval:       s.Interval,
+		timeout:        s.Timeout,
+		healthyMessage: "Task is healthy.",
+		failurePrefix:  "Health check failure: ",
+		fatalPrefix:    "Failed health check! ",
 	}
 	if s.WorkDir != "" {
 		cfg.snoozeFile = filepath.Join(s.WorkDir, ".healthchecksnooze")
 	}
 	if s.Command != nil {
-		cfg.probe, cfg.timedOut = s.runShell, "Health check timed out."
+		cfg.probe, cfg.timeoutReason = s.runShell, "Health check timed out."
 		return cfg, nil
 	}
 	target, err := newEndpoint("http", loopback.Localhost, s.Port, s.Endpoint)
 	if err != nil {
 		return Config{}, err
 	}
-	unreached := fmt.Sprintf("Failed to signal %s: ", target.request.URL)
-	cfg.timedOut = unreached + "Error within timeout"
+	errorPrefix := fmt.Sprintf("Failed to signal %s: ", target.request.URL)
+	cfg.timeoutReason = errorPrefix + "Error within timeout"
 	cfg.probe = func(ctx context.Context) string {
 		status, body, err := target.get(ctx)
 		if err != nil {
-			return fmt.Sprintf("%s%.200v", unreached, err)
+			return fmt.Sprintf("%s%.200v", errorPrefix, err)
 		}
 		return s.compare(status, body)
 	}
@@ -89,8 +89,8 @@ func (s AuroraSettings) runShell(ctx context.Context) string {
 	return ""
 }
 
-// compare is Thermos's rule, which sees no body in any but a 2xx response, and
-// holds nothing else against such a response.
+// compare checks a response as Thermos does. A status other than 2xx is no
+// failure in itself, but the body of such a response counts as empty.
 func (s AuroraSettings) compare(status int, body []byte) string {
 	if status >= http.StatusMultipleChoices {
 		body = nil

@@ -1,5 +1,5 @@
-// Package health checks a task's health. One engine serves Aurora's settings
-// and Mesos's: each becomes a Config, which Run carries out.
+// Package health checks a task's health. Aurora's settings and Mesos's are both
+// converted to a Config, which Run takes.
 package health
 
 import (
@@ -13,7 +13,7 @@ import (
 type Kind int
 
 const (
-	// Healthy is the task's first good health, or its return after a Failure.
+	// Healthy means that the task has become healthy, or recovered from a Failure.
 	Healthy Kind = iota + 1
 	// Failure is a failed check that counts against the task.
 	Failure
@@ -21,10 +21,10 @@ const (
 	Fatal
 )
 
-// Verdict is news of the task's health.
+// Verdict is a result that the executor should report or act on.
 type Verdict struct {
 	Kind Kind
-	// Message is fit for a status update, in the words of Thermos or of Mesos.
+	// Message is the text for a status update, worded as by Thermos or Mesos.
 	Message string
 }
 
@@ -32,7 +32,7 @@ type Verdict struct {
 // process group and returns. It reports an exit other than 0 as an *ExitError.
 type Command = func(ctx context.Context) error
 
-// ExitError is a command that ran, and failed.
+// ExitError reports that a command ran and did not exit with 0.
 type ExitError struct {
 	// Code is the exit code, or minus the signal that ended the command.
 	Code int
@@ -51,11 +51,13 @@ func (e *ExitError) Error() string {
 type Config struct {
 	probe                    probe
 	policy                   policy
-	delay, interval, timeout time.Duration // a timeout of 0 is none
+	delay, interval, timeout time.Duration // 0 means no timeout
 	snoozeFile               string
 
-	// The dialect's words: a message, two prefixes of a reason, and a reason.
-	healthy, failed, fatal, timedOut string
+	// Thermos and Mesos word their messages differently.
+	healthyMessage             string
+	failurePrefix, fatalPrefix string // each is followed by the probe's reason
+	timeoutReason              string
 }
 
 // probe checks once, and returns "" or the reason for the failure.
@@ -65,10 +67,10 @@ type probe func(ctx context.Context) (reason string)
 // a check and its report have returned, so checks never overlap.
 func Run(ctx context.Context, cfg Config, report func(Verdict)) {
 	start := time.Now()
-	var seen history
+	var past history
 	for pause := cfg.delay; sleep(ctx, pause); pause = cfg.interval {
-		if cfg.policy.overdue(seen) {
-			report(Verdict{Fatal, cfg.fatal + "Not enough successful health checks in time."})
+		if cfg.policy.outOfAttempts(past) {
+			report(Verdict{Fatal, cfg.fatalPrefix + "Not enough successful health checks in time."})
 			return
 		}
 		reason := cfg.check(ctx)
@@ -76,13 +78,13 @@ func Run(ctx context.Context, cfg Config, report func(Verdict)) {
 			return
 		}
 		var kind Kind
-		switch seen, kind = cfg.policy.judge(seen, reason == "", time.Since(start)); kind {
+		switch past, kind = cfg.policy.record(past, reason == "", time.Since(start)); kind {
 		case Healthy:
-			report(Verdict{Healthy, cfg.healthy})
+			report(Verdict{Healthy, cfg.healthyMessage})
 		case Failure:
-			report(Verdict{Failure, cfg.failed + reason})
+			report(Verdict{Failure, cfg.failurePrefix + reason})
 		case Fatal:
-			report(Verdict{Fatal, cfg.fatal + reason})
+			report(Verdict{Fatal, cfg.fatalPrefix + reason})
 			return
 		}
 	}
@@ -90,7 +92,7 @@ func Run(ctx context.Context, cfg Config, report func(Verdict)) {
 
 func (cfg *Config) check(ctx context.Context) string {
 	if cfg.snoozeFile != "" {
-		// The name is the task's to choose, so it is never opened or followed.
+		// The task controls this file, so it is never opened, nor a link followed.
 		if info, err := os.Lstat(cfg.snoozeFile); err == nil && !info.IsDir() {
 			return ""
 		}
@@ -102,12 +104,12 @@ func (cfg *Config) check(ctx context.Context) string {
 	}
 	reason := cfg.probe(ctx)
 	if reason != "" && ctx.Err() != nil {
-		return cfg.timedOut
+		return cfg.timeoutReason
 	}
 	return reason
 }
 
-// sleep reports false if ctx has ended.
+// sleep waits for d, and returns false if ctx is cancelled first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):

@@ -11,7 +11,8 @@ import (
 	"github.com/dewar/dewar/executor/internal/loopback"
 )
 
-// maxBody is how much of a response is read. A longer one matches nothing.
+// maxBody is how much of a response is read. A longer body never matches the
+// expected response.
 const maxBody = 64 << 10
 
 // endpoint is a URL on loopback.

@@ -13,19 +13,20 @@ import (
 	"github.com/dewar/dewar/executor/internal/loopback"
 )
 
-// zeroInterval replaces an interval of zero, which Mesos allows and would spin.
+// zeroInterval replaces an interval of zero, which Mesos allows but which would
+// be a busy loop.
 const zeroInterval = 100 * time.Millisecond
 
 // MesosSettings is Mesos's HealthCheck, with its defaults filled in.
 type MesosSettings struct {
-	// A Timeout of zero is none.
+	// A Timeout of zero means no timeout.
 	Delay, Interval, Timeout, GracePeriod time.Duration
 	ConsecutiveFailures                   int
 
 	// Command, if set, is the check.
 	Command Command
-	// Otherwise the check is of Port on loopback: a connection if TCP is set,
-	// else a GET of Path by Scheme, which is http (also if empty) or https.
+	// Otherwise Port is checked on loopback: by connecting if TCP is set, else
+	// by a GET of Path. Scheme is http, which is the default, or https.
 	TCP          bool
 	Port         int
 	IPv6         bool
@@ -38,11 +39,11 @@ func Mesos(s MesosSettings) (Config, error) {
 		return Config{}, errors.New("the health check's delay, interval, timeout and grace period must not be negative")
 	}
 	cfg := Config{
-		policy:   policy{passes: 1, tolerated: s.ConsecutiveFailures - 1, grace: s.GracePeriod},
-		delay:    s.Delay,
-		interval: cmp.Or(s.Interval, zeroInterval),
-		timeout:  s.Timeout,
-		timedOut: fmt.Sprintf("timed out after %v", s.Timeout),
+		policy:        policy{minPasses: 1, maxFailures: s.ConsecutiveFailures - 1, gracePeriod: s.GracePeriod},
+		delay:         s.Delay,
+		interval:      cmp.Or(s.Interval, zeroInterval),
+		timeout:       s.Timeout,
+		timeoutReason: fmt.Sprintf("timed out after %v", s.Timeout),
 	}
 	host := "127.0.0.1"
 	if s.IPv6 {
@@ -54,16 +55,16 @@ func Mesos(s MesosSettings) (Config, error) {
 	case s.Command != nil:
 		name, cfg.probe = "COMMAND", s.runCommand
 	case s.TCP:
-		name, cfg.probe, err = "TCP", connect(net.JoinHostPort(host, strconv.Itoa(s.Port))), checkPort(s.Port)
+		name, cfg.probe, err = "TCP", tcpProbe(net.JoinHostPort(host, strconv.Itoa(s.Port))), checkPort(s.Port)
 	default:
 		name = "HTTP"
-		cfg.probe, err = s.fetch(host)
+		cfg.probe, err = s.httpProbe(host)
 	}
-	cfg.healthy = name + " health check passed"
-	cfg.failed = name + " health check failed: "
-	cfg.fatal = cfg.failed
+	cfg.healthyMessage = name + " health check passed"
+	cfg.failurePrefix = name + " health check failed: "
+	cfg.fatalPrefix = cfg.failurePrefix
 	if s.ConsecutiveFailures > 1 {
-		cfg.fatal = fmt.Sprintf("%s health check failed %d times consecutively: ", name, s.ConsecutiveFailures)
+		cfg.fatalPrefix = fmt.Sprintf("%s health check failed %d times consecutively: ", name, s.ConsecutiveFailures)
 	}
 	return cfg, err
 }
@@ -79,7 +80,7 @@ func (s MesosSettings) runCommand(ctx context.Context) string {
 	return fmt.Sprintf("Command %v", err)
 }
 
-func connect(address string) probe {
+func tcpProbe(address string) probe {
 	return func(ctx context.Context) string {
 		conn, err := loopback.Dial(ctx, address)
 		if err != nil {
@@ -90,7 +91,7 @@ func connect(address string) probe {
 	}
 }
 
-func (s MesosSettings) fetch(host string) (probe, error) {
+func (s MesosSettings) httpProbe(host string) (probe, error) {
 	scheme := cmp.Or(s.Scheme, "http")
 	if scheme != "http" && scheme != "https" {
 		return nil, fmt.Errorf("the health check's scheme is %q, but must be http or https", scheme)

@@ -4,59 +4,59 @@ import "time"
 
 // policy turns the results of checks into verdicts. It has no clock or state.
 type policy struct {
-	// passes in a row make the task healthy for the first time.
-	passes int
-	// tolerated failures in a row are survived; one more is fatal.
-	tolerated int
-	// forgiven is Aurora's grace: the number of first attempts whose failure
-	// does not count, even once the task is healthy.
-	forgiven int
-	// grace is Mesos's: failures this early do not count, until the first pass.
-	grace time.Duration
-	// deadline allows forgiven+tolerated+passes attempts, and one more, for
-	// becoming healthy. Without it a task could flap for ever and never start.
-	deadline bool
+	// minPasses is how many passes in a row first make the task healthy.
+	minPasses int
+	// maxFailures is how many failures in a row are allowed. One more is fatal.
+	maxFailures int
+	// graceAttempts is Aurora's grace period: failures among this many first
+	// attempts are ignored, even once the task is healthy.
+	graceAttempts int
+	// gracePeriod is Mesos's: failures within it are ignored until the first pass.
+	gracePeriod time.Duration
+	// limitAttempts gives the task graceAttempts+maxFailures+minPasses+1 attempts
+	// to become healthy. Without it a task could flap for ever and never start.
+	limitAttempts bool
 }
 
-// history is all that a policy needs to know of the checks so far.
+// history summarizes the checks so far.
 type history struct {
 	attempts         int
 	passes, failures int // in a row
 	wasHealthy       bool
 }
 
-// judge adds a check that ended at the given age of the task. The Kind is 0 if
-// there is no news.
-func (p policy) judge(h history, passed bool, age time.Duration) (history, Kind) {
+// record adds the result of a check, which ended at the given age of the task.
+// The Kind is 0 if there is nothing to report.
+func (p policy) record(h history, passed bool, age time.Duration) (history, Kind) {
 	h.attempts++
 	if passed {
 		h.passes++
-		news := h.wasHealthy && h.failures > 0 || !h.wasHealthy && h.passes >= p.passes
+		becameHealthy := h.wasHealthy && h.failures > 0 || !h.wasHealthy && h.passes >= p.minPasses
 		h.failures = 0
-		if news {
+		if becameHealthy {
 			h.wasHealthy = true
 			return h, Healthy
 		}
 		return h, 0
 	}
 	h.passes = 0
-	if h.attempts <= p.forgiven || !h.wasHealthy && p.grace > 0 && age <= p.grace {
+	if h.attempts <= p.graceAttempts || !h.wasHealthy && p.gracePeriod > 0 && age <= p.gracePeriod {
 		return h, 0
 	}
 	h.failures++
 	left := p.attemptsLeft(h)
-	hopeless := p.deadline && !h.wasHealthy && 1 < left && left < p.passes
-	if hopeless || h.failures > p.tolerated {
+	tooFewLeft := p.limitAttempts && !h.wasHealthy && 1 < left && left < p.minPasses
+	if tooFewLeft || h.failures > p.maxFailures {
 		return h, Fatal
 	}
 	return h, Failure
 }
 
-// overdue reports that the task has had all its attempts at becoming healthy.
-func (p policy) overdue(h history) bool {
-	return p.deadline && !h.wasHealthy && p.attemptsLeft(h) < 0
+// outOfAttempts reports whether the task has used up its attempts to become healthy.
+func (p policy) outOfAttempts(h history) bool {
+	return p.limitAttempts && !h.wasHealthy && p.attemptsLeft(h) < 0
 }
 
 func (p policy) attemptsLeft(h history) int {
-	return p.forgiven + p.tolerated + p.passes - h.attempts
+	return p.graceAttempts + p.maxFailures + p.minPasses - h.attempts
 }

@@ -7,16 +7,16 @@ import (
 )
 
 // play gives a policy one result a second (+ passes, - fails) and returns a
-// letter for each: Healthy, failure, Dead, Overdue, or a dot for no news.
+// letter for each: Healthy, failure, Dead, Overdue, or a dot for nothing to report.
 func play(p policy, results string) string {
-	var seen history
+	var past history
 	var verdicts []byte
 	for i, result := range results {
-		if p.overdue(seen) {
+		if p.outOfAttempts(past) {
 			return string(verdicts) + "O"
 		}
 		var kind Kind
-		seen, kind = p.judge(seen, result == '+', time.Duration(i+1)*time.Second)
+		past, kind = p.record(past, result == '+', time.Duration(i+1)*time.Second)
 		if verdicts = append(verdicts, ".HfD"[kind]); kind == Fatal {
 			break
 		}
@@ -42,7 +42,7 @@ func TestAuroraPolicy(t *testing.T) {
 		{"a forgiven failure resets the passes", 30, 0, 2, "+-++", "...H"},
 		{"too few attempts left", 0, 1, 4, "+-", ".D"},
 		{"enough attempts left", 0, 2, 4, "+-++++", ".f...H"},
-		{"one attempt left is not yet hopeless", 0, 1, 3, "++-++++", "..f..O"},
+		{"one attempt left is not yet fatal", 0, 1, 3, "++-++++", "..f..O"},
 		{"flapping runs out of attempts", 20, 1, 2, "+-+-+-+-", "...f.fO"},
 		{"no deadline once healthy", 0, 1, 1, "+-+-+-+-", "HfHfHfHf"},
 		{"no successes asked for", 0, 0, 0, "+", "H"},
@@ -65,7 +65,7 @@ func TestMesosPolicy(t *testing.T) {
 	}{
 		{"grace goes by time", 3, 2, "-----", "...fD"},
 		{"grace ends at the first pass", 10, 2, "-+--", ".HfD"},
-		{"each return to health is news", 0, 3, "++--+--+", "H.ffHffH"},
+		{"each return to health is reported", 0, 3, "++--+--+", "H.ffHffH"},
 		{"failures before the first pass", 0, 3, "--+", "ffH"},
 		{"no deadline", 20, 1, "----------+", "..........H"},
 		{"zero failures is one", 0, 0, "+-", "HD"},

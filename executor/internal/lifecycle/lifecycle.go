@@ -17,10 +17,10 @@ import (
 type Config struct {
 	// Port is the task's port on localhost.
 	Port int
-	// GracefulEndpoint (/quitquitquit) is asked first, and given GracefulWait.
+	// GracefulEndpoint (/quitquitquit) is called first, followed by GracefulWait.
 	GracefulEndpoint string
 	GracefulWait     time.Duration
-	// ShutdownEndpoint (/abortabortabort) is asked next, and given ShutdownWait.
+	// ShutdownEndpoint (/abortabortabort) is called next, followed by ShutdownWait.
 	ShutdownEndpoint string
 	ShutdownWait     time.Duration
 	// Timeout bounds each request. Zero means a second.
@@ -29,15 +29,15 @@ type Config struct {
 	Log *zap.Logger
 }
 
-// Run posts to each endpoint in turn. Any response, whatever its status, earns
-// the task that endpoint's wait; no response earns none. Run returns at once
-// when ctx ends, which the caller sees to when the task does.
+// Run posts to each endpoint in turn. After a response of any status it waits
+// for that endpoint's time; without a response it does not wait. The caller
+// cancels ctx when the task ends, and Run then returns at once.
 func Run(ctx context.Context, cfg Config) {
-	cfg.ask(ctx, cfg.GracefulEndpoint, cfg.GracefulWait)
-	cfg.ask(ctx, cfg.ShutdownEndpoint, cfg.ShutdownWait)
+	cfg.postAndWait(ctx, cfg.GracefulEndpoint, cfg.GracefulWait)
+	cfg.postAndWait(ctx, cfg.ShutdownEndpoint, cfg.ShutdownWait)
 }
 
-func (cfg Config) ask(ctx context.Context, endpoint string, wait time.Duration) {
+func (cfg Config) postAndWait(ctx context.Context, endpoint string, wait time.Duration) {
 	if ctx.Err() != nil {
 		return
 	}

@@ -36,7 +36,7 @@ func run(t *testing.T, cfg Config, handle func(w http.ResponseWriter, r *http.Re
 	return requests, took
 }
 
-func TestAnyResponseEarnsTheWait(t *testing.T) {
+func TestWaitsAfterAnyResponse(t *testing.T) {
 	cfg := Config{GracefulWait: 50 * time.Millisecond, ShutdownWait: 100 * time.Millisecond, Timeout: time.Hour}
 	requests, took := run(t, cfg, func(w http.ResponseWriter, r *http.Request, _ func()) { http.NotFound(w, r) })
 	if !slices.Equal(requests, []string{"POST /quit", "POST /abort"}) || took < cfg.GracefulWait+cfg.ShutdownWait {
@@ -44,7 +44,7 @@ func TestAnyResponseEarnsTheWait(t *testing.T) {
 	}
 }
 
-func TestNoResponseEarnsNoWait(t *testing.T) {
+func TestNoWaitWithoutResponse(t *testing.T) {
 	cfg := Config{GracefulWait: time.Hour, ShutdownWait: time.Hour, Timeout: time.Hour}
 	requests, _ := run(t, cfg, func(http.ResponseWriter, *http.Request, func()) { panic(http.ErrAbortHandler) })
 	if len(requests) != 2 {
@@ -54,7 +54,7 @@ func TestNoResponseEarnsNoWait(t *testing.T) {
 	run(t, cfg, func(_ http.ResponseWriter, r *http.Request, _ func()) { <-r.Context().Done() })
 }
 
-func TestEndOfTaskCutsItShort(t *testing.T) {
+func TestReturnsWhenTaskEnds(t *testing.T) {
 	cfg := Config{GracefulWait: time.Hour, ShutdownWait: time.Hour, Timeout: time.Hour}
 	requests, _ := run(t, cfg, func(_ http.ResponseWriter, _ *http.Request, end func()) { time.AfterFunc(20*time.Millisecond, end) })
 	if !slices.Equal(requests, []string{"POST /quit"}) {

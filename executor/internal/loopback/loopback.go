@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// Localhost stands for 127.0.0.1 and, failing that, ::1.
+// Localhost is dialled as 127.0.0.1, and as ::1 if that fails.
 const Localhost = "localhost"
 
 const maxRedirects = 10
@@ -24,7 +24,7 @@ func URL(scheme, host string, port int, path string) string {
 }
 
 // Client returns an HTTP client that keeps no connection between requests.
-// Where it will not follow a redirect, the redirect is the response.
+// A redirect to another machine is returned as the response.
 func Client() *http.Client {
 	return &http.Client{
 		Transport: &http.Transport{
@@ -55,20 +55,20 @@ func Dial(ctx context.Context, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	var first error
+	var firstErr error
 	for _, ip := range addresses(host) {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(ip, port))
 		if err == nil {
 			return conn, nil
 		}
-		if first == nil {
-			first = err
+		if firstErr == nil {
+			firstErr = err
 		}
 	}
-	if first == nil {
-		first = fmt.Errorf("%s is not a loopback address", host)
+	if firstErr == nil {
+		firstErr = fmt.Errorf("%s is not a loopback address", host)
 	}
-	return nil, first
+	return nil, firstErr
 }
 
 func addresses(host string) []string {
