@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/executor/internal/lifecycle"
-	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/sys/proctree"
 )
 
 const (
@@ -159,7 +159,7 @@ func (e *executor) signal() {
 // giveUp ends a task whose runner is stuck in the kernel, as it is when the
 // sandbox's file system hangs: it must record a stop before it signals.
 func (e *executor) giveUp() {
-	for _, stat := range child.WithDescendants(child.Children(os.Getpid(), nil)) {
+	for _, stat := range proctree.WithDescendants(proctree.Children(os.Getpid(), nil)) {
 		stat.Signal(syscall.SIGKILL)
 	}
 	summary, _ := e.task.monitor.Stop()

@@ -93,7 +93,7 @@ func (j *job) play() error {
 	m := Start(config)
 	marks := lineage.Current()
 	for i, script := range j.Scripts {
-		if err := marks.Wear(lineage.New(i, 0)); err != nil {
+		if err := marks.Set(lineage.New(i, 0)); err != nil {
 			return err
 		}
 		attributes := &syscall.ProcAttr{Dir: j.Dir, Env: []string{"PATH=" + os.Getenv("PATH")}, Files: []uintptr{0, 1, 2, 0}}
@@ -101,7 +101,7 @@ func (j *job) play() error {
 			return err
 		}
 	}
-	if err := marks.Wear(0); err != nil {
+	if err := marks.Set(0); err != nil {
 		return err
 	}
 	for reapOne(m, marks) {

@@ -12,6 +12,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/lineage"
+	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/wire"
 )
@@ -33,7 +34,7 @@ func (s *supervisor) replace(death child.Code) error {
 		return fmt.Errorf("%v and cannot be replaced: %s", death, s.hopeless)
 	case s.behind != "":
 		return fmt.Errorf("%v while its checkpoint could not be written: %s", death, s.behind)
-	case !child.Visible() || !lineage.Current().Usable():
+	case !proctree.Visible() || !lineage.Current().Usable():
 		return fmt.Errorf("%v, and on this system its processes cannot be found again", death)
 	}
 	s.cfg.Log.Warn("the runner "+death.String()+"; starting its successor", zap.Int("deaths", len(s.deaths)))
@@ -49,7 +50,7 @@ func (s *supervisor) replace(death child.Code) error {
 	}
 	s.orderStop()
 	begin := &wire.Begin{Spec: s.cfg.spec(), Predecessors: len(s.deaths), Executor: os.Getpid()}
-	s.reaper.Orphans(func(living []child.Stat) {
+	s.reaper.Orphans(func(living []proctree.Stat) {
 		begin.Orphans = living
 		s.forwardExits()
 	})
@@ -88,7 +89,7 @@ func (s *supervisor) abandon(why error) {
 
 // killUnseen kills a run's group on a system where KillOrphans cannot find it.
 func killUnseen(pid int) {
-	if !child.Visible() && pid > 1 {
+	if !proctree.Visible() && pid > 1 {
 		_ = syscall.Kill(-pid, syscall.SIGKILL)
 	}
 }

@@ -55,7 +55,7 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 	}
 	// A caller that is itself a task of Dewar's has a mark. Its own children,
 	// such as health checks, must not seem to be this task's.
-	_ = lineage.Current().Wear(0)
+	_ = lineage.Current().Set(0)
 	defer func() {
 		if err != nil {
 			s.close()

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/internal/sys/lineage"
+	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
@@ -61,11 +62,11 @@ func TestACancelledCommandLosesItsGroup(t *testing.T) {
 		_, err := r.Output(ctx, shell("sleep 600 & echo $! > "+file+"; wait"))
 		result <- err
 	}()
-	var sleeper Stat
+	var sleeper proctree.Stat
 	testenv.Until(t, "the child", func() (found bool) {
 		text, _ := os.ReadFile(file)
 		pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-		sleeper, found = Inspect(pid)
+		sleeper, found = proctree.Inspect(pid)
 		return found
 	})
 	cancel()
@@ -79,18 +80,18 @@ func TestAnOrphanKeepsItsMarkToTheEnd(t *testing.T) {
 	r, mark := reaper(t), lineage.New(65535, 1023)
 	ended := make(chan Orphan, 8)
 	r.OnOrphan(func(o Orphan) { ended <- o })
-	if err := lineage.Current().Wear(mark); err != nil {
+	if err := lineage.Current().Set(mark); err != nil {
 		t.Fatal(err)
 	}
 	// The orphan holds stdout open, which must not keep Output from returning.
 	script := shell(`setsid sh -c 'echo $$ > pid; exec sleep 600' & until [ -s pid ]; do sleep 0.01; done; cat pid`)
 	script.Dir = t.TempDir()
 	out, err := r.Output(t.Context(), script)
-	if err := errors.Join(err, lineage.Current().Wear(0)); err != nil {
+	if err := errors.Join(err, lineage.Current().Set(0)); err != nil {
 		t.Fatal(err)
 	}
-	var orphan Stat
-	r.Orphans(func(orphans []Stat) {
+	var orphan proctree.Stat
+	r.Orphans(func(orphans []proctree.Stat) {
 		if len(orphans) != 1 || strconv.Itoa(orphans[0].PID)+"\n" != string(out) {
 			t.Fatalf("orphans %+v, want %s", orphans, out)
 		}

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/dewar/dewar/internal/sys/proctree"
 )
 
 // Reaper is the one caller of wait in a process whose goroutines start children.
@@ -20,7 +22,7 @@ type Reaper struct {
 
 // Orphan is the end of a child that the Reaper did not start.
 type Orphan struct {
-	Stat Stat
+	Stat proctree.Stat
 	Code Code
 	CPU  CPU
 }
@@ -64,7 +66,7 @@ func (r *Reaper) reapOne() bool {
 		close(p.done)
 		return true
 	}
-	stat, _ := Inspect(exit.PID)
+	stat, _ := proctree.Inspect(exit.PID)
 	stat.PID = exit.PID
 	cpu := Reap(exit.PID)
 	if r.onOrphan != nil {
@@ -83,22 +85,22 @@ func (r *Reaper) OnOrphan(report func(Orphan)) {
 
 // Orphans calls view with the children that the Reaper did not start. Nothing
 // is reaped meanwhile, so every orphan is either among them or has been reported.
-func (r *Reaper) Orphans(view func([]Stat)) {
+func (r *Reaper) Orphans(view func([]proctree.Stat)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	view(Children(os.Getpid(), func(pid int) bool { return r.started[pid] != nil }))
+	view(proctree.Children(os.Getpid(), func(pid int) bool { return r.started[pid] != nil }))
 }
 
 // KillOrphans kills the orphans and their descendants, and returns when they
 // are gone or patience has run out.
 func (r *Reaper) KillOrphans(patience time.Duration) {
 	for deadline := time.Now().Add(patience); !Childless() && time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		var orphans []Stat
-		r.Orphans(func(found []Stat) { orphans = found })
+		var orphans []proctree.Stat
+		r.Orphans(func(found []proctree.Stat) { orphans = found })
 		if len(orphans) == 0 {
 			return
 		}
-		for _, stat := range WithDescendants(orphans) {
+		for _, stat := range proctree.WithDescendants(orphans) {
 			stat.Signal(syscall.SIGKILL)
 		}
 	}

@@ -32,6 +32,3 @@ func Peek() (exit Exit, ok bool) {
 
 // Childless reports true: without subreapers, no unknown child can exist.
 func Childless() bool { return true }
-
-// Signal does nothing: without /proc there are no Stats.
-func (Stat) Signal(syscall.Signal) {}

@@ -51,7 +51,7 @@ func Current() Scheme {
 	return Scheme{hard: limit.Max}
 }
 
-// Usable reports whether marks can be had: on Linux, unless the hard limit is tiny.
+// Usable reports whether marks work here: they do on Linux, unless the hard limit is tiny.
 func (s Scheme) Usable() bool { return s.hard != 0 }
 
 // top keeps marks positive for programs that hold limits in signed integers.
@@ -65,9 +65,9 @@ func (s Scheme) Read(rssLimit uint64) Mark {
 	return Mark(s.top() - rssLimit)
 }
 
-// Wear gives the calling process the mark, for the children that it starts
-// next to inherit. The zero Mark takes it off.
-func (s Scheme) Wear(m Mark) error {
+// Set gives the calling process the mark, which the children that it starts
+// next inherit. The zero Mark clears it.
+func (s Scheme) Set(m Mark) error {
 	if !s.Usable() {
 		return errors.ErrUnsupported
 	}

@@ -27,7 +27,7 @@ const spin = `(while read -r _ _ _ _ _ _ _ _ _ _ _ _ _ u s _ </proc/self/stat &&
 func TestMain(m *testing.M) {
 	switch os.Getenv("DEWAR_TEST_ROLE") {
 	case "runner":
-		_ = lineage.Current().Wear(lineage.New(0, 0))
+		_ = lineage.Current().Set(lineage.New(0, 0))
 	case "careless":
 		signal.Ignore(syscall.SIGCHLD)
 		_, _ = syscall.ForkExec("/bin/sh", []string{"sh", "-c", spin + "; echo; read x)"}, &syscall.ProcAttr{Files: []uintptr{0, 1, 2}})
@@ -58,7 +58,7 @@ func start(t testing.TB, mark lineage.Mark, role string, argv ...string) *child 
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
 	marks := lineage.Current()
-	testenv.Must(t, errors.Join(inErr, outErr, marks.Wear(mark), cmd.Start(), marks.Wear(0)))
+	testenv.Must(t, errors.Join(inErr, outErr, marks.Set(mark), cmd.Start(), marks.Set(0)))
 	c := &child{cmd.Process.Pid, stdin, bufio.NewReader(stdout)}
 	t.Cleanup(func() {
 		_ = unix.Kill(-c.pid, unix.SIGKILL)

@@ -16,6 +16,7 @@ import (
 	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/internal/sys/lineage"
+	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/crash"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/logs"
@@ -47,7 +48,7 @@ type engine struct {
 
 	// inherited are the processes that dead runners left to the executor, whose
 	// pid is executor. Both are zero for a first runner.
-	inherited []child.Stat
+	inherited []proctree.Stat
 	executor  int
 
 	wake time.Duration // when advance must next be called, if there is no event

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/journal"
 )
 
@@ -43,8 +44,8 @@ type rest time.Duration
 
 // reached takes in a look at them. It wants two in a row, since one process may
 // wake another in the course of a look.
-func (r *rest) reached(processes []child.Stat, now time.Duration) bool {
-	if slices.ContainsFunc(processes, func(s child.Stat) bool { return s.State == 'R' || s.State == 'D' }) {
+func (r *rest) reached(processes []proctree.Stat, now time.Duration) bool {
+	if slices.ContainsFunc(processes, func(s proctree.Stat) bool { return s.State == 'R' || s.State == 'D' }) {
 		*r = 0
 	} else if *r == 0 {
 		*r = rest(now)
@@ -75,13 +76,13 @@ func (e *engine) settle() {
 }
 
 // settlingGroups returns the members of each group in e.settling.
-func (e *engine) settlingGroups() map[int][]child.Stat {
-	groups := map[int][]child.Stat{}
+func (e *engine) settlingGroups() map[int][]proctree.Stat {
+	groups := map[int][]proctree.Stat{}
 	for _, l := range e.settling {
 		groups[l.run.pid] = nil
 	}
-	collect := func(orphans []child.Stat) {
-		for _, stat := range child.WithDescendants(orphans) {
+	collect := func(orphans []proctree.Stat) {
+		for _, stat := range proctree.WithDescendants(orphans) {
 			if members, wanted := groups[stat.Group]; wanted {
 				groups[stat.Group] = append(members, stat)
 			}
@@ -104,13 +105,13 @@ func (e *engine) settlingGroups() map[int][]child.Stat {
 }
 
 // clear kills a group if its time has come, and reports whether to give up on it.
-func (e *engine) clear(l *leftovers, members []child.Stat, now time.Duration) (giveUp bool) {
-	if !child.Visible() {
+func (e *engine) clear(l *leftovers, members []proctree.Stat, now time.Duration) (giveUp bool) {
+	if !proctree.Visible() {
 		_ = syscall.Kill(-l.run.pid, syscall.SIGKILL)
 		return true
 	}
 	// The leader is reaped, so only a member proves that the number is still its group's.
-	ours := slices.ContainsFunc(members, func(s child.Stat) bool { return s.Mark == l.run.mark || s.Mark == 0 })
+	ours := slices.ContainsFunc(members, func(s proctree.Stat) bool { return s.Mark == l.run.mark || s.Mark == 0 })
 	if ours && e.sweep == nil && e.stage() == checkpoint.TaskCleaning && e.spec.Processes[l.run.process].Rules.Once {
 		return false // the whole group has had SIGTERM, and has until the deadline
 	}
@@ -121,28 +122,28 @@ func (e *engine) clear(l *leftovers, members []child.Stat, now time.Duration) (g
 }
 
 // orphans returns the task's processes whose parents have died.
-func (e *engine) orphans() []child.Stat { return e.orphansBut(nil) }
+func (e *engine) orphans() []proctree.Stat { return e.orphansBut(nil) }
 
 // orphansBut leaves out the pids that unwanted, if it is set, names.
-func (e *engine) orphansBut(unwanted func(pid int) bool) []child.Stat {
+func (e *engine) orphansBut(unwanted func(pid int) bool) []proctree.Stat {
 	skip := func(pid int) bool { return e.running[pid] != nil || (unwanted != nil && unwanted(pid)) }
-	var found []child.Stat
+	var found []proctree.Stat
 	if !child.Childless() {
-		found = child.Children(os.Getpid(), skip)
+		found = proctree.Children(os.Getpid(), skip)
 	}
 	if e.executor == 0 {
 		return found
 	}
 	if os.Getppid() == e.executor {
 		// The executor's own children, such as health checks, have no mark.
-		inherited := slices.DeleteFunc(child.Children(e.executor, skip), func(s child.Stat) bool { return s.Mark == 0 })
+		inherited := slices.DeleteFunc(proctree.Children(e.executor, skip), func(s proctree.Stat) bool { return s.Mark == 0 })
 		if unwanted == nil {
 			e.inherited = inherited
 		}
 		return append(found, inherited...)
 	}
 	for _, last := range e.inherited {
-		if now, ok := child.Inspect(last.PID); ok && now.Start == last.Start && now.State != 'Z' && !skip(now.PID) {
+		if now, ok := proctree.Inspect(last.PID); ok && now.Start == last.Start && now.State != 'Z' && !skip(now.PID) {
 			found = append(found, now)
 		}
 	}
@@ -183,13 +184,13 @@ func (e *engine) sweepUp() (over bool) {
 	}
 	e.sweep.killAt = min(e.sweep.killAt, max(now, e.deadline()))
 	orphans := e.orphans()
-	if len(e.running)+len(e.settling)+len(orphans) == 0 && (child.Childless() || !child.Visible()) {
+	if len(e.running)+len(e.settling)+len(orphans) == 0 && (child.Childless() || !proctree.Visible()) {
 		return true
 	}
 	if now < e.sweep.killAt {
 		e.terminateOrphans()
 	} else {
-		for _, stat := range child.WithDescendants(orphans) {
+		for _, stat := range proctree.WithDescendants(orphans) {
 			stat.Signal(syscall.SIGKILL)
 		}
 	}

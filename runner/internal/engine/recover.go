@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/lineage"
+	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/logs"
 	"github.com/dewar/dewar/runner/internal/wire"
@@ -88,11 +88,11 @@ func (e *engine) adopt(process int, left *estate) bool {
 
 // estate is what dead runners left, living or not, indexed for adopt.
 type estate struct {
-	byPID  map[int]child.Stat
+	byPID  map[int]proctree.Stat
 	groups map[int]lineage.Mark
 	// first is the oldest bearer of each mark. All the others descend from it,
 	// so it is the top process of a run whose pid was never recorded.
-	first map[lineage.Mark]child.Stat
+	first map[lineage.Mark]proctree.Stat
 	pumps map[runKey][]*logs.Pump
 }
 
@@ -101,11 +101,11 @@ type runKey struct {
 	number  int
 }
 
-func newEstate(living []child.Stat) *estate {
+func newEstate(living []proctree.Stat) *estate {
 	left := &estate{
-		byPID:  map[int]child.Stat{},
+		byPID:  map[int]proctree.Stat{},
 		groups: map[int]lineage.Mark{},
-		first:  map[lineage.Mark]child.Stat{},
+		first:  map[lineage.Mark]proctree.Stat{},
 		pumps:  map[runKey][]*logs.Pump{},
 	}
 	for _, stat := range living {
@@ -117,7 +117,7 @@ func newEstate(living []child.Stat) *estate {
 	return left
 }
 
-func (left *estate) add(stat child.Stat) {
+func (left *estate) add(stat proctree.Stat) {
 	left.byPID[stat.PID] = stat
 	if first, ok := left.first[stat.Mark]; !ok || older(stat, first) {
 		left.first[stat.Mark] = stat
@@ -126,7 +126,7 @@ func (left *estate) add(stat child.Stat) {
 
 // older compares start times, and within one clock tick pids, which may have
 // wrapped around but cannot have gone far.
-func older(a, b child.Stat) bool {
+func older(a, b proctree.Stat) bool {
 	const wrapped = 1 << 14
 	if a.Start != b.Start {
 		return a.Start < b.Start
@@ -145,7 +145,7 @@ func (e *engine) watchUnparented() {
 		if r.adopted == nil {
 			continue
 		}
-		if now, ok := child.Inspect(r.pid); ok && now.Start == r.adopted.Start && now.State != 'Z' {
+		if now, ok := proctree.Inspect(r.pid); ok && now.Start == r.adopted.Start && now.State != 'Z' {
 			e.wakeAt(journal.Now() + 50*time.Millisecond)
 			continue
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/lineage"
+	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/crash"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/logs"
@@ -29,7 +30,7 @@ type run struct {
 	started time.Duration // zero if it was adopted
 	// adopted is set if an earlier runner started it. It is then the executor's
 	// child, so its pid can be reused before this runner hears of its exit.
-	adopted *child.Stat
+	adopted *proctree.Stat
 }
 
 // Errors from kill mean that the process has gone, or has made itself another user's.
@@ -88,7 +89,7 @@ func (e *engine) fork(process, number int) (*run, error) {
 	}
 
 	// Where marks cannot be had, the executor does not attempt recovery.
-	_ = e.marks.Wear(r.mark)
+	_ = e.marks.Set(r.mark)
 	crash.Point()
 	r.pid, err = child.Start(child.Command{
 		Path:  p.Path,
@@ -100,7 +101,7 @@ func (e *engine) fork(process, number int) (*run, error) {
 		Files: []*os.File{nil, outputs[0].File, outputs[1].File},
 	})
 	crash.Point()
-	_ = e.marks.Wear(0)
+	_ = e.marks.Set(0)
 	if err != nil {
 		return nil, fmt.Errorf("%w (in %s)", err, e.spec.Dir)
 	}
@@ -134,7 +135,7 @@ func (e *engine) reap() {
 			e.ended(r)
 			continue
 		}
-		stat, _ := child.Inspect(exit.PID)
+		stat, _ := proctree.Inspect(exit.PID)
 		if cpu := child.Reap(exit.PID); stat.Mark != 0 {
 			reaped = append(reaped, wire.Reaped{Process: stat.Mark.Process(), CPU: cpu})
 		}

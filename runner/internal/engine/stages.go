@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/planner"
 	"github.com/dewar/dewar/runner/internal/wire"
@@ -72,16 +72,16 @@ func (e *engine) runOrdinary() (outcome wire.Outcome, ending bool) {
 func (e *engine) awaitNewcomers() bool {
 	const newFor = time.Second
 	now := journal.Now()
-	var tops []child.Stat
+	var tops []proctree.Stat
 	for _, r := range e.running {
 		if now-r.started >= newFor {
 			continue
 		}
-		if stat, ok := child.Inspect(r.pid); ok {
+		if stat, ok := proctree.Inspect(r.pid); ok {
 			tops = append(tops, stat)
 		}
 	}
-	if len(tops) == 0 || e.newcomers.reached(child.WithDescendants(tops), now) {
+	if len(tops) == 0 || e.newcomers.reached(proctree.WithDescendants(tops), now) {
 		return false
 	}
 	e.wakeAt(now + lookEvery)

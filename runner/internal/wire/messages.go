@@ -6,6 +6,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/logs"
 	"github.com/dewar/dewar/runner/internal/planner"
 )
@@ -64,7 +65,7 @@ type Begin struct {
 	// parent may be a stranger.
 	Executor int
 	// Orphans are the living processes that the predecessors left.
-	Orphans []child.Stat
+	Orphans []proctree.Stat
 }
 
 // Pipe names the pipe of a stream.

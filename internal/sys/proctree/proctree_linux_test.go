@@ -1,0 +1,80 @@
+package proctree
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/dewar/dewar/internal/testutil/testenv"
+)
+
+// Only init is sure to run on the first thread.
+func init() {
+	if os.Getenv("DEWAR_TEST_ROLE") == "first thread exits" {
+		runtime.LockOSThread()
+		fmt.Println()
+		_, _, _ = syscall.Syscall(syscall.SYS_EXIT, 0, 0, 0)
+	}
+}
+
+// start returns once the command, in a session of its own, has printed a line.
+func start(t *testing.T, role string, argv ...string) int {
+	t.Helper()
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env = append(os.Environ(), "DEWAR_TEST_ROLE="+role)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	stdout, err := cmd.StdoutPipe()
+	testenv.Must(t, err)
+	testenv.Must(t, cmd.Start())
+	t.Cleanup(func() {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+		_ = cmd.Wait()
+	})
+	_, err = bufio.NewReader(stdout).ReadString('\n')
+	testenv.Must(t, err)
+	return cmd.Process.Pid
+}
+
+func TestDescendantsAreListedOnce(t *testing.T) {
+	top := start(t, "", "sh", "-c", "(sleep 1000 & echo; wait); :")
+	defer func(probe func() bool) { kernelListsChildren = probe }(kernelListsChildren)
+	for _, lists := range []bool{kernelListsChildren(), false} {
+		kernelListsChildren = func() bool { return lists }
+		tree := WithDescendants(Children(os.Getpid(), nil))
+		if len(tree) != 3 || tree[0].PID != top || tree[1].Parent != top || tree[2].Parent != tree[1].PID || tree[2].Session != top {
+			t.Fatalf("kernel's lists %t: %+v", lists, tree)
+		}
+		if got := WithDescendants(tree[:2]); len(got) != 3 {
+			t.Errorf("kernel's lists %t: from a root and its child: %+v", lists, got)
+		}
+		if got := Children(os.Getpid(), func(pid int) bool { return pid == top }); len(got) != 0 {
+			t.Errorf("kernel's lists %t: not skipped: %+v", lists, got)
+		}
+	}
+}
+
+func TestProcessIsAZombieOnlyOnceEveryThreadHasExited(t *testing.T) {
+	self, err := os.Executable()
+	testenv.Must(t, err)
+	pid := start(t, "first thread exits", self)
+	proc, err := procfs.NewProc(pid)
+	testenv.Must(t, err)
+	testenv.Until(t, "the first thread to exit", func() bool {
+		stat, _ := proc.Stat()
+		return stat.State == "Z"
+	})
+	if stat, ok := Inspect(pid); !ok || stat.State == 'Z' {
+		t.Errorf("with live threads: %+v, %t", stat, ok)
+	}
+	testenv.Must(t, syscall.Kill(pid, syscall.SIGKILL))
+	testenv.Until(t, "a zombie", func() bool {
+		return slices.ContainsFunc(All(), func(s Stat) bool { return s.PID == pid && s.State == 'Z' && s.Exists() })
+	})
+}
