@@ -40,6 +40,7 @@ linters:
           allow:
             - github.com/dewar/dewar/internal/async
             - github.com/dewar/dewar/internal/sys
+            - github.com/dewar/dewar/internal/text/units
           deny:
             - {pkg: github.com/dewar/dewar, desc: "sys knows the machine, and no task"}
             - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}

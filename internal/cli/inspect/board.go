@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/units"
 )
 
@@ -72,23 +73,23 @@ func (b *board) snapshot(now time.Time, width int) []text {
 }
 
 // frame returns exactly the lines of a screen.
-func (b *board) frame(s screen, now time.Time) []text {
+func (b *board) frame(s ansi.Screen, now time.Time) []text {
 	var body []text
 	keys := "↑↓ scroll  esc back  q quit"
-	room := max(1, s.height-1)
+	room := max(1, s.Height-1)
 	if i := b.find(b.tasks); b.opened && i >= 0 {
-		body = detailLines(b.tasks[i], now, s.width)
+		body = detailLines(b.tasks[i], now, s.Width)
 		b.firstLine = max(0, min(b.firstLine, len(body)-room))
 		body = body[b.firstLine:]
 	} else {
-		b.opened, body = false, b.listing(s.width, room, now)
+		b.opened, body = false, b.listing(s.Width, room, now)
 		keys = "sort: c cpu  m memory  d disk  g gpu  t time  i id  r reverse   ⏎ open  q quit"
 	}
 	lines := make([]text, room, room+1)
 	copy(lines, body)
-	lines = append(lines, say(dim, "%s", keys))[:s.height]
+	lines = append(lines, styled(ansi.Dim, "%s", keys))[:s.Height]
 	for i := range lines {
-		lines[i] = lines[i].fit(s.width)
+		lines[i] = lines[i].fit(s.Width)
 	}
 	return lines
 }
@@ -97,23 +98,23 @@ func (b *board) listing(width, room int, now time.Time) []text {
 	active, cursor := b.rows(now)
 	remark := legend(active, now)
 	if b.unread != nil {
-		remark = say(red, "%v", b.unread)
+		remark = styled(ansi.Red, "%v", b.unread)
 	}
 	lines := []text{b.totals(active, now), remark}
 	if len(active) == 0 {
-		return append(lines, paragraph("", dim, "No active tasks in "+strings.Join(b.roots, " or ")+".", width)...)
+		return append(lines, paragraph("", ansi.Dim, "No active tasks in "+strings.Join(b.roots, " or ")+".", width)...)
 	}
 
 	const titles = 1
 	visible := min(len(active), max(1, room-len(lines)-titles))
 	b.firstRow = max(0, cursor-visible+1, min(b.firstRow, cursor, len(active)-visible))
 	if visible < len(active) {
-		lines[1] = append(say(dim, "rows %d-%d  ", b.firstRow+1, b.firstRow+visible), remark...)
+		lines[1] = append(styled(ansi.Dim, "rows %d-%d  ", b.firstRow+1, b.firstRow+visible), remark...)
 	}
 	// Only these rows are laid out: there may be thousands, and a frame a second.
 	rows := activeTable(active[b.firstRow:b.firstRow+visible], b.by, now, width)
 	chosen := &rows[titles+cursor-b.firstRow]
-	*chosen = append(*chosen, blank(width-chosen.width())...).in(inverse)
+	*chosen = append(*chosen, blank(width-chosen.width())...).in(ansi.Inverse)
 	return append(lines, rows...)
 }
 
@@ -135,15 +136,15 @@ func (b *board) totals(active []*index.Task, now time.Time) text {
 			}
 		}
 	}
-	line := slices.Concat(say(bold, "%d active", len(active)), say(plain, ", %d finished", len(b.tasks)-len(active)))
+	line := slices.Concat(styled(ansi.Bold, "%d active", len(active)), styled(ansi.Plain, ", %d finished", len(b.tasks)-len(active)))
 	if len(active) > 0 {
 		for i, name := range [...]string{"cpu", "memory", "disk"} {
-			line = slices.Concat(line, say(dim, "   %s ", name), sums[i].brief())
+			line = slices.Concat(line, styled(ansi.Dim, "   %s ", name), sums[i].brief())
 		}
 	}
 	order := fmt.Sprint("   by ", b.by)
 	if b.reverse {
 		order += ", reversed"
 	}
-	return append(line, say(dim, "%s", order)...)
+	return append(line, styled(ansi.Dim, "%s", order)...)
 }

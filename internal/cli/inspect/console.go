@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/term"
+
+	"github.com/dewar/dewar/internal/text/ansi"
 )
 
 const (
@@ -51,11 +53,11 @@ func (c *console) release() error {
 
 // draw writes over the last frame, in one write and without clearing it first,
 // so that nothing flickers.
-func (c *console) draw(s screen, lines []text) error {
+func (c *console) draw(s ansi.Screen, lines []text) error {
 	rows := make([]string, len(lines))
 	for i, line := range lines {
 		// After a full row the cursor is on its last character, which would go.
-		if rows[i] = s.render(line); line.width() < s.width {
+		if rows[i] = render(s, line); line.width() < s.Width {
 			rows[i] += eraseToEnd
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/proto/usage"
@@ -19,27 +20,27 @@ const labelColumns = 9
 
 // detailLines is the page of one task: its facts, resources and processes.
 func detailLines(t *index.Task, now time.Time, width int) []text {
-	lines := []text{slices.Concat(say(bold, "%s", t.ID), blank(2), stateCell(t), say(plain, " %s", age(t, now)))}
-	fact := func(label string, s style, value string) {
+	lines := []text{slices.Concat(styled(ansi.Bold, "%s", t.ID), blank(2), stateCell(t), styled(ansi.Plain, " %s", age(t, now)))}
+	fact := func(label string, s ansi.Style, value string) {
 		if value != "" {
 			lines = append(lines, paragraph(label, s, value, width)...)
 		}
 	}
-	fact("Cause", plain, t.Cause)
+	fact("Cause", ansi.Plain, t.Cause)
 	if t.Err != nil {
-		fact("Error", red, t.Err.Error())
+		fact("Error", ansi.Red, t.Err.Error())
 	}
 	if t.Name != t.ID {
-		fact("Name", plain, t.Name)
+		fact("Name", ansi.Plain, t.Name)
 	}
 	started := t.Header.Launched.UTC().Format("2006-01-02 15:04:05 UTC")
 	if t.Header.User != "" {
 		started += fmt.Sprintf(", as %s on %s", t.Header.User, t.Header.Hostname)
 	}
-	fact("Started", plain, started)
-	fact("Ports", plain, describePorts(t.Header.Ports))
+	fact("Started", ansi.Plain, started)
+	fact("Ports", ansi.Plain, units.Ports(t.Header.Ports))
 	// One line whatever the width, so that it can be copied.
-	lines = append(lines, labelled("Sandbox", say(plain, "%s", t.Sandbox)), nil)
+	lines = append(lines, labelled("Sandbox", styled(ansi.Plain, "%s", t.Sandbox)), nil)
 	return slices.Concat(lines, resourceLines(t, now, width), []text{nil}, processLines(t, now, width))
 }
 
@@ -54,12 +55,12 @@ func age(t *index.Task, now time.Time) string {
 }
 
 func labelled(label string, value text) text {
-	return slices.Concat(say(dim, "%-*s", labelColumns, label), value)
+	return slices.Concat(styled(ansi.Dim, "%-*s", labelColumns, label), value)
 }
 
 // paragraph wraps value at spaces. Its every line is indented, so that none can
 // pass for a fact of its own.
-func paragraph(label string, s style, value string, width int) (lines []text) {
+func paragraph(label string, s ansi.Style, value string, width int) (lines []text) {
 	for line := range strings.Lines(strings.TrimSpace(value)) {
 		rest := printable.Line(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
 		for rest != "" {
@@ -73,7 +74,7 @@ func paragraph(label string, s style, value string, width int) (lines []text) {
 			if head == "" {
 				head, tail = tail, "" // one character, wider than the screen
 			}
-			lines = append(lines, labelled(label, say(s, "%s", head)))
+			lines = append(lines, labelled(label, styled(s, "%s", head)))
 			label, rest = "", strings.TrimLeft(tail, " ")
 		}
 	}
@@ -104,17 +105,17 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 			cpu.used, memory.used = share.CpusRate, float(share.MemRssBytes)
 		}
 		rows = append(rows, []text{
-			say(plain, "%s", p.Name), runCell(t, run), say(plain, "%d", run.Number+1), say(plain, "%s", runTime(t, run, now)),
-			cpu.brief(), memory.brief(), say(plain, "%s", cpuTime(share.CpusUserTimeSecs, share.CpusSystemTimeSecs)),
-			say(dim, "%s", commands[p.Name]),
+			styled(ansi.Plain, "%s", p.Name), runCell(t, run), styled(ansi.Plain, "%d", run.Number+1), styled(ansi.Plain, "%s", runTime(t, run, now)),
+			cpu.brief(), memory.brief(), styled(ansi.Plain, "%s", units.CPUTime(share.CpusUserTimeSecs, share.CpusSystemTimeSecs)),
+			styled(ansi.Dim, "%s", commands[p.Name]),
 		})
 		delete(commands, p.Name)
 	}
-	unknown := say(dim, units.Unknown)
+	unknown := styled(ansi.Dim, units.Unknown)
 	for _, p := range planned {
 		if command, unstarted := commands[p.Name]; unstarted {
 			rows = append(rows, []text{
-				say(plain, "%s", p.Name), say(dim, "not started"), say(plain, "0"), unknown, unknown, unknown, unknown, say(dim, "%s", command),
+				styled(ansi.Plain, "%s", p.Name), styled(ansi.Dim, "not started"), styled(ansi.Plain, "0"), unknown, unknown, unknown, unknown, styled(ansi.Dim, "%s", command),
 			})
 		}
 	}
@@ -134,7 +135,7 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 	}
 	lines := table(columns, rows, width)
 	if err != nil {
-		lines = append(lines, paragraph("", dim, "Commands are unknown: "+err.Error(), width)...)
+		lines = append(lines, paragraph("", ansi.Dim, "Commands are unknown: "+err.Error(), width)...)
 	}
 	return lines
 }
@@ -143,15 +144,15 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 func runCell(t *index.Task, run *checkpoint.Run) text {
 	switch {
 	case run.State == checkpoint.RunSuccess:
-		return say(green, "%v", run.State)
+		return styled(ansi.Green, "%v", run.State)
 	case run.Failed() || run.State == checkpoint.RunLost:
-		return say(red, "%s", joinKnown(" ", run.State.String(), describeEnd(run)))
+		return styled(ansi.Red, "%s", joinKnown(" ", run.State.String(), describeEnd(run)))
 	case run.State.Terminal():
-		return say(yellow, "%s", joinKnown(" ", run.State.String(), describeEnd(run)))
+		return styled(ansi.Yellow, "%s", joinKnown(" ", run.State.String(), describeEnd(run)))
 	case !t.Active():
-		return say(yellow, "was %v", run.State)
+		return styled(ansi.Yellow, "was %v", run.State)
 	}
-	return say(cyan, "%v", run.State)
+	return styled(ansi.Cyan, "%v", run.State)
 }
 
 func runTime(t *index.Task, run *checkpoint.Run, now time.Time) string {
@@ -163,11 +164,4 @@ func runTime(t *index.Task, run *checkpoint.Run, now time.Time) string {
 		return wholeSeconds(now.Sub(run.Started))
 	}
 	return units.Unknown
-}
-
-func cpuTime(user, system *float64) string {
-	if user == nil || system == nil {
-		return units.Unknown
-	}
-	return units.Seconds(*user + *system)
 }

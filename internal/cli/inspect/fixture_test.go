@@ -13,6 +13,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
 	"github.com/dewar/dewar/runner/task"
@@ -133,7 +134,7 @@ func tasksIn(t *testing.T, root string) []*index.Task {
 
 func rendered(lines []text) string {
 	var out strings.Builder
-	_ = screen{}.print(&out, lines...)
+	_ = printLines(ansi.Screen{}, &out, lines...)
 	return out.String()
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -77,16 +78,12 @@ func (g gauge) share() (share float64, known bool) {
 }
 
 // style warns of use near or above the reservation.
-func (g gauge) style(otherwise style) style {
-	switch share, _ := g.share(); {
-	case g.used == nil || g.overdue > 0:
-		return dim
-	case share > 1 && !g.soft:
-		return red
-	case share >= 0.9:
-		return yellow
+func (g gauge) style(otherwise ansi.Style) ansi.Style {
+	if g.used == nil || g.overdue > 0 {
+		return ansi.Dim
 	}
-	return otherwise
+	share, _ := g.share()
+	return ansi.ShareStyle(share, g.soft, otherwise)
 }
 
 func (g gauge) figure() string {
@@ -99,9 +96,9 @@ func (g gauge) figure() string {
 // brief is the use alone, as one word, with a star if it is stale.
 func (g gauge) brief() text {
 	if g.used != nil && g.overdue > 0 {
-		return say(dim, "%s*", short(g.figure()))
+		return styled(ansi.Dim, "%s*", short(g.figure()))
 	}
-	return say(g.style(plain), "%s", short(g.figure()))
+	return styled(g.style(ansi.Plain), "%s", short(g.figure()))
 }
 
 // cell is "USED/RESERVED".
@@ -109,7 +106,7 @@ func (g gauge) cell() text {
 	if g.reserved <= 0 {
 		return g.brief()
 	}
-	return slices.Concat(g.brief(), say(dim, "/%s", short(g.format(g.reserved))))
+	return slices.Concat(g.brief(), styled(ansi.Dim, "/%s", short(g.format(g.reserved))))
 }
 
 // bar draws the share, or leaves its place empty.
@@ -119,6 +116,6 @@ func (g gauge) bar() text {
 	if !known {
 		return blank(cells)
 	}
-	full := int(math.Ceil(max(0, min(share, 1)) * cells))
-	return slices.Concat(say(g.style(green), "%s", strings.Repeat("█", full)), say(dim, "%s", strings.Repeat("░", cells-full)))
+	full, empty := ansi.Bar(share, cells)
+	return slices.Concat(styled(g.style(ansi.Green), "%s", full), styled(ansi.Dim, "%s", empty))
 }

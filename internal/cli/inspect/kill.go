@@ -14,6 +14,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/sys/dirfd"
+	"github.com/dewar/dewar/internal/text/ansi"
 )
 
 const killPoll = 50 * time.Millisecond
@@ -32,8 +33,8 @@ func Kill(stdout io.Writer, t *index.Task, wait bool) error {
 		}
 		return explainRefusal(t, err)
 	}
-	s := screenOf(stdout)
-	if err := s.print(stdout, say(plain, "Asked the executor to stop %s.", t.ID)); err != nil || !wait {
+	s := ansi.ScreenOf(stdout)
+	if err := printLines(s, stdout, styled(ansi.Plain, "Asked the executor to stop %s.", t.ID)); err != nil || !wait {
 		return err
 	}
 
@@ -41,7 +42,7 @@ func Kill(stdout io.Writer, t *index.Task, wait bool) error {
 	for t = t.Reload(); t.Active(); t = t.Reload() {
 		if t.State != shown {
 			shown = t.State
-			if err := s.print(stdout, append(stateCell(t), say(dim, " %s", stage(shown))...)); err != nil {
+			if err := printLines(s, stdout, append(stateCell(t), styled(ansi.Dim, " %s", stage(shown))...)); err != nil {
 				return err
 			}
 		}
@@ -52,7 +53,7 @@ func Kill(stdout io.Writer, t *index.Task, wait bool) error {
 		time.Sleep(killPoll)
 	}
 	cause, _, _ := strings.Cut(t.Cause, "\n")
-	return s.print(stdout, append(stateCell(t), say(plain, " %s", joinKnown(": ", "after "+wholeSeconds(time.Since(asked)), cause))...))
+	return printLines(s, stdout, append(stateCell(t), styled(ansi.Plain, " %s", joinKnown(": ", "after "+wholeSeconds(time.Since(asked)), cause))...))
 }
 
 func stage(state checkpoint.TaskState) string {

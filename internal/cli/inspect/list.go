@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/units"
 )
 
@@ -47,12 +47,12 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 	for _, t := range tasks {
 		g, procs, remark := gaugesOf(t, now), units.Unknown, note(t)
 		if t.Usage != nil {
-			procs = units.Optional(t.Usage.Processes, count)
+			procs = units.Optional(t.Usage.Processes, units.Count)
 		}
 		rows = append(rows, []text{
-			say(plain, "%s", t.ID), stateCell(t), say(plain, "%s", wholeSeconds(t.Elapsed(now))),
-			g.cpu.cell(), g.memory.cell(), g.disk.cell(), g.gpu.cell(), say(plain, "%s", procs),
-			say(plain, "%d", t.Restarts()), say(plain, "%s", cmp.Or(t.Header.User, units.Unknown)), remark,
+			styled(ansi.Plain, "%s", t.ID), stateCell(t), styled(ansi.Plain, "%s", wholeSeconds(t.Elapsed(now))),
+			g.cpu.cell(), g.memory.cell(), g.disk.cell(), g.gpu.cell(), styled(ansi.Plain, "%s", procs),
+			styled(ansi.Plain, "%d", t.Restarts()), styled(ansi.Plain, "%s", cmp.Or(t.Header.User, units.Unknown)), remark,
 		})
 		gpus, notes = gpus || t.Header.GPUs > 0 || g.gpu.used != nil, notes || remark.width() > 0
 	}
@@ -94,31 +94,31 @@ func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 			ago, ran = wholeSeconds(now.Sub(t.Ended)), units.Duration(t.Elapsed(now))
 		}
 		rows = append(rows, []text{
-			say(plain, "%s", t.ID), stateCell(t), say(plain, "%s", ago), say(plain, "%s", ran),
-			say(plain, "%s", cpuTime), g.memory.brief(), g.disk.brief(), note(t),
+			styled(ansi.Plain, "%s", t.ID), stateCell(t), styled(ansi.Plain, "%s", ago), styled(ansi.Plain, "%s", ran),
+			styled(ansi.Plain, "%s", cpuTime), g.memory.brief(), g.disk.brief(), note(t),
 		})
 	}
 	return table(columns, rows, width)
 }
 
-func stateStyle(state checkpoint.TaskState) style {
+func stateStyle(state checkpoint.TaskState) ansi.Style {
 	switch state {
 	case checkpoint.TaskActive:
-		return cyan
+		return ansi.Cyan
 	case checkpoint.TaskSuccess:
-		return green
+		return ansi.Green
 	case checkpoint.TaskFailed, checkpoint.TaskLost:
-		return red
+		return ansi.Red
 	}
-	return yellow
+	return ansi.Yellow
 }
 
 // stateCell doubts the state of a task whose files cannot all be read.
 func stateCell(t *index.Task) text {
 	if t.Err != nil {
-		return say(red, "%v?", t.State)
+		return styled(ansi.Red, "%v?", t.State)
 	}
-	return say(stateStyle(t.State), "%v", t.State)
+	return styled(stateStyle(t.State), "%v", t.State)
 }
 
 // note is what most needs saying about a task, on one line.
@@ -128,11 +128,11 @@ func note(t *index.Task) text {
 	cause := strings.Join(strings.Fields(strings.TrimPrefix(t.Cause, "Task failed. ")), " ")
 	switch {
 	case t.Err != nil:
-		return say(red, "%v", t.Err).fit(most)
+		return styled(ansi.Red, "%v", t.Err).fit(most)
 	case cause != "":
-		return say(plain, "%s", cause).fit(most)
+		return styled(ansi.Plain, "%s", cause).fit(most)
 	case t.Thermos:
-		return say(dim, "run by Thermos")
+		return styled(ansi.Dim, "run by Thermos")
 	}
 	return nil
 }
@@ -149,7 +149,7 @@ func legend(tasks []*index.Task, now time.Time) text {
 	if marks == nil {
 		return nil
 	}
-	return say(dim, "%s", strings.Join(marks, "   "))
+	return styled(ansi.Dim, "%s", strings.Join(marks, "   "))
 }
 
 // wholeSeconds is units.Duration for a time that is still running, where fractions
@@ -160,5 +160,3 @@ func wholeSeconds(d time.Duration) string {
 	}
 	return units.Duration(d)
 }
-
-func count(n uint64) string { return strconv.FormatUint(n, 10) }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -149,17 +148,9 @@ func printRecord(w io.Writer, state *checkpoint.State, record *thermos.RunnerCkp
 func describeHeader(h *checkpoint.Header) string {
 	text := fmt.Sprintf("task %s, as %s on %s, in %s", h.TaskID, h.User, h.Hostname, h.WorkDir)
 	if len(h.Ports) > 0 {
-		text += ", ports " + describePorts(h.Ports)
+		text += ", ports " + units.Ports(h.Ports)
 	}
 	return text
-}
-
-func describePorts(ports map[string]int64) string {
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(ports)) {
-		pairs = append(pairs, fmt.Sprintf("%s:%d", name, ports[name]))
-	}
-	return strings.Join(pairs, " ")
 }
 
 // describeEnd says how a run ended, if that is known.

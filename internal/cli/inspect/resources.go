@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -21,15 +22,15 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 		if g.reserved > 0 {
 			reserved = g.format(g.reserved)
 		}
-		remark := say(plain, "%s", joinKnown(", ", remarks...))
+		remark := styled(ansi.Plain, "%s", joinKnown(", ", remarks...))
 		if g.overdue > 0 {
-			remark = slices.Concat(say(yellow, "stale: %s old ", wholeSeconds(g.overdue)), remark.in(dim))
+			remark = slices.Concat(styled(ansi.Yellow, "stale: %s old ", wholeSeconds(g.overdue)), remark.in(ansi.Dim))
 		}
-		rows = append(rows, []text{say(plain, "%-*s", labelColumns-columnGap, name),
-			say(g.style(plain), "%s", g.figure()), say(plain, "%s", reserved), g.bar(), remark})
+		rows = append(rows, []text{styled(ansi.Plain, "%-*s", labelColumns-columnGap, name),
+			styled(g.style(ansi.Plain), "%s", g.figure()), styled(ansi.Plain, "%s", reserved), g.bar(), remark})
 	}
 
-	total := cpuTime(s.CpusUserTimeSecs, s.CpusSystemTimeSecs) + " in all"
+	total := units.CPUTime(s.CpusUserTimeSecs, s.CpusSystemTimeSecs) + " in all"
 	if s.CpusUserTimeSecs == nil || s.CpusSystemTimeSecs == nil {
 		total = ""
 	}
@@ -38,7 +39,7 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 	if t.Active() {
 		cache = ifAny("%s of cache besides", s.MemCacheBytes, units.Bytes)
 	}
-	add("Memory", g.memory, ifAny("out-of-memory kills: %s", s.MemOomKills, count), cache)
+	add("Memory", g.memory, ifAny("out-of-memory kills: %s", s.MemOomKills, units.Count), cache)
 	add("Disk", g.disk, ifAny("read %s", s.IoReadBytes, units.Bytes), ifAny("wrote %s", s.IoWriteBytes, units.Bytes))
 
 	whole := func(percent *float64) gauge {
@@ -47,7 +48,7 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 	switch summary := cmp.Or(t.Summary, &usage.Summary{}); {
 	case t.Active() && len(s.Gpus) > 0:
 		for _, gpu := range s.Gpus {
-			add("GPU "+units.Optional(gpu.Minor, func(minor uint32) string { return count(uint64(minor)) }), whole(gpu.UtilizationPercent),
+			add("GPU "+units.Optional(gpu.Minor, func(minor uint32) string { return units.Count(uint64(minor)) }), whole(gpu.UtilizationPercent),
 				units.Optional(gpu.MemUsedBytes, units.Bytes)+" of "+units.Optional(gpu.MemTotalBytes, units.Bytes), gpu.Name)
 		}
 	case t.Header.GPUs > 0:
@@ -62,11 +63,11 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 	lines := table([]column{{}, {title: used, right: true}, {title: "RESERVED", right: true}, {spare: 2}, {least: 20, spare: 1}}, rows, width)
 	switch {
 	case t.Thermos:
-		lines = append(lines, say(dim, "Thermos runs this task, and records no usage."))
+		lines = append(lines, styled(ansi.Dim, "Thermos runs this task, and records no usage."))
 	case t.Usage == nil && t.Summary == nil:
-		lines = append(lines, say(dim, "No samples have been recorded."))
+		lines = append(lines, styled(ansi.Dim, "No samples have been recorded."))
 	case s.GpusHostWide:
-		lines = append(lines, say(dim, "Nothing keeps this task to its own GPUs: these figures are the host's."))
+		lines = append(lines, styled(ansi.Dim, "Nothing keeps this task to its own GPUs: these figures are the host's."))
 	}
 	return lines
 }

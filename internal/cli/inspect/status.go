@@ -11,6 +11,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -42,8 +43,8 @@ func List(stdout io.Writer, options ListOptions) error {
 		}
 		err = writeJSON(stdout, tasks, "  ")
 	} else if len(x.Tasks()) > 0 || unread == nil {
-		s := screenOf(stdout)
-		err = s.print(stdout, listLines(x, s, options.All, now)...)
+		s := ansi.ScreenOf(stdout)
+		err = printLines(s, stdout, listLines(x, s, options.All, now)...)
 	}
 	if err != nil {
 		return err
@@ -64,27 +65,27 @@ func newIndex(roots []string) (*index.Index, error) {
 	return index.New(roots...), nil
 }
 
-func listLines(x *index.Index, s screen, all bool, now time.Time) []text {
+func listLines(x *index.Index, s ansi.Screen, all bool, now time.Time) []text {
 	if len(x.Tasks()) == 0 {
 		return []text{
-			say(plain, "No tasks in %s.", strings.Join(x.Roots(), " or ")),
-			say(dim, `"dewar run -- sleep 60" starts one; --mesos-root names another directory.`),
+			styled(ansi.Plain, "No tasks in %s.", strings.Join(x.Roots(), " or ")),
+			styled(ansi.Dim, `"dewar run -- sleep 60" starts one; --mesos-root names another directory.`),
 		}
 	}
 	active, finished := partition(x.Tasks())
-	lines := []text{say(bold, "%d active", len(active))}
+	lines := []text{styled(ansi.Bold, "%d active", len(active))}
 	if len(active) > 0 {
-		lines = append(lines, activeTable(active, "", now, s.width)...)
+		lines = append(lines, activeTable(active, "", now, s.Width)...)
 	}
 	shown := finished
-	if s.width > 0 && !all {
+	if s.Width > 0 && !all {
 		shown = finished[:min(len(finished), recentlyFinished)]
 	}
 	if len(shown) > 0 {
-		lines = slices.Concat(lines, []text{nil, say(bold, "%d finished", len(finished))}, finishedTable(shown, now, s.width))
+		lines = slices.Concat(lines, []text{nil, styled(ansi.Bold, "%d finished", len(finished))}, finishedTable(shown, now, s.Width))
 	}
 	if older := len(finished) - len(shown); older > 0 {
-		lines = append(lines, say(dim, "and %d older; --all shows them", older))
+		lines = append(lines, styled(ansi.Dim, "and %d older; --all shows them", older))
 	}
 	if marks := legend(slices.Concat(active, shown), now); marks != nil {
 		lines = append(lines, nil, marks)
@@ -103,8 +104,8 @@ func Status(stdout io.Writer, t *index.Task, asJSON bool) (err error) {
 		}
 		err = writeJSON(stdout, newTaskJSON(t, state, time.Now()), "  ")
 	} else {
-		s := screenOf(stdout)
-		err = s.print(stdout, detailLines(t, time.Now(), s.width)...)
+		s := ansi.ScreenOf(stdout)
+		err = printLines(s, stdout, detailLines(t, time.Now(), s.Width)...)
 	}
 	if err != nil {
 		return err

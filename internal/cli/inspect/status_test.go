@@ -14,6 +14,8 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/internal/text/ansi"
+	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/proto/usage"
 	"github.com/dewar/dewar/runner/task"
 )
@@ -71,7 +73,7 @@ func TestListWithoutTasks(t *testing.T) {
 func TestATerminalGetsTheNewestFinishedTasks(t *testing.T) {
 	root := t.TempDir()
 	for i := range recentlyFinished + 2 {
-		newSandbox(t, root, "t"+count(uint64(i))).enter(checkpoint.TaskSuccess, "")
+		newSandbox(t, root, "t"+units.Count(uint64(i))).enter(checkpoint.TaskSuccess, "")
 	}
 	x := index.New(root)
 	testenv.Must(t, x.Refresh())
@@ -80,7 +82,7 @@ func TestATerminalGetsTheNewestFinishedTasks(t *testing.T) {
 		all   bool
 		rows  int
 	}{{80, false, recentlyFinished}, {80, true, recentlyFinished + 2}, {0, false, recentlyFinished + 2}} {
-		out := rendered(listLines(x, screen{width: c.width}, c.all, time.Now()))
+		out := rendered(listLines(x, ansi.Screen{Width: c.width}, c.all, time.Now()))
 		if strings.Count(out, "SUCCESS") != c.rows || strings.Contains(out, "2 older") != (c.rows == recentlyFinished) {
 			t.Errorf("%+v:\n%s", c, out)
 		}
@@ -161,7 +163,7 @@ func TestEveryViewFitsItsTerminal(t *testing.T) {
 		lines := slices.Concat(activeTable(active, byGPU, now, width), finishedTable(finished, now, width))
 		for _, each := range tasks {
 			b := board{tasks: tasks, chosen: each.Sandbox, opened: width%2 == 0}
-			frame := b.frame(screen{width: width, height: 1 + width%30}, now)
+			frame := b.frame(ansi.Screen{Width: width, Height: 1 + width%30}, now)
 			if lines = append(lines, frame...); len(frame) != 1+width%30 {
 				t.Fatalf("%d lines on a screen of %d", len(frame), 1+width%30)
 			}

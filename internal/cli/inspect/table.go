@@ -1,6 +1,10 @@
 package inspect
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/dewar/dewar/internal/text/ansi"
+)
 
 const columnGap = 2
 
@@ -21,9 +25,9 @@ type column struct {
 func table(columns []column, rows [][]text, width int) []text {
 	titles := make([]text, len(columns))
 	for i, c := range columns {
-		titles[i] = say(dim, "%s", c.title)
+		titles[i] = styled(ansi.Dim, "%s", c.title)
 		if c.marked {
-			titles[i] = say(bold+";"+cyan, "%s", c.title)
+			titles[i] = styled(ansi.Bold+";"+ansi.Cyan, "%s", c.title)
 		}
 	}
 	rows = append([][]text{titles}, rows...)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/ansi"
 )
 
 // TopOptions are the flags of Top.
@@ -33,9 +34,9 @@ func Top(stdin *os.File, stdout io.Writer, options TopOptions) error {
 	}
 	b := &board{roots: x.Roots(), by: cmp.Or(options.Sort, byCPU), reverse: options.Reverse, unread: x.Refresh()}
 	b.tasks = x.Tasks()
-	s := screenOf(stdout)
-	if !s.escapes || !term.IsTerminal(int(stdin.Fd())) {
-		return cmp.Or(s.print(stdout, b.snapshot(time.Now(), s.width)...), b.unread)
+	s := ansi.ScreenOf(stdout)
+	if !s.Escapes || !term.IsTerminal(int(stdin.Fd())) {
+		return cmp.Or(printLines(s, stdout, b.snapshot(time.Now(), s.Width)...), b.unread)
 	}
 	return watch(&console{in: stdin, out: stdout}, b, x, options.Interval)
 }
@@ -57,8 +58,8 @@ func watch(c *console, b *board, x *index.Index, interval time.Duration) (err er
 	go refreshEvery(interval, x, refreshed, done)
 
 	for err == nil {
-		s := screenOf(c.out)
-		if s.width == 0 {
+		s := ansi.ScreenOf(c.out)
+		if s.Width == 0 {
 			return nil // the terminal has hung up
 		}
 		if c.saved != nil {
@@ -76,7 +77,7 @@ func watch(c *console, b *board, x *index.Index, interval time.Duration) (err er
 			case keySuspend:
 				err = suspend(c, 0) // the whole job, as the terminal would have
 			default:
-				b.press(k, max(1, s.height-4), time.Now())
+				b.press(k, max(1, s.Height-4), time.Now())
 			}
 		case received := <-signals:
 			switch received {

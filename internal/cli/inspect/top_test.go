@@ -9,6 +9,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/internal/text/ansi"
 )
 
 func TestTopIntoAPipe(t *testing.T) {
@@ -45,14 +46,14 @@ func TestTopsKeys(t *testing.T) {
 	for i := range 30 {
 		sandboxes = append(sandboxes, newSandbox(t, root, fmt.Sprintf("task%02d", i)).use(float64(i), uint64(30-i)))
 	}
-	b, s := board{tasks: tasksIn(t, root), by: byCPU}, screen{width: 80, height: 10}
+	b, s := board{tasks: tasksIn(t, root), by: byCPU}, ansi.Screen{Width: 80, Height: 10}
 	after := func(typed string) (frame, cursor string) {
 		for _, k := range parseKeys(typed) {
 			b.press(k, 6, time.Now())
 		}
 		lines := b.frame(s, time.Now())
 		for _, line := range lines {
-			if len(line) == 1 && line[0].style == inverse {
+			if len(line) == 1 && line[0].style == ansi.Inverse {
 				cursor = strings.Fields(line[0].chars)[0]
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/internal/text/usagefmt"
 	"github.com/dewar/dewar/proto/usage"
@@ -24,7 +25,7 @@ type UsageOptions struct {
 // Usage prints a task's samples. Damage is returned after the samples before it
 // have been printed. JSON leaves the summary out, so that every line is a sample.
 func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error {
-	out, s := bufio.NewWriter(stdout), screenOf(stdout)
+	out, s := bufio.NewWriter(stdout), ansi.ScreenOf(stdout)
 	formatter := usagefmt.Table{ByProcess: options.ByProcess}
 	var rows strings.Builder
 	var summary *usage.Sample
@@ -44,8 +45,8 @@ func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error 
 	// A failed write to out is kept for Flush.
 	switch {
 	case options.JSON:
-	case s.width > 0:
-		_ = s.print(out, fitSamples(rows.String(), summary.GetSummary(), s.width)...)
+	case s.Width > 0:
+		_ = printLines(s, out, fitSamples(rows.String(), summary.GetSummary(), s.Width)...)
 	default:
 		if samples > 0 {
 			fmt.Fprint(out, usagefmt.Header(), rows.String())
@@ -91,7 +92,7 @@ func fitSamples(samples string, summary *usage.Summary, width int) (lines []text
 		fields = append(fields[:last], strings.Join(fields[last:], " "))
 		row := make([]text, len(fields))
 		for i, field := range fields {
-			row[i], known[i] = say(plain, "%s", field), known[i] || field != units.Unknown
+			row[i], known[i] = styled(ansi.Plain, "%s", field), known[i] || field != units.Unknown
 		}
 		rows = append(rows, row)
 	}
@@ -104,7 +105,7 @@ func fitSamples(samples string, summary *usage.Summary, width int) (lines []text
 		lines = table(columns, rows, width)
 	}
 	if summary != nil {
-		lines = slices.Concat(lines, []text{nil}, paragraph("In all", plain, usagefmt.Summary(summary), width))
+		lines = slices.Concat(lines, []text{nil}, paragraph("In all", ansi.Plain, usagefmt.Summary(summary), width))
 	}
 	return lines
 }

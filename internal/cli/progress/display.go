@@ -10,8 +10,6 @@ package progress
 import (
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,7 +18,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/cli/launch"
-	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/proto/usage"
@@ -68,14 +66,10 @@ func (d *Display) Begin(t *launch.Task) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	// What reads a pipe may write to the same terminal, across a redrawn line.
-	d.reserved, d.redraws = t.Reserved, d.errs.colour && !d.out.pipe
-	d.say("task " + d.errs.paint(bold, printable.Text(t.ID)) + ", " + describeReservation(t.Reserved))
+	d.reserved, d.redraws = t.Reserved, d.errs.Escapes && !d.out.pipe
+	d.say("task " + d.errs.Paint(ansi.Bold, printable.Text(t.ID)) + ", " + describeReservation(t.Reserved))
 	if len(t.Ports) > 0 {
-		var ports []string
-		for _, name := range slices.Sorted(maps.Keys(t.Ports)) {
-			ports = append(ports, fmt.Sprintf("%s:%d", printable.Text(name), t.Ports[name]))
-		}
-		d.say("ports " + strings.Join(ports, " "))
+		d.say("ports " + printable.Text(units.Ports(t.Ports)))
 	}
 	// The executor finds a payload's mistakes again, but gets other tasks without theirs.
 	if t.File != nil && t.File.Job == nil {
@@ -120,23 +114,23 @@ func (d *Display) Warn(text string) {
 }
 
 func (d *Display) warn(text string) {
-	d.say(d.errs.paint(yellow, "warning:") + " " + printable.Text(text))
+	d.say(d.errs.Paint(ansi.Yellow, "warning:") + " " + printable.Text(text))
 }
 
 // Status shows an update. The terminal one goes to Finish instead.
 func (d *Display) Status(status mesos.TaskStatus) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.status(status, bold)
+	d.status(status, ansi.Bold)
 }
 
-func (d *Display) status(status mesos.TaskStatus, s style) {
-	text := d.errs.paint(s, status.GetState().String())
+func (d *Display) status(status mesos.TaskStatus, s ansi.Style) {
+	text := d.errs.Paint(s, status.GetState().String())
 	if status.Reason != nil {
 		text += " (" + status.Reason.String() + ")"
 	}
 	if status.Healthy != nil && !*status.Healthy {
-		text += " " + d.errs.paint(yellow, "unhealthy")
+		text += " " + d.errs.Paint(ansi.Yellow, "unhealthy")
 	}
 	if message := strings.TrimSpace(status.GetMessage()); message != "" {
 		text += "  " + printable.Text(message)
@@ -153,16 +147,16 @@ func (d *Display) Run(process string, run checkpoint.Run) {
 		name += fmt.Sprintf(" (run %d)", run.Number)
 	}
 	if !run.State.Terminal() {
-		d.say(d.errs.paint(dim, name+" started"))
+		d.say(d.errs.Paint(ansi.Dim, name+" started"))
 		return
 	}
 	d.flush(process)
-	how, s := "was lost", yellow
+	how, s := "was lost", ansi.Yellow
 	switch {
 	case run.StartError != "":
 		how = "could not be started: " + printable.Text(run.StartError)
 	case run.ReturnCode != nil:
-		how = child.Code(*run.ReturnCode).String()
+		how = units.Exit(*run.ReturnCode)
 	}
 	if !run.Started.IsZero() && !run.Stopped.IsZero() {
 		how += " after " + units.Duration(max(0, run.Stopped.Sub(run.Started)))
@@ -171,11 +165,11 @@ func (d *Display) Run(process string, run checkpoint.Run) {
 		how += ", out of memory"
 	}
 	if run.Failed() {
-		s = red
+		s = ansi.Red
 	} else if run.State == checkpoint.RunSuccess {
-		s = dim
+		s = ansi.Dim
 	}
-	d.say(d.errs.paint(s, name+" "+how))
+	d.say(d.errs.Paint(s, name+" "+how))
 }
 
 // Tick keeps the display fresh. It fails once stdout can no longer be written,
@@ -211,7 +205,7 @@ func (d *Display) close() {
 func (d *Display) say(text string) {
 	stamp := fmt.Sprintf("[%6s]", d.elapsed())
 	text = strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", len(stamp)+1))
-	d.print(d.errs.paint(dim, stamp) + " " + text + "\n")
+	d.print(d.errs.Paint(ansi.Dim, stamp) + " " + text + "\n")
 }
 
 func (d *Display) print(lines string) {

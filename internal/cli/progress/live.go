@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -52,20 +53,10 @@ func newGauge[T float64 | uint64](name string, used *T, reserved T, format func(
 	return g
 }
 
-func (g gauge) style() style {
-	switch {
-	case g.share > 1 && g.name != "cpu": // spare CPU is free to take
-		return red
-	case g.share >= 0.9:
-		return yellow
-	}
-	return green
-}
-
-// bar draws a gauge's share in so many cells.
+// bar draws a gauge's share, cells wide.
 func (d *Display) bar(g gauge, cells int) string {
-	full := int(math.Ceil(max(0, min(g.share, 1)) * float64(cells)))
-	return d.errs.paint(g.style(), strings.Repeat("█", full)) + d.errs.paint(dim, strings.Repeat("░", cells-full))
+	full, empty := ansi.Bar(g.share, cells)
+	return d.errs.Paint(ansi.ShareStyle(g.share, g.name == "cpu", ansi.Green), full) + d.errs.Paint(ansi.Dim, empty)
 }
 
 // usageLine returns the newest figures, with bars of so many cells, and the
@@ -95,7 +86,7 @@ func (d *Display) usageLine(cells int) (text string, columns int) {
 		if cells > 0 && !math.IsNaN(g.share) {
 			figures, columns = d.bar(g, cells)+" "+figures, columns+cells+1
 		}
-		parts[i] = d.errs.paint(dim, g.name) + " " + figures
+		parts[i] = d.errs.Paint(ansi.Dim, g.name) + " " + figures
 	}
 	return strings.Join(parts, gap), columns - len(gap)
 }
@@ -111,13 +102,13 @@ func (d *Display) drawLive() {
 // cannot be erased. It reports whether any did.
 func (d *Display) paintLive() bool {
 	stamp := fmt.Sprintf("[%6s] ", d.elapsed())
-	room := d.errs.columns() - 1
+	room := ansi.ScreenOf(d.errs.w).Width - 1
 	for _, form := range []struct {
 		stamp string
 		cells int
 	}{{stamp, 10}, {stamp, 5}, {stamp, 0}, {"", 0}} {
 		if text, columns := d.usageLine(form.cells); len(form.stamp)+columns <= room {
-			d.errs.write([]byte(eraseLine + d.errs.paint(bold, form.stamp) + text))
+			d.errs.write([]byte(eraseLine + d.errs.Paint(ansi.Bold, form.stamp) + text))
 			return true
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/printable"
 )
 
@@ -61,7 +62,7 @@ func (d *Display) streamsOf(process string) [2]*stream {
 	for i, to := range []*device{d.out, d.errs} {
 		pair[i] = &stream{to: to}
 		if d.prefixed {
-			pair[i].prefix = to.paint(nameStyle(len(d.order)), name+" |") + " "
+			pair[i].prefix = to.Paint(ansi.NameStyle(len(d.order)), name+" |") + " "
 		}
 	}
 	d.streams[process], d.order = pair, append(d.order, process)
@@ -81,12 +82,6 @@ func nameColumns(processes []string) (columns int) {
 		columns = max(columns, printable.Width(label(name)))
 	}
 	return min(columns, maxNameColumns)
-}
-
-// nameStyle avoids the colours that mean failure and warning.
-func nameStyle(i int) style {
-	styles := [...]style{"36", "35", "34", "32", "96", "95", "94", "92"}
-	return styles[i%len(styles)]
 }
 
 // release writes the first n held bytes.

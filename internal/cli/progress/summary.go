@@ -9,6 +9,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
+	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/internal/text/usagefmt"
@@ -22,13 +23,13 @@ func (d *Display) Finish(status mesos.TaskStatus) (succeeded bool) {
 	defer d.mu.Unlock()
 	d.close()
 	succeeded = status.GetState() == mesos.TASK_FINISHED
-	colour := red
+	colour := ansi.Red
 	if succeeded {
-		colour = green
+		colour = ansi.Green
 	} else if status.GetState() == mesos.TASK_KILLED {
-		colour = yellow
+		colour = ansi.Yellow
 	}
-	d.status(status, bold+";"+colour)
+	d.status(status, ansi.Bold+";"+colour)
 
 	var labels []usagefmt.Label
 	for _, label := range status.GetLabels().GetLabels() {
@@ -50,17 +51,17 @@ func measured(s *usage.Summary) bool {
 
 func (d *Display) table(s *usage.Summary) string {
 	var table strings.Builder
-	table.WriteString(d.errs.paint(dim, fmt.Sprintf("  %-6s %10s %10s", "", "peak", "reserved")) + "\n")
+	table.WriteString(d.errs.Paint(ansi.Dim, fmt.Sprintf("  %-6s %10s %10s", "", "peak", "reserved")) + "\n")
 	row := func(g gauge, remarks ...string) {
 		line := fmt.Sprintf("  %-6s %10s %10s", g.name, g.used, cmp.Or(g.reserved, "none"))
 		if !math.IsNaN(g.share) {
-			if d.errs.colour {
+			if d.errs.Escapes {
 				line += "  " + d.bar(g, 10)
 			}
 			line += fmt.Sprintf(" %5s", units.Percent(100*g.share))
 		}
 		if len(remarks) > 0 {
-			line += "  " + d.errs.paint(dim, strings.Join(remarks, ", "))
+			line += "  " + d.errs.Paint(ansi.Dim, strings.Join(remarks, ", "))
 		}
 		table.WriteString(line + "\n")
 	}
@@ -129,7 +130,7 @@ func (d *Display) advice(s *usage.Summary, succeeded bool) string {
 	if len(flags) == 0 {
 		return ""
 	}
-	text := "\n  Next time, reserve " + d.errs.paint(bold, strings.Join(flags, " "))
+	text := "\n  Next time, reserve " + d.errs.Paint(ansi.Bold, strings.Join(flags, " "))
 	if !succeeded {
 		text += ", or more: the task did not finish"
 	}

@@ -1,27 +1,19 @@
 package child
 
 import (
-	"fmt"
 	"runtime"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/internal/text/units"
 )
 
 // Code is how a process ended: its exit code, or minus the signal that killed it.
 type Code int
 
 // String completes a sentence about the process: "exited with code 3".
-func (c Code) String() string {
-	if c >= 0 {
-		return fmt.Sprintf("exited with code %d", int(c))
-	}
-	if name := unix.SignalName(syscall.Signal(-c)); name != "" {
-		return fmt.Sprintf("was killed by signal %d (%s)", int(-c), name)
-	}
-	return fmt.Sprintf("was killed by signal %d", int(-c))
-}
+func (c Code) String() string { return units.Exit(int(c)) }
 
 // Exit is the end of a child.
 type Exit struct {

@@ -1,11 +1,17 @@
-// Package units writes quantities for people to read.
+// Package units formats quantities, ports and exit codes for people to read.
 package units
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
+	"strings"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Unknown stands for a figure that was not measured.
@@ -63,6 +69,38 @@ func Cores(cores float64) string { return strconv.FormatFloat(cores, 'f', 2, 64)
 
 // Percent returns a figure that is already a percentage: "87%".
 func Percent(percent float64) string { return strconv.FormatFloat(percent, 'f', 0, 64) + "%" }
+
+// Count returns a whole number.
+func Count(n uint64) string { return strconv.FormatUint(n, 10) }
+
+// CPUTime returns the sum of user and system seconds, if both are known.
+func CPUTime(user, system *float64) string {
+	if user == nil || system == nil {
+		return Unknown
+	}
+	return Seconds(*user + *system)
+}
+
+// Ports returns named ports, sorted by name: "admin:31001 http:31000".
+func Ports[T int | int64](ports map[string]T) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(ports)) {
+		pairs = append(pairs, fmt.Sprintf("%s:%d", name, ports[name]))
+	}
+	return strings.Join(pairs, " ")
+}
+
+// Exit completes a sentence about a process: "exited with code 3". A negative
+// code is the signal that killed it.
+func Exit(code int) string {
+	if code >= 0 {
+		return fmt.Sprintf("exited with code %d", code)
+	}
+	if name := unix.SignalName(syscall.Signal(-code)); name != "" {
+		return fmt.Sprintf("was killed by signal %d (%s)", -code, name)
+	}
+	return fmt.Sprintf("was killed by signal %d", -code)
+}
 
 // Optional formats a figure that may be unknown.
 func Optional[T any](figure *T, format func(T) string) string {

@@ -53,7 +53,7 @@ func Labels(summary *usage.Summary) []Label {
 			rounded := math.Round(**f.real*1e6) / 1e6
 			labels = append(labels, Label{labelPrefix + f.name, strconv.FormatFloat(rounded, 'f', -1, 64)})
 		case f.whole != nil && *f.whole != nil:
-			labels = append(labels, Label{labelPrefix + f.name, count(**f.whole)})
+			labels = append(labels, Label{labelPrefix + f.name, strconv.FormatUint(**f.whole, 10)})
 		}
 	}
 	return labels

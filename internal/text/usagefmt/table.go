@@ -62,10 +62,6 @@ func (t *Table) Lines(sample *usage.Sample) string {
 }
 
 func line(at time.Time, s *usage.Sample, name string) string {
-	cpuTime := units.Unknown
-	if s.CpusUserTimeSecs != nil && s.CpusSystemTimeSecs != nil {
-		cpuTime = units.Seconds(*s.CpusUserTimeSecs + *s.CpusSystemTimeSecs)
-	}
 	disk := size(s.DiskUsedBytes)
 	if s.DiskLowerBound {
 		disk = ">" + disk
@@ -73,7 +69,7 @@ func line(at time.Time, s *usage.Sample, name string) string {
 	gpu, gpuMemory, _ := s.GPUTotals()
 	return fmt.Sprintf(row, at.UTC().Format("2006-01-02T15:04:05"),
 		units.Optional(s.CpusRate, func(cores float64) string { return strconv.FormatFloat(100*cores, 'f', 1, 64) }),
-		cpuTime, size(s.MemRssBytes), size(s.MemCacheBytes), units.Optional(s.Processes, count),
+		units.CPUTime(s.CpusUserTimeSecs, s.CpusSystemTimeSecs), size(s.MemRssBytes), size(s.MemCacheBytes), units.Optional(s.Processes, units.Count),
 		size(s.IoReadBytes), size(s.IoWriteBytes), disk,
 		units.Optional(gpu, func(percent float64) string { return strconv.FormatFloat(percent, 'f', 0, 64) }),
 		size(gpuMemory), name)
@@ -107,7 +103,7 @@ func Summary(s *usage.Summary) string {
 			units.Optional(s.GpusMemPeakBytes, units.Bytes), of(s.GpusMemTotalBytes, units.Bytes))
 	}
 	if s.GetMemOomKills() > 0 {
-		text += "; out-of-memory kills " + count(*s.MemOomKills)
+		text += "; out-of-memory kills " + units.Count(*s.MemOomKills)
 	}
 	return text
 }
@@ -123,8 +119,6 @@ func of[T any](reserved *T, format func(T) string) string {
 func size(bytes *uint64) string {
 	return strings.Replace(units.Optional(bytes, units.Bytes), " ", "", 1)
 }
-
-func count(n uint64) string { return strconv.FormatUint(n, 10) }
 
 // escape keeps a name to one short line that a terminal will not act on.
 func escape(name string) string {

@@ -7,29 +7,18 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
-)
 
-// A style is the parameters of an SGR escape sequence.
-type style string
-
-const (
-	plain  style = ""
-	bold   style = "1"
-	dim    style = "2"
-	red    style = "31"
-	green  style = "32"
-	yellow style = "33"
+	"github.com/dewar/dewar/internal/text/ansi"
 )
 
 const eraseLine = "\r\x1b[K"
 
 // A device is stdout or stderr.
 type device struct {
+	ansi.Screen
 	w        io.Writer
 	file     *os.File // nil if w is none
 	terminal bool
-	colour   bool
 	pipe     bool
 	// cursor is shared by two devices that lead to the same place.
 	cursor *cursor
@@ -63,8 +52,8 @@ func newDevice(w io.Writer) (*device, fs.FileInfo) {
 		return d, nil // writing will tell
 	}
 	d.file, d.pipe = file, info.Mode()&fs.ModeNamedPipe != 0
-	d.terminal = term.IsTerminal(int(file.Fd()))
-	d.colour = d.terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	d.Screen = ansi.ScreenOf(file)
+	d.terminal = d.Width > 0
 	return d, info
 }
 
@@ -72,20 +61,6 @@ func (d *device) write(data []byte) {
 	if d.err == nil && len(data) > 0 {
 		_, d.err = d.w.Write(data)
 	}
-}
-
-func (d *device) paint(s style, text string) string {
-	if !d.colour || s == plain || text == "" {
-		return text
-	}
-	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
-}
-
-func (d *device) columns() int {
-	if columns, _, err := term.GetSize(int(d.file.Fd())); err == nil && columns > 0 {
-		return columns
-	}
-	return 80
 }
 
 // probe notices a pipe that has lost its reader, without writing to it.
