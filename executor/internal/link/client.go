@@ -5,130 +5,85 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
-	mesos "github.com/mesos/mesos-go/api/v1/lib"
-	"github.com/mesos/mesos-go/api/v1/lib/client"
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
-	"github.com/mesos/mesos-go/api/v1/lib/httpcli"
-)
 
-// bufferBytes is the size of each buffer. Most calls and events fit in it.
-const bufferBytes = 1024
+	"github.com/dewar/dewar/internal/mesos/transport"
+)
 
 // A caller makes single calls to the agent. It is safe for concurrent use.
 type caller struct {
-	cfg       Config
-	tls       *tls.Config
-	transport *http.Transport
-	client    *httpcli.Client
+	cfg  Config
+	tls  *tls.Config
+	http transport.Client
 }
 
-func newCaller(cfg Config) (*caller, error) {
-	c := &caller{cfg: cfg}
-	if cfg.tls != nil {
-		host, _, err := net.SplitHostPort(cfg.endpoint)
-		if err != nil {
-			return nil, err
-		}
-		if c.tls, err = cfg.tls.load(host); err != nil {
-			return nil, err
-		}
-	}
-	// No proxy, and no timer on an idle connection.
-	c.transport = &http.Transport{
+func newCaller(cfg Config) (c *caller, err error) {
+	c = &caller{cfg: cfg}
+	// The scheme is http under TLS too, since dial does the handshake. There is
+	// no proxy, and no timer on an idle connection.
+	c.http = transport.Client{Scheme: "http", Timeout: cfg.callTimeout, Token: *cfg.token, Transport: &http.Transport{
 		DialContext:         c.dial,
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 1,
-		ReadBufferSize:      bufferBytes,
-		WriteBufferSize:     bufferBytes,
+		ReadBufferSize:      transport.BufferBytes,
+		WriteBufferSize:     transport.BufferBytes,
+	}}
+	if cfg.tls != nil {
+		host, _, _ := net.SplitHostPort(cfg.endpoint) // FromEnv has checked it
+		c.tls, err = cfg.tls.load(host)
 	}
-	// The scheme stays http under TLS too, which dial sees to.
-	endpoint := url.URL{Scheme: "http", Host: cfg.endpoint, Path: cfg.path, RawPath: cfg.path}
-	c.client = httpcli.New(httpcli.Endpoint(endpoint.String()), httpcli.Do(c.transport.RoundTrip), httpcli.HandleResponse(c.handle))
-	if cfg.token != nil {
-		c.client.With(httpcli.DefaultHeader("Authorization", "Bearer "+*cfg.token))
-	}
-	return c, nil
+	return c, err
 }
 
-// call makes a call that has no answer but its acceptance.
+// call makes any call but SUBSCRIBE.
 func (c *caller) call(ctx context.Context, call *executor.Call) error {
-	ctx, cancel := context.WithTimeout(ctx, c.cfg.callTimeout)
-	defer cancel()
-	_, err := c.send(ctx, call, client.ResponseClassNoData)
-	return err
+	return wrapStatus(c.http.Call(ctx, c.request(call)))
 }
 
 // subscribe returns the stream of events, which lasts as long as ctx.
-func (c *caller) subscribe(ctx context.Context, call *executor.Call) (mesos.Response, error) {
-	return c.send(ctx, call, client.ResponseClassAuto)
+func (c *caller) subscribe(ctx context.Context, call *executor.Call) (*transport.Reader, error) {
+	records, _, err := c.http.Subscribe(ctx, c.request(call), maxEventBytes)
+	return records, wrapStatus(err)
 }
 
-func (c *caller) send(ctx context.Context, call *executor.Call, class client.ResponseClass) (mesos.Response, error) {
+func (c *caller) request(call *executor.Call) transport.Request {
 	call.FrameworkID.Value, call.ExecutorID.Value = c.cfg.FrameworkID, c.cfg.ExecutorID
-	return c.client.Send(client.RequestSingleton(call), class, httpcli.Context(ctx))
+	return transport.Request{Address: c.cfg.endpoint, Path: c.cfg.path, Call: call}
 }
 
-// handle stands in for mesos-go's handler, whose errors hide the status and
-// whose reader stops for good at an event above 4 MiB.
-func (c *caller) handle(response *http.Response, class client.ResponseClass, err error) (mesos.Response, error) {
-	if err != nil {
-		return nil, err
+// An agentError is an HTTP error from the agent, worded for the executor's log.
+type agentError transport.StatusError
+
+func wrapStatus(err error) error {
+	if status, ok := errors.AsType[*transport.StatusError](err); ok {
+		return (*agentError)(status)
 	}
-	if class != client.ResponseClassNoData && response.StatusCode == http.StatusOK {
-		return &httpcli.Response{Closer: response.Body, Decoder: newDecoder(response.Body)}, nil
-	}
-	defer response.Body.Close()
-	if class == client.ResponseClassNoData && response.StatusCode == http.StatusAccepted {
-		return nil, nil
-	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 8<<10)) // The status is enough, if need be.
-	reason := strings.TrimSpace(string(body))
-	if c.cfg.token != nil {
-		reason = strings.ReplaceAll(reason, *c.cfg.token, "[token]")
-	}
-	return nil, &refusal{response.StatusCode, reason}
+	return err
 }
 
-// A refusal is an HTTP error from the agent.
-type refusal struct {
-	status int
-	reason string
-}
-
-func (r *refusal) Error() string {
-	text := fmt.Sprintf("the agent answered %d %s: %.300q", r.status, http.StatusText(r.status), r.reason)
-	if r.status == http.StatusUnauthorized {
+func (e *agentError) Error() string {
+	text := fmt.Sprintf("the agent answered %d %s: %.300q", e.Code, http.StatusText(e.Code), e.Body)
+	if e.Code == http.StatusUnauthorized {
 		text += "; check that " + tokenVariable + " reaches the executor"
 	}
 	return text
 }
 
-// finalRefusal returns the refusal in err if asking again would not help. An
+// permanentError returns the agentError in err if a retry would not help. An
 // agent that is starting answers 404 until its routes are set up.
-func finalRefusal(err error) *refusal {
-	r, ok := errors.AsType[*refusal](err)
-	if !ok {
+func permanentError(err error) *agentError {
+	e, ok := errors.AsType[*agentError](err)
+	if !ok || e.Code == http.StatusNotFound || e.Code == http.StatusRequestTimeout || e.Code == http.StatusTooManyRequests ||
+		e.Code >= http.StatusInternalServerError && e.Code != http.StatusNotImplemented {
 		return nil
 	}
-	switch r.status {
-	case http.StatusNotFound, http.StatusRequestTimeout, http.StatusTooManyRequests:
-		return nil
-	case http.StatusNotImplemented:
-		return r
-	}
-	if r.status >= http.StatusInternalServerError {
-		return nil
-	}
-	return r
+	return e
 }
 
 func (c *caller) dial(ctx context.Context, _, address string) (net.Conn, error) {

@@ -26,7 +26,7 @@ type Config struct {
 	endpoint string // ip:port
 	path     string
 	socket   string
-	token    *string
+	token    *string // a pointer, which fmt does not print
 	tls      *tlsSettings
 
 	checkpoint bool
@@ -55,6 +55,7 @@ func FromEnv(getenv func(string) string) (Config, error) {
 		Sandbox:     cmp.Or(getenv("MESOS_SANDBOX"), getenv("MESOS_DIRECTORY")),
 		Directory:   cmp.Or(getenv("MESOS_DIRECTORY"), getenv("MESOS_SANDBOX")),
 		socket:      getenv("MESOS_DOMAIN_SOCKET"),
+		token:       new(getenv(tokenVariable)),
 		callTimeout: 20 * time.Second,
 		ackTimeout:  time.Second,
 		heartbeat:   30 * time.Minute,
@@ -86,10 +87,8 @@ func FromEnv(getenv func(string) string) (Config, error) {
 	} else if cfg.socket != "" {
 		return Config{}, fmt.Errorf("MESOS_SLAVE_PID is %q: with MESOS_DOMAIN_SOCKET it must be like slave(1)@IP:PORT", process)
 	}
-	if token := getenv(tokenVariable); strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if strings.ContainsFunc(*cfg.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return Config{}, fmt.Errorf("%s holds a character that no token has", tokenVariable)
-	} else if token != "" {
-		cfg.token = &token
 	}
 
 	env := environment{getenv: getenv}

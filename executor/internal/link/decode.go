@@ -1,19 +1,16 @@
 package link
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"strconv"
 
-	"github.com/mesos/mesos-go/api/v1/lib/encoding"
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
+
+	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 // maxEventBytes is the size of the largest event, and so of the largest task.
-// Memory is taken only as an event's bytes arrive.
 const maxEventBytes = 64 << 20
 
 // errFraming means that the start of the next event cannot be found.
@@ -21,77 +18,32 @@ var errFraming = errors.New("the agent's event stream is not in RecordIO format"
 
 // A badEvent is an event that was skipped. The stream goes on after it.
 type badEvent struct {
-	cause error
+	error
 	// taskID is the task that the event was to launch, if that can be told.
 	taskID string
 }
 
-func (e *badEvent) Error() string { return e.cause.Error() }
-
-// newDecoder reads events from a RecordIO stream: each is a decimal length, a
-// newline, and that many bytes of protobuf.
-func newDecoder(stream io.Reader) encoding.Decoder {
-	records := bufio.NewReaderSize(stream, bufferBytes)
-	return encoding.DecoderFunc(func(event encoding.Unmarshaler) error {
-		header, err := records.ReadSlice('\n')
-		if errors.Is(err, bufio.ErrBufferFull) {
-			return errFraming
-		} else if err != nil {
-			return err
-		}
-		size, err := strconv.ParseUint(string(header[:len(header)-1]), 10, 63)
-		if err != nil {
-			return errFraming
-		}
-		if size > maxEventBytes {
-			return skipOversized(records, int64(size))
-		}
-		record, err := readFull(records, int64(size))
-		if err != nil {
-			return err
-		}
-		if err := unmarshal(event, record); err != nil {
-			return &badEvent{fmt.Errorf("the agent sent an event that cannot be decoded: %w", err), launchedTask(record)}
-		}
-		return nil
-	})
-}
-
-func readFull(r io.Reader, size int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, size))
-	if err == nil && int64(len(data)) < size {
-		err = io.ErrUnexpectedEOF
+// readEvent returns a badEvent for an event that is too large or damaged.
+func readEvent(records *transport.Reader) (*executor.Event, error) {
+	record, err := records.Next()
+	bad, isBad := errors.AsType[*transport.RecordError](err)
+	switch {
+	case isBad && bad.Skipped > 0:
+		err = fmt.Errorf("the agent sent an event of %d bytes, and the limit is %d MiB: have the agent fetch large inputs as URIs", bad.Skipped, maxEventBytes>>20)
+		return nil, &badEvent{err, launchedTask(record)}
+	case isBad:
+		return nil, errFraming
+	case err != nil:
+		return nil, err
 	}
-	return data, err
-}
-
-func skipOversized(records io.Reader, size int64) error {
-	const headBytes = 4096
-	head, err := readFull(records, headBytes)
+	event := new(executor.Event)
+	if err = transport.Unmarshal(record, event); err == nil && !complete(event) {
+		err = fmt.Errorf("%v has no body", event.Type)
+	}
 	if err != nil {
-		return err
+		return nil, &badEvent{fmt.Errorf("the agent sent an event that cannot be decoded: %w", err), launchedTask(record)}
 	}
-	if _, err := io.CopyN(io.Discard, records, size-headBytes); err != nil {
-		return err
-	}
-	cause := fmt.Errorf("the agent sent an event of %d bytes, and the limit is %d MiB: have the agent fetch large inputs as URIs", size, maxEventBytes>>20)
-	return &badEvent{cause, launchedTask(head)}
-}
-
-func unmarshal(message encoding.Unmarshaler, record []byte) (err error) {
-	defer func() {
-		// The generated decoder trusts the lengths of fields that it skips.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("damaged message: %v", cause)
-		}
-	}()
-	if err := message.Unmarshal(record); err != nil {
-		return err
-	}
-	if event, ok := message.(*executor.Event); ok && !complete(event) {
-		return fmt.Errorf("%v has no body", event.Type)
-	}
-	return nil
+	return event, nil
 }
 
 func complete(event *executor.Event) bool {

@@ -15,6 +15,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
 
+	"github.com/dewar/dewar/internal/mesos/transport"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
@@ -83,14 +84,13 @@ func TestRecordsNeedNotFollowChunks(t *testing.T) {
 	writeEvent(&stream, message([]byte("one\n")))
 	writeEvent(&stream, message([]byte("12\ntwo")))
 	stream.WriteString("9\ncut")
-	decoder := newDecoder(iotest.OneByteReader(&stream))
+	records := transport.NewReader(iotest.OneByteReader(&stream), maxEventBytes)
 	for _, want := range []string{"one\n", "12\ntwo"} {
-		var event executor.Event
-		if err := decoder.Decode(&event); err != nil || string(event.Message.Data) != want {
-			t.Fatalf("got %v and %v, want %q", &event, err, want)
+		if event, err := readEvent(records); err != nil || string(event.Message.Data) != want {
+			t.Fatalf("got %v and %v, want %q", event, err, want)
 		}
 	}
-	if err := decoder.Decode(new(executor.Event)); !errors.Is(err, io.ErrUnexpectedEOF) {
+	if _, err := readEvent(records); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("a record that is cut short gives %v", err)
 	}
 }
@@ -99,7 +99,7 @@ func TestClaimedLengthIsNotAllocated(t *testing.T) {
 	for _, stream := range []string{"60000000\nshort", "9000000000000\nshort"} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		err := newDecoder(strings.NewReader(stream)).Decode(new(executor.Event))
+		_, err := readEvent(transport.NewReader(strings.NewReader(stream), maxEventBytes))
 		runtime.ReadMemStats(&after)
 		if allocated := after.TotalAlloc - before.TotalAlloc; err == nil || allocated > 1<<20 {
 			t.Errorf("%q took %d bytes, and gave %v", stream, allocated, err)
@@ -117,15 +117,14 @@ func FuzzDecoder(f *testing.F) {
 	// An unknown field whose length overflows once the offset is added.
 	f.Add([]byte("12\n\x08\x09\x7a\xf5\xff\xff\xff\xff\xff\xff\xff\x7f"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		decoder := newDecoder(bytes.NewReader(data))
+		records := transport.NewReader(bytes.NewReader(data), maxEventBytes)
 		for {
-			var event executor.Event
-			err := decoder.Decode(&event)
+			event, err := readEvent(records)
 			if _, skipped := errors.AsType[*badEvent](err); err != nil && !skipped {
 				return
 			}
-			if err == nil && !complete(&event) {
-				t.Fatalf("an incomplete event got through: %v", &event)
+			if err == nil && !complete(event) {
+				t.Fatalf("an incomplete event got through: %v", event)
 			}
 		}
 	})

@@ -180,7 +180,7 @@ func (l *Link) Close() {
 	l.cancel()
 	l.enter(gone, errClosed)
 	l.work.Wait()
-	l.caller.transport.CloseIdleConnections()
+	l.caller.http.Transport.CloseIdleConnections()
 }
 
 // changed wakes speak and Flush. The caller holds l.mu.

@@ -81,7 +81,7 @@ func (l *Link) judge(s session, everSubscribed bool, absent time.Duration) (stat
 		return deaf, cmp.Or(s.spoiled, s.end)
 	case s.shutdown && !s.subscribed:
 		return deaf, errors.New("the agent is shutting the executor down")
-	case finalRefusal(s.end) != nil || untrusted && !everSubscribed:
+	case permanentError(s.end) != nil || untrusted && !everSubscribed:
 		return gone, fmt.Errorf("cannot subscribe: %w", s.end)
 	case l.cfg.checkpoint && absent >= l.cfg.recoveryTimeout:
 		return gone, fmt.Errorf("the agent did not come back within the recovery timeout of %v: %w", l.cfg.recoveryTimeout, s.end)
@@ -117,10 +117,8 @@ func (l *Link) subscribe() (s session) {
 	if err != nil {
 		return session{end: err}
 	}
-	defer stream.Close()
 	for {
-		event := new(executor.Event)
-		err := stream.Decode(event)
+		event, err := readEvent(stream)
 		silence.Stop()
 		if bad, ok := errors.AsType[*badEvent](err); ok {
 			if !s.subscribed {

@@ -114,7 +114,7 @@ func (l *Link) settle(u *update, err error, hangUp context.CancelCauseFunc) erro
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	defer l.changed()
-	refused := finalRefusal(err)
+	refused := permanentError(err)
 	switch {
 	case l.state == gone:
 	case err == nil && l.state == deaf:
@@ -125,12 +125,12 @@ func (l *Link) settle(u *update, err error, hangUp context.CancelCauseFunc) erro
 		l.state, l.cause = gone, fmt.Errorf("%w; then %w", l.cause, err)
 	case refused == nil:
 		return err
-	case refused.status == http.StatusForbidden && l.cfg.checkpoint:
+	case refused.Code == http.StatusForbidden && l.cfg.checkpoint:
 		// The agent has restarted and wants a SUBSCRIBE. If the cause is
 		// another, that is refused too.
 		hangUp(errors.New("the agent no longer counts us as subscribed"))
 		return err
-	case refused.status == http.StatusBadRequest && !strings.Contains(refused.reason, "cannot be found"):
+	case refused.Code == http.StatusBadRequest && !strings.Contains(refused.Body, "cannot be found"):
 		// The fault is this update's alone, and must not hold up the rest.
 		l.outbox.remove(u)
 		l.noteDropped(&u.status, err)

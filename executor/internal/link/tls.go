@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 const sslPrefix = "LIBPROCESS_SSL_"
@@ -83,17 +85,10 @@ func (e *environment) tlsSettings() *tlsSettings {
 
 // load reads the key and the authorities, for a connection to host.
 func (s *tlsSettings) load(host string) (*tls.Config, error) {
-	config := &tls.Config{
-		MinVersion: s.minVersion,
-		// libprocess's rules for names are not Go's: see VerifyConnection.
-		InsecureSkipVerify: true,
-		// By default an agent offers nothing that Go would: of its ciphers Go
-		// has only these two, and only on request.
-		CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_RSA_WITH_AES_256_CBC_SHA},
-	}
-	for _, suite := range tls.CipherSuites() {
-		config.CipherSuites = append(config.CipherSuites, suite.ID)
-	}
+	config := transport.TLSConfig()
+	config.MinVersion = s.minVersion
+	// libprocess's rules for names are not Go's: see VerifyConnection.
+	config.InsecureSkipVerify = true
 	if s.keyFile != "" {
 		certificate, err := tls.LoadX509KeyPair(s.certFile, s.keyFile)
 		if err != nil {

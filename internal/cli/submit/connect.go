@@ -12,6 +12,7 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler/calls"
 
+	"github.com/dewar/dewar/internal/mesos/transport"
 	"github.com/dewar/dewar/internal/text/units"
 )
 
@@ -66,7 +67,7 @@ func (f *framework) subscribe(ctx context.Context) error {
 		call.Subscribe.SuppressedRoles = f.info.Roles
 	}
 	for _, address := range addresses {
-		s, failure := f.client.subscribe(ctx, address, call)
+		s, failure := subscribeToLeader(ctx, f.client, address, call)
 		if failure == nil {
 			f.sub, f.leader, f.info.ID = s, s.address, &s.framework
 			return nil
@@ -83,12 +84,12 @@ func (f *framework) subscribe(ctx context.Context) error {
 // call fails with a fatal error, or else with one after which to subscribe again.
 func (f *framework) call(ctx context.Context, call *scheduler.Call) error {
 	call.FrameworkID = f.info.ID
-	_, err := f.client.exchange(ctx, request{address: f.sub.address, path: schedulerPath, call: call, streamID: f.sub.streamID})
+	err := f.client.Call(ctx, transport.Request{Address: f.sub.address, Path: schedulerPath, Call: call, StreamID: f.sub.streamID})
 	if err == nil {
 		return nil
 	}
 	// Mesos also answers 400 to a stale stream, and to a framework that it does not know yet.
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.code == http.StatusBadRequest && strings.HasPrefix(refused.text, "Failed to") {
+	if refused, ok := errors.AsType[*transport.StatusError](err); ok && refused.Code == http.StatusBadRequest && strings.HasPrefix(refused.Body, "Failed to") {
 		return fatal{fmt.Errorf("the master refuses %v: %w", call.Type, err)}
 	}
 	return fmt.Errorf("%v: %w", call.Type, err)
@@ -122,7 +123,7 @@ func (f *framework) leave(waiting context.Context) {
 		f.disconnect()
 	}
 	if ctx.Err() != nil {
-		err = errNoAnswer
+		err = transport.ErrTimeout
 	}
 	fate := ""
 	if f.placed != nil && f.final == nil {

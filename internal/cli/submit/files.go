@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/mesos/mesos-go/api/v1/lib/agent"
+
+	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 // outputPatience is how long an agent may stay away once the task has ended.
@@ -25,7 +27,7 @@ type door struct{ files, anonymous bool }
 
 // A sandbox reads the task's files through its agent. One goroutine reads.
 type sandbox struct {
-	client *client
+	client *transport.Client
 	at     placement
 	// doors are those not yet refused. The secret goes only where it is asked for.
 	doors []door
@@ -39,8 +41,8 @@ type sandbox struct {
 	giveUp func(error)
 }
 
-func (c *client) doors() []door {
-	if c.secret == "" {
+func doors(c *transport.Client) []door {
+	if c.Secret == "" {
 		return []door{{anonymous: true}, {files: true, anonymous: true}}
 	}
 	return []door{{anonymous: true}, {}, {files: true, anonymous: true}, {files: true}}
@@ -51,10 +53,10 @@ func (s *sandbox) read(ctx context.Context, name string, offset int64, length in
 	var deadline time.Time
 	for failures := 0; ; {
 		data, err := s.readOnce(ctx, path.Join(s.at.sandbox, name), offset, length)
-		if codeOf(err) == http.StatusNotFound && (s.found[name] || failures > 0 && len(s.found) > 0) {
+		if transport.StatusCode(err) == http.StatusNotFound && (s.found[name] || failures > 0 && len(s.found) > 0) {
 			data, err = s.readAgain(ctx, name, offset, length)
 		}
-		code := codeOf(err)
+		code := transport.StatusCode(err)
 		if failures >= len(s.at.addresses) && (err == nil || code == http.StatusNotFound) {
 			s.away(nil)
 		}
@@ -70,7 +72,7 @@ func (s *sandbox) read(ctx context.Context, name string, offset int64, length in
 			s.doors = s.doors[1:]
 			continue
 		case code == http.StatusUnauthorized:
-			err = errors.New("the agent " + s.client.describeDenial())
+			err = errors.New("the agent " + describeDenial(s.client))
 		case code == http.StatusForbidden:
 			err = errors.New("the agent's ACLs do not allow access_sandboxes")
 		case code != 0 && code != http.StatusServiceUnavailable:
@@ -100,28 +102,28 @@ var errNoSandbox = errors.New("it does not show the sandbox")
 // answers 404 to everything: taken at its word, all output would be shown twice.
 func (s *sandbox) readAgain(ctx context.Context, name string, offset int64, length int) ([]byte, error) {
 	switch _, err := s.readOnce(ctx, s.at.sandbox, 0, 0); {
-	case codeOf(err) == http.StatusNotFound:
+	case transport.StatusCode(err) == http.StatusNotFound:
 		return nil, errNoSandbox
-	case err != nil && codeOf(err) != http.StatusBadRequest: // which is the answer for a directory
+	case err != nil && transport.StatusCode(err) != http.StatusBadRequest: // which is the answer for a directory
 		return nil, err
 	}
 	return s.readOnce(ctx, path.Join(s.at.sandbox, name), offset, length)
 }
 
 func (s *sandbox) readOnce(ctx context.Context, file string, offset int64, length int) ([]byte, error) {
-	r := request{address: s.at.addresses[0], anonymous: s.doors[0].anonymous}
+	r := transport.Request{Address: s.at.addresses[0], Anonymous: s.doors[0].anonymous}
 	if s.doors[0].files {
-		r.path = fmt.Sprintf("/files/read?path=%s&offset=%d&length=%d", url.QueryEscape(file), offset, length)
-		answer, err := s.client.exchange(ctx, r)
+		r.Path = fmt.Sprintf("/files/read?path=%s&offset=%d&length=%d", url.QueryEscape(file), offset, length)
+		answer, err := s.client.Fetch(ctx, r)
 		if err != nil {
 			return nil, err
 		}
 		return parseFileData(answer)
 	}
-	r.path = operatorPath
-	r.call = &agent.Call{Type: agent.Call_READ_FILE, ReadFile: &agent.Call_ReadFile{Path: file, Offset: uint64(offset), Length: new(uint64(length))}}
+	r.Path = operatorPath
+	r.Call = &agent.Call{Type: agent.Call_READ_FILE, ReadFile: &agent.Call_ReadFile{Path: file, Offset: uint64(offset), Length: new(uint64(length))}}
 	var answer agent.Response
-	err := s.client.ask(ctx, r, &answer)
+	err := s.client.Query(ctx, r, &answer)
 	return answer.GetReadFile().GetData(), err
 }
 

@@ -9,6 +9,8 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler/calls"
+
+	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 // A framework is the scheduler's state. One goroutine uses it.
 type framework struct {
 	plan   *Plan
-	client *client
+	client *transport.Client
 	view   *viewer
 	// stopping is done once the task should be killed.
 	stopping context.Context

@@ -41,7 +41,7 @@ func (v *viewer) follow() {
 	o := &output{view: v, cancel: cancel, expected: v.executed, wake: make(chan struct{}), done: make(chan struct{})}
 	v.output = o
 	at := v.at
-	files := &sandbox{client: v.client, at: at, doors: v.client.doors(), found: map[string]bool{}, ended: &o.ended, giveUp: cancel, away: func(err error) {
+	files := &sandbox{client: v.client, at: at, doors: doors(v.client), found: map[string]bool{}, ended: &o.ended, giveUp: cancel, away: func(err error) {
 		if err == nil {
 			v.note("the agent on %s is back, and so is the output", at.host)
 		} else {

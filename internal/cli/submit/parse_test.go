@@ -1,7 +1,6 @@
 package submit
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
 	"net"
@@ -9,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
+
+	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 func TestParseMasters(t *testing.T) {
@@ -66,7 +67,7 @@ func FuzzReadEvent(f *testing.F) {
 	f.Add([]byte("18446744073709551615\n"))
 	f.Add([]byte("11\n\x7a\xff\xff\xff\xff\xff\xff\xff\xff\x7f\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if event, err := readEvent(bufio.NewReader(bytes.NewReader(data))); (event == nil) == (err == nil) {
+		if event, err := readEvent(transport.NewReader(bytes.NewReader(data), transport.MaxResponseBytes)); (event == nil) == (err == nil) {
 			t.Errorf("got %v and %v", event, err)
 		}
 	})
@@ -77,7 +78,7 @@ func TestAnEventMayExceedFourMiB(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	event, err := readEvent(bufio.NewReader(strings.NewReader(fmt.Sprintf("%d\n%s", len(record), record))))
+	event, err := readEvent(transport.NewReader(strings.NewReader(fmt.Sprintf("%d\n%s", len(record), record)), transport.MaxResponseBytes))
 	if err != nil || len(event.Error.Message) != 5<<20 {
 		t.Error(err)
 	}

@@ -15,6 +15,8 @@ import (
 	"unicode"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
+	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 // What is used where the user says nothing.
@@ -129,6 +131,18 @@ func (p *Plan) readSecret() error {
 		return errors.New("--secret-file must hold the secret alone, on one line")
 	}
 	return nil
+}
+
+func (p *Plan) newClient() *transport.Client {
+	return transport.NewClient(p.masters.scheme, p.cfg.Principal, p.secret)
+}
+
+// describeDenial says what to do about a 401.
+func describeDenial(c *transport.Client) string {
+	if c.Secret == "" {
+		return "wants credentials; give --principal and --secret-file"
+	}
+	return fmt.Sprintf("does not accept the principal %q with that secret", c.Principal)
 }
 
 func (p *Plan) describeExecutor() error {

@@ -68,7 +68,7 @@ func (p *Plan) Run(ctx context.Context, stdout, stderr io.Writer, interrupts <-c
 	announce := context.AfterFunc(stopping, func() { v.note("stopping; interrupt again to leave at once") })
 	defer announce()
 	f := &framework{plan: p, client: v.client, view: v, stopping: stopping, info: p.frameworkInfo()}
-	defer f.client.CloseIdleConnections()
+	defer f.client.Transport.CloseIdleConnections()
 	err = f.run(waiting)
 	// The last update is acknowledged only after the output has been read. Then
 	// the agent forgets whose sandbox it was, and its ACLs may shut us out.

@@ -17,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/internal/mesos/transport"
 	"github.com/dewar/dewar/internal/testutil/master"
 )
 
@@ -73,11 +74,11 @@ func TestAnAgentGetsTheSecretOnlyIfItAsksAndCannotPassItOn(t *testing.T) {
 
 	p := planFor(t, launch.Request{})
 	p.secret = "made up"
-	c := newClient(p)
-	s := &sandbox{client: c, doors: c.doors(), at: placement{addresses: []string{agent.Listener.Addr().String()}}}
+	c := p.newClient()
+	s := &sandbox{client: c, doors: doors(c), at: placement{addresses: []string{agent.Listener.Addr().String()}}}
 	for _, ask := range []bool{false, true} {
 		asks.Store(ask)
-		if _, err := s.read(t.Context(), "stdout", 0, 1); codeOf(err) != http.StatusTemporaryRedirect || told.Load() != ask {
+		if _, err := s.read(t.Context(), "stdout", 0, 1); transport.StatusCode(err) != http.StatusTemporaryRedirect || told.Load() != ask {
 			t.Errorf("asked: %v, told: %v, error: %v", ask, told.Load(), err)
 		}
 	}

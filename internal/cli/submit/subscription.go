@@ -1,7 +1,6 @@
 package submit
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -9,17 +8,17 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
+
+	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 const (
 	schedulerPath = "/api/v1/scheduler"
 	operatorPath  = "/api/v1"
-	streamHeader  = "Mesos-Stream-Id"
 	maxRedirects  = 5
 	// missedHeartbeats in a row end a subscription, as Mesos advises.
 	missedHeartbeats = 5
@@ -43,23 +42,23 @@ type subscription struct {
 	end    context.CancelCauseFunc
 }
 
-// subscribe follows redirects to the leader. The subscription outlives ctx.
-func (c *client) subscribe(ctx context.Context, address string, call *scheduler.Call) (*subscription, error) {
+// subscribeToLeader follows redirects to the leader. The subscription outlives ctx.
+func subscribeToLeader(ctx context.Context, c *transport.Client, address string, call *scheduler.Call) (*subscription, error) {
 	for redirects := 0; ; redirects++ {
-		s, err := c.subscribeAt(ctx, address, call)
-		refused, _ := errors.AsType[*refusal](err)
-		switch code := codeOf(err); {
+		s, err := subscribeAt(ctx, c, address, call)
+		refused, _ := errors.AsType[*transport.StatusError](err)
+		switch code := transport.StatusCode(err); {
 		case err == nil || errors.As(err, new(fatal)):
 			return s, err
 		case code == http.StatusTemporaryRedirect && redirects < maxRedirects:
 			// Mesos writes //HOST:PORT/PATH. The scheme stays ours, whatever this says.
-			to, err := url.Parse(refused.location)
+			to, err := url.Parse(refused.Location)
 			if err != nil || to.Host == "" {
-				return nil, fatal{fmt.Errorf("%s redirects to %q, which is no master's address", address, refused.location)}
+				return nil, fatal{fmt.Errorf("%s redirects to %q, which is no master's address", address, refused.Location)}
 			}
 			address = to.Host
 		case code == http.StatusUnauthorized:
-			return nil, fatal{fmt.Errorf("the master at %s %s", address, c.describeDenial())}
+			return nil, fatal{fmt.Errorf("the master at %s %s", address, describeDenial(c))}
 		case code == http.StatusNotFound:
 			// A master that is starting answers so too.
 			return nil, fmt.Errorf("%s has no scheduler API (404); is it a Mesos master?", address)
@@ -67,7 +66,7 @@ func (c *client) subscribe(ctx context.Context, address string, call *scheduler.
 			return nil, fatal{fmt.Errorf("the master at %s refuses the framework: %w", address, err)}
 		case code != 0 || redirects > 0:
 			return nil, passing{fmt.Errorf("the master at %s: %w", address, err)}
-		case errors.Is(err, io.EOF) && c.scheme == "http":
+		case errors.Is(err, io.EOF) && c.Scheme == "http":
 			return nil, fmt.Errorf("the master at %s hung up; if it wants TLS, give --tls", address)
 		default:
 			return nil, fmt.Errorf("cannot reach the master at %s: %w", address, err)
@@ -75,25 +74,23 @@ func (c *client) subscribe(ctx context.Context, address string, call *scheduler.
 	}
 }
 
-func (c *client) subscribeAt(ctx context.Context, address string, call *scheduler.Call) (s *subscription, err error) {
+func subscribeAt(ctx context.Context, c *transport.Client, address string, call *scheduler.Call) (s *subscription, err error) {
 	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { end(ctx.Err()) })()
-	defer time.AfterFunc(callPatience, func() { end(errNoAnswer) }).Stop()
+	defer time.AfterFunc(c.Timeout, func() { end(transport.ErrTimeout) }).Stop()
 	defer func() {
 		if err != nil {
 			end(err)
 		}
 	}()
-	response, err := c.open(life, request{address: address, path: schedulerPath, call: call})
+	records, streamID, err := c.Subscribe(life, transport.Request{Address: address, Path: schedulerPath, Call: call}, transport.MaxResponseBytes)
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(life, func() { response.Body.Close() })
-	s = &subscription{address: address, streamID: response.Header.Get(streamHeader), events: make(chan *scheduler.Event), end: end}
+	s = &subscription{address: address, streamID: streamID, events: make(chan *scheduler.Event), end: end}
 	if s.streamID == "" {
-		return nil, fatal{fmt.Errorf("%s answers without a %s; is it a Mesos master?", address, streamHeader)}
+		return nil, fatal{fmt.Errorf("%s answers without a %s; is it a Mesos master?", address, transport.StreamHeader)}
 	}
-	records := bufio.NewReader(response.Body)
 	for {
 		event, err := readEvent(records)
 		switch {
@@ -110,7 +107,7 @@ func (c *client) subscribeAt(ctx context.Context, address string, call *schedule
 	}
 }
 
-func (s *subscription) listen(life context.Context, records *bufio.Reader, patience time.Duration) {
+func (s *subscription) listen(life context.Context, records *transport.Reader, patience time.Duration) {
 	defer close(s.events)
 	for life.Err() == nil {
 		silence := time.AfterFunc(patience, func() { s.end(fmt.Errorf("no heartbeat for %v", patience)) })
@@ -131,22 +128,15 @@ func (s *subscription) listen(life context.Context, records *bufio.Reader, patie
 	s.cause = context.Cause(life)
 }
 
-// readEvent reads a RecordIO record, taking memory only as its bytes arrive.
-func readEvent(records *bufio.Reader) (*scheduler.Event, error) {
-	header, err := records.ReadSlice('\n')
-	if err != nil {
+func readEvent(records *transport.Reader) (*scheduler.Event, error) {
+	record, err := records.Next()
+	if bad, ok := errors.AsType[*transport.RecordError](err); ok {
+		return nil, fatal{fmt.Errorf("the master's events are not RecordIO records of up to %d MiB: one begins %.24q", transport.MaxResponseBytes/megabyte, bad.Header)}
+	} else if err != nil {
 		return nil, err
 	}
-	size, err := strconv.ParseUint(string(header[:len(header)-1]), 10, 63)
-	if err != nil || size > maxMessageBytes {
-		return nil, fatal{fmt.Errorf("the master's events are not RecordIO records of up to %d MiB: one begins %.24q", maxMessageBytes/megabyte, header)}
-	}
-	record, err := io.ReadAll(io.LimitReader(records, int64(size)))
-	if err != nil || len(record) < int(size) {
-		return nil, cmp.Or(err, io.ErrUnexpectedEOF)
-	}
 	event := new(scheduler.Event)
-	if err := unmarshal(record, event); err != nil {
+	if err := transport.Unmarshal(record, event); err != nil {
 		return nil, fatal{fmt.Errorf("the master sent an event that cannot be decoded: %w", err)}
 	}
 	return event, nil

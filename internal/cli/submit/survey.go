@@ -10,6 +10,8 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/master"
 	"github.com/mesos/mesos-go/api/v1/lib/quota"
+
+	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 // surveyPatience is short, for no offer is answered meanwhile.
@@ -31,15 +33,15 @@ type survey struct {
 }
 
 func (f *framework) survey(ctx context.Context) (s survey) {
-	ctx, cancel := context.WithTimeoutCause(ctx, surveyPatience, errNoAnswer)
+	ctx, cancel := context.WithTimeoutCause(ctx, surveyPatience, transport.ErrTimeout)
 	defer cancel()
 	get := func(what master.Call_Type) (*master.Response, error) {
 		response := new(master.Response)
-		return response, f.client.ask(ctx, request{address: f.leader, path: operatorPath, call: &master.Call{Type: what}}, response)
+		return response, f.client.Query(ctx, transport.Request{Address: f.leader, Path: operatorPath, Call: &master.Call{Type: what}}, response)
 	}
 	response, err := get(master.Call_GET_AGENTS)
-	if codeOf(err) == http.StatusUnauthorized {
-		err = errors.New("its operator API " + f.client.describeDenial())
+	if transport.StatusCode(err) == http.StatusUnauthorized {
+		err = errors.New("its operator API " + describeDenial(f.client))
 	}
 	if err != nil {
 		return survey{err: err}

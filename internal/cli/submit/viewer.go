@@ -15,6 +15,7 @@ import (
 
 	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/cli/progress"
+	"github.com/dewar/dewar/internal/mesos/transport"
 	"github.com/dewar/dewar/internal/text/usagefmt"
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -26,7 +27,7 @@ var ErrStuck = errors.New("nothing is reading the output")
 // A viewer carries news to the display without ever blocking the one who brings it.
 type viewer struct {
 	plan   *Plan
-	client *client
+	client *transport.Client
 	screen *progress.Display
 	// stop asks for the task to be killed.
 	stop func()
@@ -50,7 +51,7 @@ type viewer struct {
 func newViewer(p *Plan, stdout, stderr io.Writer, stop func()) *viewer {
 	v := &viewer{
 		plan:   p,
-		client: newClient(p),
+		client: p.newClient(),
 		screen: progress.New(stdout, stderr, p.cfg.Task.ProcessNames()),
 		stop:   stop,
 		queue:  async.NewQueue[func()](),

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
-	"github.com/mesos/mesos-go/api/v1/lib/recordio"
 
 	"github.com/dewar/dewar/internal/async"
+	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 const (
@@ -172,7 +172,7 @@ func (a *Agent) blame(c *Container, call *executor.Call, refused *refusal) {
 func serveEvents(w http.ResponseWriter, r *http.Request, events *stream) {
 	contentType := eventType(r)
 	w.Header().Set("Content-Type", contentType)
-	records, response := recordio.NewWriter(w), http.NewResponseController(w)
+	response := http.NewResponseController(w)
 	for response.Flush() == nil {
 		event, ok := events.Next(r.Context().Done())
 		if !ok {
@@ -183,7 +183,7 @@ func serveEvents(w http.ResponseWriter, r *http.Request, events *stream) {
 			encode = event.MarshalJSON
 		}
 		record, err := encode()
-		if err != nil || records.WriteFrame(record) != nil {
+		if err != nil || transport.WriteRecord(w, record) != nil {
 			return
 		}
 	}
