@@ -5,64 +5,71 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/runner/task"
 )
 
-// maxConsoleLine is how much of a line waits for its end. It is far more than
-// any line of the executor's log.
-const maxConsoleLine = 64 << 10
+// logTime matches the start of a line of the executor's log.
+const logTime = `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}(?:Z|[-+]\d{4})\t`
 
-// Console sorts the executor's stdout and stderr, where its own log is mixed
-// with the output of processes whose destination is console or both.
+// Console separates the executor's own log from the process output that shares
+// its stdout and stderr. It is guarded by the display's lock.
 //
-// A process of the second kind has files too, which say who wrote what. They
-// are used unless another process has only the console: that must then be shown,
-// and it cannot be told apart.
+// A process whose destination is "both" is read from its log files, which name
+// the writer. But if another process writes only to the console, the two cannot
+// be told apart there, and both are read from the console.
 type Console struct {
 	// Quiet drops the lines that are neither the executor's log nor a process's.
 	Quiet bool
 
 	screen *Display
-	// shown says that processes' output is taken from here; shared, that there is any.
-	shown, shared bool
+	// hasOutput is set if any process writes here, and showsOutput if that output
+	// is shown from here and not from log files.
+	hasOutput, showsOutput bool
 	// writer names the process that writes here, if only one does.
 	writer  string
 	writers map[string]bool
 
-	logLine *regexp.Regexp
-	line    []byte // the unfinished end of stderr
+	logStart, logLine *regexp.Regexp
+	line              []byte // the unfinished end of stderr
 }
 
 // NewConsole returns the console of a task whose processes, unless they have a logger,
-// write to the usual destination.
-func NewConsole(screen *Display, processes []task.Process, usual task.Destination) *Console {
+// write to the default destination.
+func NewConsole(screen *Display, processes []task.Process, byDefault task.Destination) *Console {
 	c := &Console{
 		screen:  screen,
 		writers: map[string]bool{},
-		// It may follow a process's unfinished line.
-		logLine: regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}(?:Z|[-+]\d{4})\t(DEBUG|INFO|WARN|ERROR|DPANIC|PANIC|FATAL)\t(.*)\n`),
+		// Not anchored: a log line may follow a process's unfinished line.
+		logStart: regexp.MustCompile(logTime),
+		logLine:  regexp.MustCompile(logTime + `(DEBUG|INFO|WARN|ERROR|DPANIC|PANIC|FATAL)\t(.*)\n`),
 	}
 	for _, p := range processes {
-		destination := usual
+		destination := byDefault
 		if p.Logger != nil {
 			destination = p.Logger.Destination
 		}
 		if destination == task.DestinationConsole || destination == task.DestinationBoth {
-			c.shown = c.shown || destination == task.DestinationConsole
-			c.shared, c.writer, c.writers[p.Name] = true, p.Name, true
+			c.showsOutput = c.showsOutput || destination == task.DestinationConsole
+			c.hasOutput, c.writer, c.writers[p.Name] = true, p.Name, true
 		}
 	}
 	if len(c.writers) != 1 {
 		c.writer = UnknownProcess
 	}
+	screen.mu.Lock()
+	defer screen.mu.Unlock()
+	screen.console = c
 	return c
 }
 
 // LeavesToFiles reports whether a process's output is to be read from its files.
-func (c *Console) LeavesToFiles(process string) bool { return !c.shown || !c.writers[process] }
+func (c *Console) LeavesToFiles(process string) bool { return !c.showsOutput || !c.writers[process] }
 
 // Write takes a piece of either stream. It fails as Display.Output does.
 func (c *Console) Write(stderr bool, data []byte) error {
+	c.screen.mu.Lock()
+	defer c.screen.mu.Unlock()
 	if !stderr {
 		return c.output(false, data)
 	}
@@ -70,13 +77,13 @@ func (c *Console) Write(stderr bool, data []byte) error {
 	rest := c.line
 	for {
 		end := bytes.IndexByte(rest, '\n') + 1
-		if end == 0 && len(rest) < maxConsoleLine {
+		if end == 0 && len(rest) < maxHeldBytes {
 			c.line = append(c.line[:0], rest...)
 			return nil
 		} else if end == 0 {
 			end = len(rest)
 		}
-		if err := c.sort(rest[:end]); err != nil {
+		if err := c.routeLine(rest[:end]); err != nil {
 			return err
 		}
 		rest = rest[end:]
@@ -85,10 +92,27 @@ func (c *Console) Write(stderr bool, data []byte) error {
 
 // Close shows an unfinished line.
 func (c *Console) Close() {
-	_ = c.sort(c.line) // the display keeps its error
+	c.screen.mu.Lock()
+	defer c.screen.mu.Unlock()
+	_ = c.routeLine(c.line) // the display keeps its error
+	c.line = nil
 }
 
-func (c *Console) sort(line []byte) error {
+// releaseUnfinished passes on a process's unfinished line, up to where a line
+// of the executor's log begins.
+func (c *Console) releaseUnfinished() {
+	if !c.showsOutput {
+		return
+	}
+	end := len(c.line)
+	if match := c.logStart.FindIndex(c.line); match != nil {
+		end = match[0]
+	}
+	_ = c.output(true, c.line[:end]) // the display keeps its error
+	c.line = c.line[end:]
+}
+
+func (c *Console) routeLine(line []byte) error {
 	var match []int
 	if bytes.IndexByte(line, '\t') >= 0 {
 		match = c.logLine.FindSubmatchIndex(line)
@@ -98,7 +122,7 @@ func (c *Console) sort(line []byte) error {
 	}
 	err := c.output(true, line[:match[0]])
 	if level := string(line[match[2]:match[3]]); level != "DEBUG" && level != "INFO" {
-		c.screen.Warn(strings.ReplaceAll(string(line[match[4]:match[5]]), "\t", "  "))
+		c.screen.warn(strings.ReplaceAll(string(line[match[4]:match[5]]), "\t", "  "))
 	}
 	return err
 }
@@ -107,10 +131,10 @@ func (c *Console) sort(line []byte) error {
 func (c *Console) output(stderr bool, data []byte) error {
 	switch {
 	case len(data) == 0:
-	case c.shown:
-		return c.screen.Output(c.writer, stderr, data)
-	case !c.shared && !c.Quiet: // so it is the executor's, and in trouble
-		c.screen.Note("executor: " + strings.TrimSuffix(string(data), "\n"))
+	case c.showsOutput:
+		return c.screen.output(c.writer, stderr, data)
+	case !c.hasOutput && !c.Quiet: // only the executor writes here, so this is a crash
+		c.screen.say("executor: " + printable.Text(strings.TrimSuffix(string(data), "\n")))
 	}
 	return nil
 }

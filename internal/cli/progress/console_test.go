@@ -45,3 +45,16 @@ func FuzzConsole(f *testing.F) {
 		}
 	})
 }
+
+func TestTheConsoleShowsAnUnfinishedLineButNotHalfALogLine(t *testing.T) {
+	var shown bytes.Buffer
+	d := New(nil, &shown, []string{"a"})
+	c := NewConsole(d, []task.Process{{Name: "a"}}, task.DestinationConsole)
+	_ = c.Write(true, []byte("\r10"))
+	wait(d)
+	expect(t, &shown, "\r10")
+	_ = c.Write(true, []byte("\r20%2026-01-02T03:04:05.678Z\tINFO\tqui"))
+	wait(d)
+	_ = c.Write(true, []byte("et\n"))
+	expect(t, &shown, "\r10\r20%")
+}

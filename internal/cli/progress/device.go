@@ -26,11 +26,8 @@ type device struct {
 	err error
 }
 
-// A cursor knows whose unfinished line was written last, if anyone's.
-type cursor struct {
-	owner *stream
-	via   *device
-}
+// A cursor records whose unfinished line was written last, if anyone's.
+type cursor struct{ owner *processOutput }
 
 func newDevices(stdout, stderr io.Writer) (out, errs *device) {
 	out, outInfo := newDevice(stdout)
@@ -77,7 +74,7 @@ func (d *device) probe() {
 // endLine finishes an unfinished line, so that another can start.
 func (c *cursor) endLine() {
 	if c.owner != nil {
-		c.via.write([]byte{'\n'})
+		c.owner.to.write([]byte{'\n'})
 		c.owner = nil
 	}
 }

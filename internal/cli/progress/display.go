@@ -37,9 +37,10 @@ type Display struct {
 
 	prefixed    bool
 	nameColumns int
-	streams     map[string][2]*stream // stdout and stderr, by process
-	order       []string              // the keys of streams, as they came
+	streams     map[string][2]*processOutput // stdout and stderr, by process
+	order       []string                     // the keys of streams, as they came
 	scratch     []byte
+	console     *Console // nil until NewConsole
 
 	latest usage.Latest
 	// redraws says that usage is one line that is redrawn; drawn, that it is
@@ -55,7 +56,7 @@ func New(stdout, stderr io.Writer, processes []string) *Display {
 		started:     time.Now(),
 		prefixed:    len(processes) > 1,
 		nameColumns: nameColumns(processes),
-		streams:     map[string][2]*stream{},
+		streams:     map[string][2]*processOutput{},
 	}
 	d.out, d.errs = newDevices(stdout, stderr)
 	return d
@@ -172,12 +173,15 @@ func (d *Display) Run(process string, run checkpoint.Run) {
 	d.say(d.errs.Paint(s, name+" "+how))
 }
 
-// Tick keeps the display fresh. It fails once stdout can no longer be written,
-// even if there has been nothing to write.
+// Tick shows unfinished lines and redraws the usage. It fails once stdout can no
+// longer be written, even if there has been nothing to write.
 func (d *Display) Tick() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.releaseStalled()
+	if d.console != nil {
+		d.console.releaseUnfinished()
+	}
+	d.releaseOverdue()
 	d.drawn = d.drawn && d.paintLive()
 	d.drawLive()
 	d.out.probe()

@@ -176,3 +176,48 @@ func FuzzOutput(f *testing.F) {
 		}
 	})
 }
+
+// wait lets about a second pass.
+func wait(d *Display) { _, _ = d.Tick(), d.Tick() }
+
+func TestAnUnfinishedLineIsShownPromptly(t *testing.T) {
+	for _, onTerminal := range []bool{false, true} {
+		d, screen := onPlainTerminal("a", "b")
+		d.out.terminal = onTerminal
+		// It grows between any two ticks.
+		for range 2 {
+			_, _ = d.Output("a", false, []byte(".")), d.Tick()
+		}
+		expect(t, screen, "a | ..")
+		_ = d.Output("a", false, []byte("."))
+		expect(t, screen, "a | ...")
+
+		// The next line waits for its end again.
+		_ = d.Output("a", false, []byte(" done\nName? "))
+		_, _ = d.Tick(), d.Output("b", false, []byte("one\n"))
+		expect(t, screen, "a | ... done\nb | one\n")
+		_ = d.Tick()
+		expect(t, screen, "a | ... done\nb | one\na | Name? ")
+
+		// Its newline is not repeated after another process has ended the line.
+		_, _ = d.Output("b", false, []byte("two\n")), d.Output("a", false, []byte("\n\nend\n"))
+		expect(t, screen, "a | ... done\nb | one\na | Name? \nb | two\na | \na | end\n")
+	}
+}
+
+func TestAPipeKeepsALineWholeAcrossBufferedWrites(t *testing.T) {
+	var out bytes.Buffer
+	d := New(&out, io.Discard, []string{"a", "b"})
+	first := strings.Repeat("x", 4092) + "\n"
+	_ = d.Output("a", false, []byte(first+"hal"))
+	wait(d)
+	_, _ = d.Output("b", false, []byte("other\n")), d.Output("a", false, []byte("f\n"))
+	expect(t, &out, "a | "+first+"b | other\na | half\n")
+
+	out.Reset()
+	_ = d.Output("a", false, []byte(first+"ok?"))
+	for range bufferedHoldTicks {
+		_ = d.Tick()
+	}
+	expect(t, &out, "a | "+first+"a | ok?")
+}

@@ -9,24 +9,32 @@ import (
 	"github.com/dewar/dewar/internal/text/printable"
 )
 
+// With several processes, an unfinished line is held back so that their lines
+// do not mix, but only up to these limits.
 const (
-	// maxHeldBytes is how much of a line may wait for its end.
 	maxHeldBytes = 64 << 10
-	// maxNameColumns is the widest name that others are padded to.
-	maxNameColumns = 24
+	holdTicks    = 2
+	// A C program writes to a file in blocks of stdioBlock, cut anywhere. The end
+	// of a block is no prompt, and a pipe's reader needs that line whole.
+	stdioBlock        = 4096
+	bufferedHoldTicks = 60
 )
+
+// maxNameColumns is the widest name that others are padded to.
+const maxNameColumns = 24
 
 // UnknownProcess stands for the process in output whose writer is unknown.
 const UnknownProcess = ""
 
-// A stream is the stdout or stderr of one process.
-type stream struct {
+// A processOutput is the stdout or stderr of one process.
+type processOutput struct {
 	to     *device
 	prefix string
-	// held has been given to the display but not written yet.
-	held []byte
-	// stalled says that held has not changed since the last tick.
-	stalled bool
+	// held is not written yet. It has waited for heldTicks of at most maxTicks.
+	held                []byte
+	heldTicks, maxTicks int
+	// midLine is set if the last byte written was not a newline.
+	midLine bool
 }
 
 // Output shows a piece of a process's stdout or stderr, which may begin and end
@@ -34,17 +42,21 @@ type stream struct {
 func (d *Display) Output(process string, stderr bool, data []byte) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	return d.output(process, stderr, data)
+}
+
+func (d *Display) output(process string, stderr bool, data []byte) error {
 	s := d.streamsOf(process)[0]
 	if stderr {
 		s = d.streamsOf(process)[1]
 	}
-	s.held, s.stalled = append(s.held, data...), false
-	ready := len(s.held)
-	if s.to.terminal {
-		ready = wholeRunes(s.held)
+	s.held, s.maxTicks = append(s.held, data...), holdTicks
+	if len(data)%stdioBlock == 0 && !s.to.terminal {
+		s.maxTicks = bufferedHoldTicks
 	}
-	// Whole lines keep processes from cutting into one another.
-	if lines := bytes.LastIndexByte(s.held, '\n') + 1; d.prefixed && len(s.held)-lines < maxHeldBytes {
+	ready, lines := s.writable(), bytes.LastIndexByte(s.held, '\n')+1
+	continuesLastLine := lines == 0 && s.to.cursor.owner == s
+	if d.prefixed && !continuesLastLine && len(s.held)-lines < maxHeldBytes {
 		ready = lines
 	}
 	d.release(s, ready)
@@ -52,7 +64,7 @@ func (d *Display) Output(process string, stderr bool, data []byte) error {
 	return d.out.err
 }
 
-func (d *Display) streamsOf(process string) [2]*stream {
+func (d *Display) streamsOf(process string) [2]*processOutput {
 	pair, ok := d.streams[process]
 	if ok {
 		return pair
@@ -60,7 +72,7 @@ func (d *Display) streamsOf(process string) [2]*stream {
 	name := label(process)
 	name += strings.Repeat(" ", max(0, d.nameColumns-printable.Width(name)))
 	for i, to := range []*device{d.out, d.errs} {
-		pair[i] = &stream{to: to}
+		pair[i] = &processOutput{to: to}
 		if d.prefixed {
 			pair[i].prefix = to.Paint(ansi.NameStyle(len(d.order)), name+" |") + " "
 		}
@@ -85,7 +97,7 @@ func nameColumns(processes []string) (columns int) {
 }
 
 // release writes the first n held bytes.
-func (d *Display) release(s *stream, n int) {
+func (d *Display) release(s *processOutput, n int) {
 	if n == 0 {
 		return
 	}
@@ -95,6 +107,9 @@ func (d *Display) release(s *stream, n int) {
 	}
 	if at.owner != s && (d.prefixed || s.to.terminal) {
 		at.endLine()
+		if d.prefixed && s.midLine && text[0] == '\n' {
+			text = text[1:] // other output has already ended that line
+		}
 	}
 	if d.prefixed || s.to.terminal {
 		d.scratch = s.format(d.scratch[:0], text, at.owner == s)
@@ -102,14 +117,15 @@ func (d *Display) release(s *stream, n int) {
 	} else {
 		s.to.write(text)
 	}
-	if *at = (cursor{s, s.to}); text[n-1] == '\n' {
-		at.owner = nil
+	at.owner = nil
+	if s.midLine = s.held[n-1] != '\n'; s.midLine {
+		at.owner = s
 	}
-	s.held = append(s.held[:0], s.held[n:]...)
+	s.held, s.heldTicks = append(s.held[:0], s.held[n:]...), 0
 }
 
 // format appends text with the prefix before each line.
-func (s *stream) format(dst, text []byte, continued bool) []byte {
+func (s *processOutput) format(dst, text []byte, continued bool) []byte {
 	for line := range bytes.Lines(text) {
 		if !continued {
 			dst = append(dst, s.prefix...)
@@ -146,34 +162,36 @@ func (d *Display) flush(process string) {
 	}
 	for _, s := range pair {
 		d.release(s, len(s.held))
-		s.held = nil // its room too: a task may have thousands of processes
+		s.held, s.midLine = nil, false // frees the buffer: a task may have thousands of processes
 		if s.to.cursor.owner == s && (d.prefixed || s.to.terminal) {
 			s.to.cursor.endLine()
 		}
 	}
 }
 
-// releaseStalled lets a person see a line whose end is slow to come.
-func (d *Display) releaseStalled() {
+// releaseOverdue writes the unfinished lines that have been held long enough,
+// such as prompts and progress bars.
+func (d *Display) releaseOverdue() {
 	for _, process := range d.order {
 		for _, s := range d.streams[process] {
-			if s.stalled && s.to.terminal {
-				d.release(s, wholeRunes(s.held))
+			if len(s.held) == 0 {
+				continue
 			}
-			s.stalled = true
+			if s.heldTicks++; s.heldTicks >= s.maxTicks {
+				d.release(s, s.writable())
+			}
 		}
 	}
 }
 
-// wholeRunes returns the length of text without a character that is cut short.
-func wholeRunes(text []byte) int {
-	for i := len(text) - 1; i >= max(0, len(text)-utf8.UTFMax); i-- {
-		if utf8.RuneStart(text[i]) {
-			if !utf8.FullRune(text[i:]) {
-				return i
-			}
-			break
+// writable returns how many held bytes can be written. A terminal does not get
+// half a character, which would be escaped.
+func (s *processOutput) writable() int {
+	end := len(s.held)
+	for i := end - 1; s.to.terminal && i >= max(0, end-utf8.UTFMax); i-- {
+		if utf8.RuneStart(s.held[i]) && !utf8.FullRune(s.held[i:]) {
+			return i
 		}
 	}
-	return len(text)
+	return end
 }
