@@ -103,7 +103,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		files[format+" ctrl-z"] = text + "\x1A"
 		files[format+" utf-16le"] = inUTF16("\uFEFF"+swap(text, "\n", "\r\n"), binary.LittleEndian)
 		files[format+" utf-16be"] = inUTF16("\uFEFF"+text, binary.BigEndian)
-		files[format+" utf-16 unmarked"] = inUTF16(text, binary.LittleEndian)
+		files[format+" two boms"] = "\uFEFF\uFEFF" + text
 		files[format+" units"] = swap(text, "536870912", `"512MB"`, "1610612736", `"1.5 GiB"`, "120", `"2m"`)
 		files[format+" other units"] = swap(text, "536870912", `"512*MB"`, "1610612736", `"1536m"`, "120", `"120 secs"`)
 		files[format+" quoted"] = swap(text, "0.5", `"0.5"`, ": 3", `: " 03 "`, `"daemon": true`, `"daemon": "True"`)
@@ -163,6 +163,9 @@ func TestMistakesNameLineFieldAndFix(t *testing.T) {
 		`line 3: a field's name must be plain text; put a value that begins`: "processes:\n- name: a\n  cmdline: {{name}}\n",
 		`line 3: YAML takes a leading "!" for a tag`:                         "processes:\n- name: a\n  cmdline: ! grep x y\n",
 		`line 2: byte 0xE9 is not UTF-8`:                                     "\nname: caf\xE9",
+		`line 1: binary data that is not Aurora's`:                           inUTF16(cleanJSON, binary.BigEndian),
+		`or UTF-16 without a byte order mark; save`:                          inUTF16(cleanYAML, binary.LittleEndian),
+		`neither UTF-8 nor whole UTF-16 text`:                                inUTF16("\uFEFF"+cleanYAML, binary.LittleEndian) + "x",
 		`binary data`:                                                        "\x7FELF\x02\x01\x01\x00",
 		`line 2: invalid JSON: a comma follows the last item`:                "{\n\"name\": \"a\",\n}",
 		`line 1: invalid JSON: JSON has no comments`:                         "// web\n" + cleanJSON,

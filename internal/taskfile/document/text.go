@@ -2,27 +2,31 @@ package document
 
 import (
 	"bytes"
-	"encoding/binary"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// cleanText returns data as UTF-8 with Unix line ends and no byte order mark.
-func cleanText(data []byte) ([]byte, error) {
-	if order := utf16Order(data); order != nil {
-		if len(data)%2 != 0 {
-			return nil, problemAt(0, "neither UTF-8 nor whole UTF-16 text; save the task as UTF-8")
-		}
-		data = fromUTF16(data, order)
+// cleanText returns a file as UTF-8 with Unix line ends and no byte order mark.
+// A file without a mark must be UTF-8.
+func cleanText(file []byte) ([]byte, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
+	if err != nil {
+		return nil, err
 	}
-	data = bytes.TrimLeft(data, "\uFEFF")
+	// The decoder turns half a character into U+FFFD, which could end a command.
+	if replaced := []byte("\uFFFD"); len(file)%2 != 0 && bytes.HasSuffix(data, replaced) && !bytes.HasSuffix(file, replaced) {
+		return nil, problemAt(0, "neither UTF-8 nor whole UTF-16 text; save the task as UTF-8")
+	}
+	data = bytes.TrimLeft(data, "\uFEFF")       // some tools add a second mark
 	data = bytes.TrimSuffix(data, []byte{0x1A}) // the end-of-file mark of Windows's copy
 	if bytes.IndexByte(data, '\r') >= 0 {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
 	if at := bytes.IndexByte(data, 0); at >= 0 {
-		return nil, problemAt(lineAt(data, at), "binary data, which is neither JSON, YAML nor Aurora's Thrift payload; save a task as UTF-8 text")
+		return nil, problemAt(lineAt(data, at), "binary data that is not Aurora's Thrift payload, or UTF-16 without a byte order mark; save the task as UTF-8 text")
 	}
 	if !utf8.Valid(data) {
 		at := firstInvalid(data)
@@ -36,35 +40,6 @@ func cleanText(data []byte) ([]byte, error) {
 
 func errEmpty() error {
 	return problemAt(0, "the task is empty; it needs processes, each with a name and a cmdline")
-}
-
-// utf16Order recognises UTF-16 by its mark, or by two leading ASCII characters.
-func utf16Order(data []byte) binary.ByteOrder {
-	if len(data) < 4 {
-		return nil
-	}
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		first, second := order.Uint16(data), order.Uint16(data[2:])
-		if first == 0xFEFF || 0 < first && first < 0x80 && 0 < second && second < 0x80 {
-			return order
-		}
-	}
-	return nil
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) []byte {
-	text := make([]byte, 0, len(data)/2)
-	for i := 0; i < len(data); i += 2 {
-		r := rune(order.Uint16(data[i:]))
-		if utf16.IsSurrogate(r) && i+2 < len(data) {
-			if pair := utf16.DecodeRune(r, rune(order.Uint16(data[i+2:]))); pair != utf8.RuneError {
-				r = pair
-				i += 2
-			}
-		}
-		text = utf8.AppendRune(text, r)
-	}
-	return text
 }
 
 func firstInvalid(data []byte) int {
