@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net"
 	"net/netip"
 	"path"
 	"sync"
@@ -51,9 +50,6 @@ type Config struct {
 func Run(ctx context.Context, cfg Config) error {
 	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
 	cfg.sessionTimeout = cmp.Or(cfg.sessionTimeout, 10*time.Second) // that of Thermos's client
-	if cfg.resolve == nil {
-		cfg.resolve = net.DefaultResolver.LookupNetIP
-	}
 	m := &member{
 		set:        path.Join("/", cfg.Ensemble.chroot, path.Join("/", cfg.Path)),
 		data:       cfg.memberJSON(),

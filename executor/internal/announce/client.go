@@ -7,14 +7,12 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/dewar/dewar/internal/sys/zookeeper"
 )
 
-const (
-	// leaveWait bounds the requests that are made, or still open, at the end.
-	leaveWait = 2 * time.Second
-	// maxReply is enough to list a ServerSet of 20,000 members.
-	maxReply = 512 << 10
-)
+// leaveTimeout bounds the requests that are made, or still open, at the end.
+const leaveTimeout = 2 * time.Second
 
 // client is a ZooKeeper connection that the library re-establishes as needed.
 //
@@ -40,8 +38,8 @@ func connect(ctx context.Context, cfg Config, size int, connected func()) (*clie
 	c := &client{sessions: make(chan struct{}, 1)}
 	c.ctx, c.abandon = context.WithCancel(ctx)
 
-	patience := 3 * cfg.sessionTimeout
-	outage := time.AfterFunc(patience, c.abandon)
+	maxOutage := 3 * cfg.sessionTimeout
+	outage := time.AfterFunc(maxOutage, c.abandon)
 	up := false // session events all come from one goroutine
 	onEvent := func(event zk.Event) {
 		switch {
@@ -56,29 +54,26 @@ func connect(ctx context.Context, cfg Config, size int, connected func()) (*clie
 			}
 		case event.State == zk.StateDisconnected && up:
 			up = false
-			outage.Reset(patience)
+			outage.Reset(maxOutage)
 		}
 	}
 
-	servers := newDialer(c.ctx, cfg)
-	var err error
-	c.Conn, _, err = zk.Connect(cfg.Ensemble.servers, cfg.sessionTimeout,
-		zk.WithHostProvider(servers), zk.WithDialer(servers.dial), zk.WithEventCallback(onEvent),
-		zk.WithLogger(servers), zk.WithLogInfo(false),
-		zk.WithMaxBufferSize(maxReply), zk.WithMaxConnBufferSize(size+2*maxAuthFile))
+	conn, disconnect, err := zookeeper.Connect(c.ctx, zookeeper.Config{
+		Servers: cfg.Ensemble.servers, SessionTimeout: cfg.sessionTimeout, MaxRequestBytes: size + 2*maxAuthFile,
+		OnEvent: onEvent, Warn: func(text string) { cfg.Log.Warn("ZooKeeper: " + text) }, Resolve: cfg.resolve,
+	})
 	if err != nil {
 		outage.Stop()
 		c.abandon()
 		return nil, err
 	}
-	c.close = sync.OnceFunc(func() {
+	c.Conn, c.close = conn, sync.OnceFunc(func() {
 		c.abandon()
-		c.Close()
-		servers.hangUp()
+		disconnect()
 		outage.Stop()
 	})
 	// Requests take no context, and only closing interrupts them.
-	context.AfterFunc(c.ctx, func() { time.AfterFunc(leaveWait, c.close) })
+	context.AfterFunc(c.ctx, func() { time.AfterFunc(leaveTimeout, c.close) })
 	return c, nil
 }
 

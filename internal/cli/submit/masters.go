@@ -15,13 +15,15 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/dewar/dewar/internal/sys/zookeeper"
 )
 
 const (
 	masterPort, zooKeeperPort = "5050", "2181"
 	// electionPrefix and a sequence number name each master's node.
-	electionPrefix    = "json.info_"
-	zooKeeperPatience = 10 * time.Second
+	electionPrefix   = "json.info_"
+	zooKeeperTimeout = 10 * time.Second
 )
 
 // masters says where to look for the leader.
@@ -90,32 +92,21 @@ func (m masters) candidates(ctx context.Context) ([]string, error) {
 	if m.node == "" {
 		return m.addresses, nil
 	}
-	type answer struct {
-		leader string
-		err    error
-	}
-	// The client takes no context, and may wait for a server that never speaks.
-	ctx, cancel := context.WithTimeout(ctx, zooKeeperPatience)
+	ctx, cancel := context.WithTimeout(ctx, zooKeeperTimeout)
 	defer cancel()
-	answered := make(chan answer, 1)
-	go func() {
-		leader, err := m.askZooKeeper(ctx)
-		answered <- answer{leader, err}
-	}()
-	select {
-	case a := <-answered:
-		return []string{a.leader}, a.err
-	case <-ctx.Done():
+	conn, disconnect, err := zookeeper.Connect(ctx, zookeeper.Config{Servers: m.addresses, SessionTimeout: zooKeeperTimeout, MaxRequestBytes: len(m.node) + 1024})
+	if err != nil {
+		return nil, fmt.Errorf("ZooKeeper at %v: %w", m, err)
+	}
+	context.AfterFunc(ctx, disconnect)
+	leader, err := m.readLeader(conn)
+	if ctx.Err() != nil {
 		return nil, fmt.Errorf("ZooKeeper at %v does not answer", m)
 	}
+	return []string{leader}, err
 }
 
-func (m masters) askZooKeeper(ctx context.Context) (string, error) {
-	conn, _, err := zk.Connect(m.addresses, zooKeeperPatience, zk.WithLogger(noLog{}), zk.WithHostProvider(&inTurn{}))
-	if err != nil {
-		return "", fmt.Errorf("ZooKeeper at %v: %w", m, err)
-	}
-	context.AfterFunc(ctx, conn.Close)
+func (m masters) readLeader(conn *zk.Conn) (string, error) {
 	nodes, _, err := conn.Children(m.node)
 	if errors.Is(err, zk.ErrNoNode) {
 		return "", fmt.Errorf("ZooKeeper has no node %s; give the path in the masters' --zk", m.node)
@@ -149,27 +140,4 @@ func parseMasterInfo(data []byte) (string, error) {
 		return "", errors.New("the leading master's node in ZooKeeper holds no address")
 	}
 	return address, nil
-}
-
-type noLog struct{}
-
-func (noLog) Printf(string, ...any) {}
-
-// inTurn replaces the client's own provider, which refuses a whole ensemble if
-// one of its names does not resolve.
-type inTurn struct {
-	servers []string
-	tried   int
-}
-
-func (t *inTurn) Init(servers []string) error { t.servers = servers; return nil }
-
-func (t *inTurn) Len() int { return len(t.servers) }
-
-func (t *inTurn) Connected() {}
-
-func (t *inTurn) Next() (server string, retryStart bool) {
-	next := t.tried % len(t.servers)
-	t.tried++
-	return t.servers[next], next == 0 && t.tried > 1
 }
