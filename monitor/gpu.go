@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"path/filepath"
 	"time"
 
 	"go.uber.org/zap"
@@ -15,11 +16,14 @@ const smiTimeout = 30 * time.Second
 
 func (m *Monitor) gpuCollector() func(context.Context) {
 	// Without cgroups there is no list, and the devices are tried instead.
-	places, _ := m.places()
+	var deviceList string
+	if groups, _ := m.cgroups(); groups["devices"].Dir != "" {
+		deviceList = filepath.Join(groups["devices"].Dir, "devices.list")
+	}
 	collector := gpu.New(gpu.Config{
 		Dev:        "/dev",
 		Proc:       procRoot,
-		DeviceList: places.DeviceList(),
+		DeviceList: deviceList,
 		Reserved:   m.config.Reservation.GPUs,
 		Run:        m.config.Run,
 		Timeout:    smiTimeout,

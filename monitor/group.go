@@ -15,22 +15,22 @@ const hostPIDNamespace = "pid:[4026531836]"
 
 // openGroup returns the cgroups that are the task's own, which may be none.
 func (m *Monitor) openGroup() *cgroup.Group {
-	places, err := m.places()
+	groups, err := m.cgroups()
 	var family procs.Family
 	if err == nil {
 		family, err = readFamily()
 	}
 	if err != nil {
 		m.log.Info("the task's cgroup cannot be found: its figures come from its processes", zap.Error(err))
-		return cgroup.Places{}.Open(cgroup.Owner{})
+		return cgroup.Open(nil, cgroup.Owner{})
 	}
 	// A kernel without PID namespaces has no such link.
 	namespace, err := os.Readlink(procRoot + "/self/ns/pid")
-	return places.Open(cgroup.Owner{
-		PIDs:      family.PIDs,
-		CPU:       family.CPU,
-		Container: filepath.Base(m.config.Sandbox),
-		Confined:  err == nil && namespace != hostPIDNamespace,
+	return cgroup.Open(groups, cgroup.Owner{
+		PIDs:           family.PIDs,
+		CPU:            family.CPU,
+		Container:      filepath.Base(m.config.Sandbox),
+		InPIDNamespace: err == nil && namespace != hostPIDNamespace,
 	})
 }
 

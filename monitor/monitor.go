@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/internal/async"
+	"github.com/dewar/dewar/internal/sys/cgroupfs"
 	"github.com/dewar/dewar/monitor/internal/cgroup"
 	"github.com/dewar/dewar/monitor/internal/procs"
 	"github.com/dewar/dewar/proto/usage"
@@ -67,7 +68,7 @@ type Monitor struct {
 	log     *zap.Logger
 	started time.Time
 
-	places     func() (cgroup.Places, error)
+	cgroups    func() (map[string]cgroupfs.Group, error) // by controller, the task's own or not
 	group      func() *cgroup.Group
 	cancel     context.CancelFunc
 	collectors sync.WaitGroup
@@ -101,7 +102,7 @@ func Start(config Config) *Monitor {
 	if m.log == nil {
 		m.log = zap.NewNop()
 	}
-	m.places = sync.OnceValues(func() (cgroup.Places, error) { return cgroup.Locate(procRoot) })
+	m.cgroups = sync.OnceValues(func() (map[string]cgroupfs.Group, error) { return cgroupfs.Locate(procRoot) })
 	m.group = sync.OnceValue(m.openGroup)
 	m.stop = sync.OnceValues(m.finish)
 

@@ -24,6 +24,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/internal/mesos/protocol"
+	"github.com/dewar/dewar/internal/sys/cgroupfs"
 )
 
 // Config stands for the agent's flags. Only WorkDir is required.
@@ -76,7 +77,7 @@ type Agent struct {
 	// runtimeDir holds the socket and the certificate, if there are any.
 	runtimeDir  string
 	tls         *tls.Config
-	cgroups     hierarchies
+	cgroup      cgroup // the parent of each container's
 	releasePort func()
 	closed      chan struct{}
 	// work counts the goroutines and launches that Close waits for.
@@ -120,7 +121,8 @@ func Start(cfg Config) (*Agent, error) {
 	}
 	close(a.recovered)
 	if !cfg.NoCgroups {
-		a.cgroups = ownHierarchies()
+		groups, _ := cgroupfs.Locate("/proc") // Without them, executors get no cgroups.
+		a.cgroup = chooseCgroup(groups)
 	}
 	var err error
 	if a.address, a.releasePort, err = reservePort(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,9 +14,9 @@ import (
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
-	"github.com/prometheus/procfs"
 
-	"github.com/dewar/dewar/internal/sys/mountinfo"
+	"github.com/dewar/dewar/internal/sys/cgroupfs"
+	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
@@ -72,10 +73,10 @@ func TestUnifiedHierarchyHasALeaf(t *testing.T) {
 	testenv.Linux(t)
 	a := start(t, Config{})
 	// On a hybrid machine the agent would choose v1.
-	_, unified, _ := strings.Cut("\n"+testenv.Read(t, "/proc/self/cgroup"), "\n0::")
-	mounts, err := mountinfo.Read("/proc")
+	groups, err := cgroupfs.Locate("/proc")
 	testenv.Must(t, err)
-	a.cgroups = findHierarchies("0::"+unified, mounts)
+	maps.DeleteFunc(groups, func(_ string, group cgroupfs.Group) bool { return !group.V2 })
+	a.cgroup = chooseCgroup(groups)
 	c := launch(t, a, "sleep 1000 & cat /proc/self/cgroup")
 	needCgroup(t, c)
 	if got := output(t, c); !strings.Contains(got, "/"+c.ID+"/leaf\n") || len(c.Wait().Leftovers) != 1 {
@@ -89,7 +90,7 @@ func TestAgentThatMayNotMakeACgroup(t *testing.T) {
 	// The first cannot be made, and the second cannot be entered.
 	for _, dir := range []string{filepath.Join(t.TempDir(), "missing"), t.TempDir()} {
 		a := start(t, Config{})
-		a.cgroups = hierarchies{dirs: []string{dir}}
+		a.cgroup = cgroup{{Dir: dir}}
 		c := launch(t, a, "echo ran")
 		if entries, _ := os.ReadDir(dir); output(t, c) != "ran\n" || len(c.Cgroups) > 0 || len(entries) > 0 {
 			t.Errorf("the container has %q, and %v is left", c.Cgroups, entries)
@@ -121,8 +122,8 @@ func TestExecutorKilledForLackOfMemory(t *testing.T) {
 		func(l *Launch) { l.Tasks[0].Resources = mem(32) })
 	dir := filepath.Dir(memoryLimitFile(t, c))
 	// With swap it would survive. Each file is for one version of cgroups.
-	_ = writeControl(dir, "memory.swappiness", "0")
-	_ = writeControl(dir, "memory.swap.max", "0")
+	_ = os.WriteFile(dir+"/memory.swappiness", []byte("0"), 0)
+	_ = os.WriteFile(dir+"/memory.swap.max", []byte("0"), 0)
 	testenv.Must(t, os.WriteFile(filepath.Join(c.Sandbox, "go"), nil, 0o644))
 	wait(t, c)
 	wantEnd(t, c, mesos.TASK_FAILED, mesos.REASON_CONTAINER_LIMITATION_MEMORY)
@@ -147,8 +148,8 @@ func TestLeftovers(t *testing.T) {
 		}
 		for _, process := range left {
 			testenv.Until(t, "a leftover to die", func() bool {
-				_, alive := readStat(process.PID)
-				return !alive
+				stat, exists := proctree.Inspect(process.PID)
+				return !exists || stat.State == 'Z'
 			})
 		}
 		wantNoCgroup(t, c)
@@ -164,12 +165,14 @@ const (
 	unifiedMounts = "33 25 0:28 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n"
 )
 
-func parseMounts(t *testing.T, table string) ([]*procfs.MountInfo, error) {
+func locate(t *testing.T, membership, mounts string) (map[string]cgroupfs.Group, error) {
 	t.Helper()
+	testenv.Linux(t)
 	proc := t.TempDir()
 	testenv.Must(t, os.Mkdir(proc+"/self", 0o755))
-	testenv.Must(t, os.WriteFile(proc+"/self/mountinfo", []byte(table), 0o644))
-	return mountinfo.Read(proc)
+	testenv.Must(t, os.WriteFile(proc+"/self/cgroup", []byte(membership), 0o644))
+	testenv.Must(t, os.WriteFile(proc+"/self/mountinfo", []byte(mounts), 0o644))
+	return cgroupfs.Locate(proc)
 }
 
 func TestFindHierarchies(t *testing.T) {
@@ -183,23 +186,23 @@ func TestFindHierarchies(t *testing.T) {
 		{"0::/../outside\n", unifiedMounts, nil},
 		{"0::/a b/c\n", `33 25 0:28 /a\040b /mnt/c\134\011g rw - cgroup2 cgroup2 rw`, []string{"/mnt/c\\\tg/c"}},
 		{"0::/\n", "", nil},
+		{"0::/a/b\n", unifiedMounts + "40 33 0:28 /a /sys/fs/cgroup rw - cgroup2 cgroup2 rw", []string{"/sys/fs/cgroup/b"}},
 	} {
-		mounts, err := parseMounts(t, c.mounts)
+		groups, err := locate(t, c.membership, c.mounts)
 		testenv.Must(t, err)
-		if got := findHierarchies(c.membership, mounts); !slices.Equal(got.dirs, c.want) {
-			t.Errorf("%q gives %q, want %q", c.membership, got.dirs, c.want)
+		if got := chooseCgroup(groups).directories(); !slices.Equal(got, c.want) {
+			t.Errorf("%q gives %q, want %q", c.membership, got, c.want)
 		}
 	}
 }
 
 func FuzzProcFiles(f *testing.F) {
 	f.Add("3:cpu,cpuacct:/a\n0::/\n", hybridMounts)
-	f.Add("7 (a) b (c) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 0", unifiedMounts)
+	f.Add("0::/a\n", unifiedMounts)
 	f.Fuzz(func(t *testing.T, text, table string) {
-		parseStat(text)
-		mounts, _ := parseMounts(t, table) // none, if it is refused
-		if h := findHierarchies(text, mounts); h.unified && len(h.dirs) > 1 {
-			t.Fatalf("more than one unified hierarchy: %q", h.dirs)
+		groups, _ := locate(t, text, table) // none, if either is refused
+		if g := chooseCgroup(groups); len(g) > 1 && g[0].V2 {
+			t.Fatalf("more than one unified hierarchy: %q", g.directories())
 		}
 	})
 }
@@ -235,4 +238,16 @@ func BenchmarkLaunch(b *testing.B) {
 			b.ReportMetric(float64(ended)/float64(baseline), "x-exec")
 		})
 	}
+}
+
+func TestCgroupsThatTheExecutorMakesAreEmptiedAndRemoved(t *testing.T) {
+	c := launch(t, start(t, Config{}), `until [ -e dirs ]; do sleep 0.01; done; sleep 1000 &
+		for dir in $(cat dirs); do mkdir -p $dir/a/b && echo $! > $dir/a/b/cgroup.procs || exit; done`)
+	needCgroup(t, c)
+	testenv.Must(t, os.WriteFile(c.Sandbox+"/dirs.new", []byte(strings.Join(c.Cgroups, " ")), 0o644))
+	testenv.Must(t, os.Rename(c.Sandbox+"/dirs.new", c.Sandbox+"/dirs"))
+	if exit := wait(t, c); exit.Status != 0 || exit.Err != nil || len(exit.Leftovers) != 1 {
+		t.Errorf("the executor %v, with the error %v, and left %v", exit, exit.Err, exit.Leftovers)
+	}
+	wantNoCgroup(t, c)
 }

@@ -28,7 +28,7 @@ type Container struct {
 	framework mesos.FrameworkInfo
 	executor  mesos.ExecutorInfo
 	token     string
-	cgroup    *cgroup
+	cgroup    cgroup
 	process   *os.Process
 	// launched is closed once the fields above are set, or the launch has
 	// failed; done once exit is set.

@@ -124,8 +124,8 @@ func (c *Container) watch() {
 	close(c.messages)
 }
 
-// killPatience is how long processes may take to die of SIGKILL.
-const killPatience = 30 * time.Second
+// killTimeout is how long processes may take to die of SIGKILL.
+const killTimeout = 30 * time.Second
 
 // cleanUp kills what is in the container and removes its cgroup.
 func (c *Container) cleanUp() error {
@@ -134,7 +134,7 @@ func (c *Container) cleanUp() error {
 		defer c.agent.mu.Unlock()
 		delete(c.agent.open, c)
 	}()
-	deadline := time.Now().Add(killPatience)
+	deadline := time.Now().Add(killTimeout)
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
 		// Only a process in the container can add to it, so empty is final.
 		var pids []int
@@ -147,8 +147,8 @@ func (c *Container) cleanUp() error {
 		var err error
 		if len(pids) > 0 {
 			err = fmt.Errorf("the processes %v of container %s survive SIGKILL", pids, c.ID)
-		} else if err = c.cgroup.remove(); !errors.Is(err, syscall.EBUSY) {
-			return err
+		} else if err = c.cgroup.remove(); err == nil {
+			return nil
 		}
 		if time.Now().After(deadline) {
 			return err

@@ -163,13 +163,13 @@ func (c *Container) start(prepare func(string) error) (*os.Process, error) {
 			return nil, err
 		}
 	}
-	if group := c.agent.cgroups.create(c.ID); group != nil {
+	if group := c.agent.cgroup.create(c.ID); group != nil {
 		group.limitMemory(c.memoryLimit())
 		if process, err := group.start(path, argv, *attr); err == nil {
 			c.cgroup = group
 			return process, nil
 		}
-		// Being allowed to make a cgroup is not yet being allowed to enter it.
+		// Being allowed to make a cgroup does not mean being allowed to enter it.
 		if err := group.remove(); err != nil {
 			return nil, err
 		}

@@ -59,9 +59,9 @@ func TestEnvironment(t *testing.T) {
 
 func TestExecutorLeadsASession(t *testing.T) {
 	testenv.Linux(t)
-	c := launch(t, start(t, Config{}), "cat /proc/$$/stat")
-	if stat, _ := parseStat(output(t, c)); stat.session != c.PID {
-		t.Errorf("process %d is in session %d", c.PID, stat.session)
+	c := launch(t, start(t, Config{}), "cut -d ' ' -f 6 /proc/$$/stat")
+	if session := output(t, c); session != fmt.Sprintln(c.PID) {
+		t.Errorf("process %d is in session %s", c.PID, session)
 	}
 }
 

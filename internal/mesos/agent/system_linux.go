@@ -30,9 +30,9 @@ func reservePort() (address string, release func(), err error) {
 }
 
 // start starts a process that is in the cgroup from its first instruction.
-func (g *cgroup) start(path string, argv []string, attr os.ProcAttr) (process *os.Process, err error) {
-	if g.unified {
-		dir, err := os.Open(filepath.Join(g.dirs[0], leaf))
+func (g cgroup) start(path string, argv []string, attr os.ProcAttr) (process *os.Process, err error) {
+	if g[0].V2 {
+		dir, err := os.Open(g[0].Child(leaf).Dir)
 		if err != nil {
 			return nil, err
 		}
@@ -44,21 +44,31 @@ func (g *cgroup) start(path string, argv []string, attr os.ProcAttr) (process *o
 	}
 	// Under v1 a child is born in the cgroups of the thread that forks it. A
 	// thread that moves itself, by writing 0, also spares recent kernels the
-	// global lock that makes any other move wait for milliseconds.
+	// global lock that makes any other move wait for milliseconds. (The library
+	// refuses the id 0.)
 	onSpareThread(func() (clean bool) {
-		for _, dir := range g.dirs {
+		for _, dir := range g.directories() {
 			err = errors.Join(err, writeControl(dir, "tasks", "0"))
 		}
 		if err == nil {
 			process, err = os.StartProcess(path, argv, &attr)
 		}
 		clean = true
-		for _, dir := range g.dirs {
+		for _, dir := range g.directories() {
 			clean = writeControl(filepath.Dir(dir), "tasks", "0") == nil && clean
 		}
 		return clean
 	})
 	return process, err
+}
+
+func writeControl(dir, name, value string) error {
+	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(value)
+	return errors.Join(err, file.Close())
 }
 
 // onSpareThread runs f alone on a thread, which ends with it unless f reports

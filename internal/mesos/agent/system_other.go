@@ -13,7 +13,7 @@ func reservePort() (address string, release func(), err error) {
 	return loopback + ":0", func() {}, nil
 }
 
-func (*cgroup) start(string, []string, os.ProcAttr) (*os.Process, error) {
+func (cgroup) start(string, []string, os.ProcAttr) (*os.Process, error) {
 	return nil, errors.ErrUnsupported
 }
 

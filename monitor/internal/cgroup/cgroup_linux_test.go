@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/dewar/dewar/internal/sys/cgroupfs"
 )
 
 // These tests cover layouts that one machine cannot have all of, with made-up
@@ -17,7 +19,7 @@ const id = "5f0e8a52-7c1b-4d7e-9a43-0c2f6b1d9e77"
 
 // machine writes the files, in which "@" stands for their root, and locates
 // the groups of process 7.
-func machine(t *testing.T, membership, mounts string, files map[string]string) (Places, string, error) {
+func machine(t *testing.T, membership, mounts string, files map[string]string) (map[string]cgroupfs.Group, string, error) {
 	t.Helper()
 	root := t.TempDir()
 	write := func(name, text string) {
@@ -37,7 +39,7 @@ func machine(t *testing.T, membership, mounts string, files map[string]string) (
 	if err := os.Symlink("7", root+"/proc/self"); err != nil {
 		t.Fatal(err)
 	}
-	places, err := Locate(root + "/proc")
+	places, err := cgroupfs.Locate(root + "/proc")
 	return places, root, err
 }
 
@@ -48,27 +50,9 @@ func read(t *testing.T, owner Owner, membership, mounts string, files map[string
 		t.Fatal(err)
 	}
 	owner.PIDs = map[int]bool{7: true}
-	g := places.Open(owner)
+	g := Open(places, owner)
 	defer g.Close()
 	return g.Read(), g.Shared()
-}
-
-func TestLocate(t *testing.T) {
-	for name, c := range map[string]struct{ membership, mounts, want string }{
-		"co-mounted":       {"3:cpu,cpuacct:/mesos/a", "1 0 0:1 / /cg/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct", "/cg/cpu,cpuacct/mesos/a"},
-		"subtree":          {"3:cpuacct:/docker/a", "1 0 0:1 /docker/a /cg rw shared:1 - cgroup cgroup rw,cpuacct", "/cg"},
-		"sibling's mount":  {"3:cpuacct:/docker/ab", "1 0 0:1 /docker/a /cg rw - cgroup cgroup rw,cpuacct", ""},
-		"cgroup namespace": {"3:cpuacct:/", "1 0 0:1 / /cg rw - cgroup cgroup rw,cpuacct", "/cg"},
-		"host's mount":     {"3:cpuacct:/", "1 0 0:1 /../.. /cg rw - cgroup cgroup rw,cpuacct", ""},
-		"moved outside":    {"3:cpuacct:/../b", "1 0 0:1 / /cg rw - cgroup cgroup rw,cpuacct", ""},
-		"blank in a path":  {"3:cpuacct:/a:b c", `1 0 0:1 / /c\040g rw - cgroup cgroup rw,cpuacct`, "/c g/a:b c"},
-		"not mounted":      {"3:cpuacct:/a", "1 0 0:1 / /cg rw - cgroup cgroup rw,cpu", ""},
-	} {
-		places, _, err := machine(t, c.membership, c.mounts, nil)
-		if got := places.byController["cpuacct"].dir; got != c.want || err != nil {
-			t.Errorf("%s: %q, want %q (%v)", name, got, c.want, err)
-		}
-	}
 }
 
 const (
@@ -131,7 +115,7 @@ func TestV1InAPIDNamespace(t *testing.T) {
 		{id, id, "sandbox", true},
 		{"agent", id, "sandbox", false},
 	} {
-		got, _ := read(t, Owner{Confined: true, Container: c.container}, "1:cpu,cpuacct:/"+c.cpu+"\n2:memory:/"+c.memory, mounts, map[string]string{
+		got, _ := read(t, Owner{InPIDNamespace: true, Container: c.container}, "1:cpu,cpuacct:/"+c.cpu+"\n2:memory:/"+c.memory, mounts, map[string]string{
 			"cpu/" + c.cpu + "/cgroup.procs":             "7\n",
 			"mem/" + c.memory + "/cgroup.procs":          "7\n",
 			"mem/" + c.memory + "/memory.stat":           "rss 1\ntotal_cache 5\ntotal_rss 2\n",
@@ -145,19 +129,6 @@ func TestV1InAPIDNamespace(t *testing.T) {
 			t.Errorf("%+v: %s", c, diff)
 		}
 	}
-}
-
-func FuzzLocate(f *testing.F) {
-	f.Add(v2Member, v2Mount)
-	f.Add("3:cpu,cpuacct:/a/../b", `1 0 0:1 /a /c\040g rw shared:1 - cgroup cgroup rw,cpu,cpuacct`)
-	f.Fuzz(func(t *testing.T, membership, mounts string) {
-		places, _, _ := machine(t, membership, mounts, nil)
-		for _, at := range places.byController {
-			if below, err := filepath.Rel(at.mount, at.dir); err != nil || !filepath.IsLocal(below) {
-				t.Errorf("%q is outside its mount, %q", at.dir, at.mount)
-			}
-		}
-	})
 }
 
 func FuzzFiles(f *testing.F) {

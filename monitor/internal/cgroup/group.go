@@ -1,3 +1,10 @@
+// Package cgroup reads the counters and limits of the calling process's control
+// groups at each sample, if the groups are its own.
+//
+// This is the one job that containerd/cgroups is not used for. Its Stat opens
+// every file anew (see BenchmarkCgroupReader), gives zero for a figure that is missing,
+// and has neither the CPU quota nor v1's shared memory. The first and last
+// samples are read here too, so that all of a task's samples mean the same.
 package cgroup
 
 import (
@@ -8,8 +15,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/dewar/dewar/internal/sys/cgroupfs"
 	"github.com/dewar/dewar/monitor/internal/keyed"
 )
+
+const unified = cgroupfs.Unified
 
 // The sources that a figure can have.
 const (
@@ -53,7 +63,7 @@ type Stats struct {
 // Group reads the groups that are the task's own. It keeps their files open, so
 // that a reading is one system call a file. Read is not safe for concurrent use.
 type Group struct {
-	own    map[string]place
+	own    map[string]cgroupfs.Group
 	shared error
 	files  map[file]int // a descriptor, or -1 for a file that does not exist
 	buffer keyed.Buffer
@@ -62,11 +72,11 @@ type Group struct {
 type file struct{ dir, name string }
 
 // Open returns those of the groups that are the owner's, which may be none.
-func (p Places) Open(owner Owner) *Group {
-	own, refused := p.own(owner)
+func Open(byController map[string]cgroupfs.Group, owner Owner) *Group {
+	own, refused := owner.selectOwn(byController)
 	g := &Group{own: own, files: map[file]int{}, buffer: keyed.Buffer{Raw: true}}
 	g.shared = cmp.Or(refused["memory"], refused["cpuacct"], refused[unified])
-	if len(p.byController) == 0 {
+	if len(byController) == 0 {
 		g.shared = errors.New("no cgroup file system is mounted")
 	}
 	return g
@@ -80,8 +90,8 @@ func (g *Group) Shared() error { return g.shared }
 // be called at any time.
 func (g *Group) OOMCounterPath() string {
 	for _, f := range []file{
-		{g.own["memory"].dir, "memory.oom_control"},
-		{g.own[unified].dir, "memory.events"},
+		{g.own["memory"].Dir, "memory.oom_control"},
+		{g.own[unified].Dir, "memory.events"},
 		{g.container(), "memory.events"},
 	} {
 		if path := filepath.Join(f.dir, f.name); f.dir != "" && unix.Access(path, unix.R_OK) == nil {
@@ -116,8 +126,8 @@ func (g *Group) Close() {
 	clear(g.files)
 }
 
-// read returns a file's text, valid until the next read. The descriptors are
-// raw because Go's poller would wake for every event on memory.events.
+// read returns a file's text, valid until the next read. It avoids os.File,
+// with which Go's poller would wake for every event on memory.events.
 func (g *Group) read(dir, name string) (text []byte, ok bool) {
 	if dir == "" {
 		return nil, false

@@ -1,16 +1,14 @@
 package cgroup
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/dewar/dewar/monitor/internal/keyed"
+	"github.com/dewar/dewar/internal/sys/cgroupfs"
 )
 
 // Owner describes the task, before it has started, for telling its groups from
@@ -22,52 +20,36 @@ type Owner struct {
 	CPU time.Duration
 	// Container is a name that its groups may have.
 	Container string
-	// Confined is set in a PID namespace, where v1 lists no process outside it.
-	Confined bool
+	// InPIDNamespace means that v1 does not list every process: only those in it.
+	InPIDNamespace bool
 }
 
-// pastSlack is how much more CPU time than its owner a group may have used:
+// setupCPU is how much more CPU time than its owner a group may have used:
 // what the agent ran there to set the container up.
-const pastSlack = 3 * time.Second
+const setupCPU = 3 * time.Second
 
-// disown returns the reason why a group is not the owner's, or nil.
-func (o Owner) disown(at place, controller string) error {
-	_, err := os.Stat(filepath.Join(at.dir, "release_agent"))
+// checkMembers returns an error if a group holds others, or is meant to.
+func (o Owner) checkMembers(group cgroupfs.Group) error {
+	_, err := os.Stat(filepath.Join(group.Dir, "release_agent"))
 	isRoot := err == nil
-	if controller == unified {
-		_, err = os.Stat(filepath.Join(at.dir, "cgroup.events"))
+	if group.V2 {
+		_, err = os.Stat(filepath.Join(group.Dir, "cgroup.events"))
 		isRoot = err != nil
 	}
 	switch {
 	case isRoot:
 		return errors.New("it is the whole machine's, or is missing")
-	case strings.HasSuffix(at.path, ".slice"):
+	case strings.HasSuffix(group.Path, ".slice"):
 		// Mesos puts all executors in one, which the first has to itself.
 		return errors.New("it is a systemd slice")
 	}
-	return o.strangers(at.dir)
-}
-
-// strangers returns an error if others are in a group, or in one below it.
-func (o Owner) strangers(group string) error {
-	return filepath.WalkDir(group, func(dir string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() {
-			return err
+	members, err := group.PIDs()
+	for _, pid := range members {
+		if !o.PIDs[int(pid)] {
+			return fmt.Errorf("it also holds process %d", pid)
 		}
-		members, err := os.Open(filepath.Join(dir, "cgroup.procs"))
-		if err != nil {
-			return err
-		}
-		defer members.Close()
-		lines := bufio.NewScanner(members)
-		for lines.Scan() {
-			// In v2 a process outside our PID namespace is listed as 0.
-			if pid, _ := keyed.Uint(lines.Bytes()); !o.PIDs[int(pid)] {
-				return fmt.Errorf("it also holds process %s", lines.Text())
-			}
-		}
-		return lines.Err()
-	})
+	}
+	return err
 }
 
 // holdsID reports whether a name holds a UUID or a Docker container's id.
@@ -86,51 +68,36 @@ func holdsID(name string) bool {
 	return false
 }
 
-// own returns the owner's groups, and the reason for each other one.
-func (p Places) own(owner Owner) (own map[string]place, refused map[string]error) {
-	own, refused = map[string]place{}, map[string]error{}
+// selectOwn returns the owner's groups, and the reason for each other one.
+func (o Owner) selectOwn(byController map[string]cgroupfs.Group) (own map[string]cgroupfs.Group, refused map[string]error) {
+	own, refused = map[string]cgroupfs.Group{}, map[string]error{}
 	// A group that has used more time than its owner has had other members,
-	// seen or not, and so have its namesakes in other hierarchies.
+	// seen or not, and so have groups of that name in other hierarchies.
 	used := map[string]bool{}
 	for _, controller := range []string{unified, "cpuacct", "cpu", "memory", "pids"} {
-		at, ok := p.byController[controller]
+		group, ok := byController[controller]
 		if !ok {
 			continue
 		}
-		name := filepath.Base(at.path)
-		err := owner.disown(at, controller)
+		name := filepath.Base(group.Path)
+		err := o.checkMembers(group)
 		switch {
 		case err != nil:
-		case used[name] || pastCPU(at, controller) > owner.CPU+pastSlack:
+		case used[name] || group.CPUTime() > o.CPU+setupCPU:
 			used[name], err = true, errors.New("others have used it")
-		case controller != unified && owner.Confined && name != owner.Container:
+		case controller != unified && o.InPIDNamespace && name != o.Container:
 			// An empty list proves nothing here. The name must look like a
-			// container's, and the CPU time under that name must have passed.
-			timed := controller == "cpuacct" || filepath.Base(own["cpuacct"].path) == name
+			// container's, and the cpuacct group of that name must be ours.
+			timed := controller == "cpuacct" || filepath.Base(own["cpuacct"].Path) == name
 			if !timed || name != "/" && !holdsID(name) {
 				err = errors.New("it is not named after this container, and the PID namespace hides who else is in it")
 			}
 		}
 		if err != nil {
-			refused[controller] = fmt.Errorf("%s: %w", at.dir, err)
+			refused[controller] = fmt.Errorf("%s: %w", group.Dir, err)
 			continue
 		}
-		own[controller] = at
+		own[controller] = group
 	}
 	return own, refused
-}
-
-// pastCPU is zero for a group that does not count CPU time.
-func pastCPU(at place, controller string) time.Duration {
-	switch controller {
-	case unified:
-		text, _ := os.ReadFile(filepath.Join(at.dir, "cpu.stat"))
-		micros, _ := keyed.Value(text, "usage_usec ")
-		return time.Duration(micros) * time.Microsecond
-	case "cpuacct":
-		text, _ := os.ReadFile(filepath.Join(at.dir, "cpuacct.usage"))
-		nanos, _ := keyed.Uint(text)
-		return time.Duration(nanos)
-	}
-	return 0
 }

@@ -10,7 +10,7 @@ import (
 // whose controllers are then idle.
 func (g *Group) readV1(s *Stats) {
 	const tick = 10 * time.Millisecond
-	cpuacct := g.own["cpuacct"].dir
+	cpuacct := g.own["cpuacct"].Dir
 	if nanos, ok := keyed.Uint(g.text(cpuacct, "cpuacct.usage")); ok {
 		text := g.text(cpuacct, "cpuacct.stat")
 		user, hasUser := keyed.Value(text, "user ")
@@ -20,7 +20,7 @@ func (g *Group) readV1(s *Stats) {
 		}
 	}
 
-	cpu := g.own["cpu"].dir
+	cpu := g.own["cpu"].Dir
 	s.throttling(g.text(cpu, "cpu.stat"), "throttled_time ", time.Nanosecond)
 	if quota := limit(g.text(cpu, "cpu.cfs_quota_us")); quota != nil {
 		if period, _ := keyed.Uint(g.text(cpu, "cpu.cfs_period_us")); period > 0 {
@@ -28,7 +28,7 @@ func (g *Group) readV1(s *Stats) {
 		}
 	}
 
-	if dir := g.own["memory"].dir; dir != "" {
+	if dir := g.own["memory"].Dir; dir != "" {
 		s.Memory = memory(V1, g.text(dir, "memory.stat"), "total_rss ", "total_cache ", "total_shmem ")
 		if s.Memory != nil {
 			s.Memory.KernelBytes, _ = keyed.Uint(g.text(dir, "memory.kmem.max_usage_in_bytes"))
@@ -38,7 +38,7 @@ func (g *Group) readV1(s *Stats) {
 		s.OOMKills = known(keyed.Value(g.text(dir, "memory.oom_control"), "oom_kill "))
 	}
 
-	if dir := g.own["pids"].dir; dir != "" {
+	if dir := g.own["pids"].Dir; dir != "" {
 		s.PIDs = known(keyed.Uint(g.text(dir, "pids.current")))
 		s.PIDsLimit = limit(g.text(dir, "pids.max"))
 	}

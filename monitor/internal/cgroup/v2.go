@@ -12,23 +12,23 @@ import (
 // or "" if there is none or only the leaf is mounted.
 func (g *Group) container() string {
 	at := g.own[unified]
-	if at.dir == at.mount || filepath.Base(at.dir) != "leaf" {
+	if at.Dir == at.Mount || filepath.Base(at.Dir) != "leaf" {
 		return ""
 	}
-	return filepath.Dir(at.dir)
+	return filepath.Dir(at.Dir)
 }
 
 // readUnified reads a file of the group's, or of the container's if the
 // controller has not been passed down to the leaf.
 func (g *Group) readUnified(name string) ([]byte, bool) {
-	if text, ok := g.read(g.own[unified].dir, name); ok {
+	if text, ok := g.read(g.own[unified].Dir, name); ok {
 		return text, true
 	}
 	return g.read(g.container(), name)
 }
 
 func (g *Group) readV2(s *Stats) {
-	leaf := g.own[unified].dir
+	leaf := g.own[unified].Dir
 	if leaf == "" {
 		return
 	}

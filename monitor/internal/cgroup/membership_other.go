@@ -1,9 +1,0 @@
-//go:build !linux
-
-package cgroup
-
-import "errors"
-
-func readMembership(string) (map[string]string, string, error) {
-	return nil, "", errors.ErrUnsupported
-}
