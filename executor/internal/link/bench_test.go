@@ -13,7 +13,7 @@ import (
 func BenchmarkUpdate(b *testing.B) {
 	const rounds = 200
 	bash := testenv.Program(b, "bash")
-	r := newRig(b, setup{}).launched()
+	r := newFixture(b, setup{}).launched()
 	var updating, baseline time.Duration
 	for b.Loop() {
 		for range rounds {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"syscall"
 
@@ -16,15 +15,15 @@ import (
 	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
-// A caller makes single calls to the agent. It is safe for concurrent use.
-type caller struct {
+// A client makes single calls to the agent. It is safe for concurrent use.
+type client struct {
 	cfg  Config
 	tls  *tls.Config
 	http transport.Client
 }
 
-func newCaller(cfg Config) (c *caller, err error) {
-	c = &caller{cfg: cfg}
+func newClient(cfg Config) (c *client, err error) {
+	c = &client{cfg: cfg}
 	// The scheme is http under TLS too, since dial does the handshake. There is
 	// no proxy, and no timer on an idle connection.
 	c.http = transport.Client{Scheme: "http", Timeout: cfg.callTimeout, Token: *cfg.token, Transport: &http.Transport{
@@ -42,17 +41,17 @@ func newCaller(cfg Config) (c *caller, err error) {
 }
 
 // call makes any call but SUBSCRIBE.
-func (c *caller) call(ctx context.Context, call *executor.Call) error {
+func (c *client) call(ctx context.Context, call *executor.Call) error {
 	return wrapStatus(c.http.Call(ctx, c.request(call)))
 }
 
 // subscribe returns the stream of events, which lasts as long as ctx.
-func (c *caller) subscribe(ctx context.Context, call *executor.Call) (*transport.Reader, error) {
+func (c *client) subscribe(ctx context.Context, call *executor.Call) (*transport.Reader, error) {
 	records, _, err := c.http.Subscribe(ctx, c.request(call), maxEventBytes)
 	return records, wrapStatus(err)
 }
 
-func (c *caller) request(call *executor.Call) transport.Request {
+func (c *client) request(call *executor.Call) transport.Request {
 	call.FrameworkID.Value, call.ExecutorID.Value = c.cfg.FrameworkID, c.cfg.ExecutorID
 	return transport.Request{Address: c.cfg.endpoint, Path: c.cfg.path, Call: call}
 }
@@ -86,14 +85,19 @@ func permanentError(err error) *agentError {
 	return e
 }
 
-func (c *caller) dial(ctx context.Context, _, address string) (net.Conn, error) {
+func (c *client) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	// The transport lets a dial outlive its request.
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.callTimeout)
 	defer cancel()
 	// The agent is on this machine, whose kernel tells us when it dies.
 	dialer := &net.Dialer{KeepAlive: -1}
-	if c.cfg.socket != "" {
-		return dialSocket(ctx, dialer, c.cfg.socket)
+	if path := c.cfg.socket; path != "" {
+		// Mesos refuses a path that is too long for an address. The embedded agent
+		// may give one, but in the sandbox, which is our working directory.
+		if len(path) >= len(syscall.RawSockaddrUnix{}.Path) {
+			path = filepath.Base(path)
+		}
+		return dialer.DialContext(ctx, "unix", path)
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil || c.tls == nil {
@@ -108,29 +112,4 @@ func (c *caller) dial(ctx context.Context, _, address string) (net.Conn, error) 
 		return dialer.DialContext(ctx, "tcp", address)
 	}
 	return nil, fmt.Errorf("TLS handshake with the agent: %w", err)
-}
-
-// dialSocket connects to a Unix socket whose path may be too long for an
-// address, as one in a sandbox is.
-func dialSocket(ctx context.Context, dialer *net.Dialer, path string) (net.Conn, error) {
-	if len(path) < len(syscall.RawSockaddrUnix{}.Path) {
-		return dialer.DialContext(ctx, "unix", path)
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	short := fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))
-	// An executor starts in its sandbox, and from there needs no /proc.
-	if here, err := os.Stat("."); err == nil {
-		if there, err := dir.Stat(); err == nil && os.SameFile(here, there) {
-			short = "./" + filepath.Base(path)
-		}
-	}
-	conn, err := dialer.DialContext(ctx, "unix", short)
-	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", path, err)
-	}
-	return conn, nil
 }

@@ -28,12 +28,13 @@ func TestTokenSocketAndTLS(t *testing.T) {
 		"all":    {Authenticate: true, DomainSocket: true, TLS: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, setup{agent: cfg})
+			r := newFixture(t, setup{agent: cfg})
 			if cfg.DomainSocket {
 				testenv.Linux(t)
 				if path := r.env["MESOS_DOMAIN_SOCKET"]; len(path) <= 108 {
 					t.Fatalf("%q is too short to prove anything", path)
 				}
+				t.Chdir(r.container.Sandbox) // as an executor starts
 				// Only the socket can work now.
 				r.env["MESOS_AGENT_ENDPOINT"] = stoppedAgent(t)
 			}
@@ -50,13 +51,13 @@ func TestTokenSocketAndTLS(t *testing.T) {
 
 // stoppedAgent returns an address that refuses connections.
 func stoppedAgent(t *testing.T) string {
-	r := newRig(t, setup{})
+	r := newFixture(t, setup{})
 	r.agent.Stop()
 	return r.agent.Address()
 }
 
 func TestMissingToken(t *testing.T) {
-	r := newRig(t, setup{agent: agent.Config{Authenticate: true}})
+	r := newFixture(t, setup{agent: agent.Config{Authenticate: true}})
 	delete(r.env, tokenVariable)
 	r.dial().expectLost(tokenVariable)
 }
@@ -69,7 +70,7 @@ func TestTokenStaysOutOfLogsAndErrors(t *testing.T) {
 		http.Error(w, "I was sent "+r.Header.Get("Authorization"), <-statuses)
 	}))
 	defer server.Close()
-	r := &rig{t: t, env: agentEnv("MESOS_AGENT_ENDPOINT="+server.Listener.Addr().String(), tokenVariable+"=sesame")}
+	r := &fixture{t: t, env: agentEnv("MESOS_AGENT_ENDPOINT="+server.Listener.Addr().String(), tokenVariable+"=sesame")}
 	r.dial().expectLost("Bearer [token]")
 	logged := ""
 	for _, entry := range r.logs.All() {
@@ -81,7 +82,7 @@ func TestTokenStaysOutOfLogsAndErrors(t *testing.T) {
 }
 
 func TestTLSSettings(t *testing.T) {
-	otherCA := newRig(t, setup{agent: agent.Config{TLS: true}}).env[sslPrefix+"CA_FILE"]
+	otherCA := newFixture(t, setup{agent: agent.Config{TLS: true}}).env[sslPrefix+"CA_FILE"]
 	for _, c := range []struct {
 		name   string
 		change func(env map[string]string)
@@ -105,7 +106,7 @@ func TestTLSSettings(t *testing.T) {
 		}, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			r := newRig(t, setup{agent: agent.Config{TLS: true}})
+			r := newFixture(t, setup{agent: agent.Config{TLS: true}})
 			c.change(r.env)
 			if c.lost == "" {
 				r.launched()
@@ -117,7 +118,7 @@ func TestTLSSettings(t *testing.T) {
 }
 
 func TestCertificateForAnotherAddress(t *testing.T) {
-	env := newRig(t, setup{agent: agent.Config{TLS: true}}).env
+	env := newFixture(t, setup{agent: agent.Config{TLS: true}}).env
 	env[sslPrefix+"HOSTNAME_VALIDATION_SCHEME"] = "openssl"
 	cfg, err := FromEnv(lookup(env))
 	testenv.Must(t, err)
@@ -138,7 +139,7 @@ func TestUnreadableTLSFilesAreNamed(t *testing.T) {
 }
 
 func TestDowngradeToAnAgentWithoutTLS(t *testing.T) {
-	r := newRig(t, setup{agent: agent.Config{Env: []string{sslPrefix + "ENABLED=1", sslPrefix + "SUPPORT_DOWNGRADE=1"}}})
+	r := newFixture(t, setup{agent: agent.Config{Env: []string{sslPrefix + "ENABLED=1", sslPrefix + "SUPPORT_DOWNGRADE=1"}}})
 	r.launched()
 }
 
@@ -149,13 +150,13 @@ func TestAgentWithTheDefaultCiphersOfLibprocess(t *testing.T) {
 	server.TLS = &tls.Config{MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA}}
 	server.StartTLS()
 	defer server.Close()
-	r := &rig{t: t, env: agentEnv("MESOS_AGENT_ENDPOINT="+server.Listener.Addr().String(), sslPrefix+"ENABLED=1")}
+	r := &fixture{t: t, env: agentEnv("MESOS_AGENT_ENDPOINT="+server.Listener.Addr().String(), sslPrefix+"ENABLED=1")}
 	r.dial().expect(executor.Event_SHUTDOWN)
 }
 
 func TestNoKeepAliveProbes(t *testing.T) {
-	r := newRig(t, setup{}).launched()
-	conn, err := r.caller.dial(t.Context(), "tcp", r.agent.Address())
+	r := newFixture(t, setup{}).launched()
+	conn, err := r.client.dial(t.Context(), "tcp", r.agent.Address())
 	testenv.Must(t, err)
 	defer conn.Close()
 	raw, err := conn.(*net.TCPConn).SyscallConn()
@@ -168,7 +169,7 @@ func TestNoKeepAliveProbes(t *testing.T) {
 }
 
 // runAndKill takes an executor in a process of its own through its life.
-func runAndKill(t *testing.T, r *rig) {
+func runAndKill(t *testing.T, r *fixture) {
 	t.Helper()
 	<-r.container.Updates()
 	testenv.Must(t, r.container.Kill(taskID, nil))
@@ -179,7 +180,7 @@ func runAndKill(t *testing.T, r *rig) {
 }
 
 func TestLongSocketPathFromTheSandbox(t *testing.T) {
-	runAndKill(t, newRig(t, setup{agent: agent.Config{DomainSocket: true}, command: ownBinary(t)}))
+	runAndKill(t, newFixture(t, setup{agent: agent.Config{DomainSocket: true}, command: ownBinary(t)}))
 }
 
 func TestProxyIsBypassed(t *testing.T) {
@@ -193,5 +194,5 @@ func TestProxyIsBypassed(t *testing.T) {
 	command := ownBinary(t)
 	command.Shell = nil
 	command.Value = new(fmt.Sprintf(`MESOS_AGENT_ENDPOINT=0.0.0.0:${MESOS_AGENT_ENDPOINT#*:} exec %q`, *command.Value))
-	runAndKill(t, newRig(t, setup{agent: agent.Config{Env: []string{"HTTP_PROXY=" + proxy.URL, "http_proxy=" + proxy.URL}}, command: command}))
+	runAndKill(t, newFixture(t, setup{agent: agent.Config{Env: []string{"HTTP_PROXY=" + proxy.URL, "http_proxy=" + proxy.URL}}, command: command}))
 }

@@ -30,9 +30,9 @@ type Config struct {
 	tls      *tlsSettings
 
 	checkpoint bool
-	// recoveryTimeout is how long to wait for the agent, and window how long
-	// a restarted agent waits for us.
-	recoveryTimeout, window time.Duration
+	// recoveryTimeout is how long to wait for the agent, and reregisterTimeout
+	// how long a restarted agent waits for us.
+	recoveryTimeout, reregisterTimeout time.Duration
 
 	// callTimeout bounds a call, and a subscription until its first event.
 	callTimeout time.Duration
@@ -95,7 +95,7 @@ func FromEnv(getenv func(string) string) (Config, error) {
 	cfg.checkpoint = env.boolean("MESOS_CHECKPOINT")
 	cfg.ShutdownGrace = env.duration("MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD", 5*time.Second)
 	cfg.recoveryTimeout = env.duration("MESOS_RECOVERY_TIMEOUT", 15*time.Minute)
-	cfg.window = env.duration("MESOS_SUBSCRIPTION_BACKOFF_MAX", 2*time.Second)
+	cfg.reregisterTimeout = env.duration("MESOS_SUBSCRIPTION_BACKOFF_MAX", 2*time.Second)
 	if cfg.socket == "" {
 		cfg.tls = env.tlsSettings()
 	}
@@ -126,10 +126,10 @@ func (e *environment) boolean(name string) bool {
 	return false
 }
 
-func (e *environment) duration(name string, byDefault time.Duration) time.Duration {
+func (e *environment) duration(name string, fallback time.Duration) time.Duration {
 	text := e.getenv(name)
 	if text == "" {
-		return byDefault
+		return fallback
 	}
 	d, err := protocol.ParseDuration(text)
 	if err != nil {

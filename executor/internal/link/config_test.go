@@ -34,7 +34,7 @@ func TestFromEnv(t *testing.T) {
 	cfg, err := FromEnv(lookup(agentEnv(tokenVariable+"=sesame", "SSL_ENABLED=yes", "SSL_CERT_FILE=/etc/ssl/cert.pem")))
 	testenv.Must(t, err)
 	if cfg.Sandbox != "/mnt/mesos/sandbox" || cfg.Directory != "/var/lib/mesos/run" || cfg.ShutdownGrace != 1500*time.Millisecond ||
-		!cfg.checkpoint || cfg.recoveryTimeout != 2*time.Hour || cfg.window != 3*time.Second ||
+		!cfg.checkpoint || cfg.recoveryTimeout != 2*time.Hour || cfg.reregisterTimeout != 3*time.Second ||
 		cfg.path != "/slave(1)/api/v1/executor" || cfg.tls != nil || *cfg.token != "sesame" {
 		t.Errorf("got %+v", cfg)
 	}
@@ -84,7 +84,7 @@ func FuzzFromEnv(f *testing.F) {
 	f.Add("LIBPROCESS_SSL_ENABLED=1", "MESOS_RECOVERY_TIMEOUT=1.5days")
 	f.Fuzz(func(t *testing.T, one, other string) {
 		cfg, err := FromEnv(lookup(agentEnv(one, other)))
-		if err == nil && (cfg.endpoint == "" || cfg.Sandbox == "" || cfg.ShutdownGrace < 0 || cfg.window < 0) {
+		if err == nil && (cfg.endpoint == "" || cfg.Sandbox == "" || cfg.ShutdownGrace < 0 || cfg.reregisterTimeout < 0) {
 			t.Fatalf("accepted %+v", cfg)
 		}
 	})

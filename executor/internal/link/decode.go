@@ -37,7 +37,7 @@ func readEvent(records *transport.Reader) (*executor.Event, error) {
 		return nil, err
 	}
 	event := new(executor.Event)
-	if err = transport.Unmarshal(record, event); err == nil && !complete(event) {
+	if err = transport.Unmarshal(record, event); err == nil && !hasBody(event) {
 		err = fmt.Errorf("%v has no body", event.Type)
 	}
 	if err != nil {
@@ -46,7 +46,7 @@ func readEvent(records *transport.Reader) (*executor.Event, error) {
 	return event, nil
 }
 
-func complete(event *executor.Event) bool {
+func hasBody(event *executor.Event) bool {
 	switch event.Type {
 	case executor.Event_SUBSCRIBED:
 		return event.Subscribed != nil

@@ -21,7 +21,7 @@ import (
 
 func TestEventAboveFourMiB(t *testing.T) {
 	data := bytes.Repeat([]byte("0123456789"), 1<<20)
-	r := newRig(t, setup{data: data}).dial()
+	r := newFixture(t, setup{data: data}).dial()
 	r.expect(executor.Event_SUBSCRIBED)
 	if !bytes.Equal(r.expect(executor.Event_LAUNCH).Launch.Task.Data, data) {
 		t.Error("the task's data was changed")
@@ -32,7 +32,7 @@ func TestOversizedLaunchFailsItsTask(t *testing.T) {
 	huge := make([]byte, maxEventBytes)
 	for name, s := range map[string]setup{"task": {data: huge}, "group": {data: huge, group: true}, "executor": {executorData: huge}} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, s).dial()
+			r := newFixture(t, s).dial()
 			r.expectLost("the limit is 64 MiB")
 			<-r.container.Updates()
 			r.delivered(mesos.TASK_FAILED)
@@ -47,7 +47,7 @@ func TestOversizedLaunchFailsItsTask(t *testing.T) {
 }
 
 func TestUpdatesGoOnAfterAnUndecodableEvent(t *testing.T) {
-	r := newRig(t, setup{}).launched()
+	r := newFixture(t, setup{}).launched()
 	testenv.Must(t, r.container.Send(&executor.Event{Type: executor.Event_KILL}))
 	r.expectLost("KILL has no body")
 	r.update(mesos.TASK_FAILED)
@@ -70,7 +70,7 @@ func TestUpdatesGoOnAfterBrokenFraming(t *testing.T) {
 		w.WriteHeader(http.StatusAccepted)
 	}))
 	defer server.Close()
-	r := &rig{t: t, env: agentEnv("MESOS_AGENT_ENDPOINT=" + server.Listener.Addr().String())}
+	r := &fixture{t: t, env: agentEnv("MESOS_AGENT_ENDPOINT=" + server.Listener.Addr().String())}
 	r.dial().expectLost("not in RecordIO format")
 	r.update(mesos.TASK_FAILED)
 	testenv.Must(t, r.flush())
@@ -123,7 +123,7 @@ func FuzzDecoder(f *testing.F) {
 			if _, skipped := errors.AsType[*badEvent](err); err != nil && !skipped {
 				return
 			}
-			if err == nil && !complete(event) {
+			if err == nil && !hasBody(event) {
 				t.Fatalf("an incomplete event got through: %v", event)
 			}
 		}

@@ -2,9 +2,9 @@
 // resubscribes after the agent restarts, and keeps status updates until they
 // are acknowledged, so that its user sees only events and a final loss.
 //
-// Three goroutines do the work: listen holds the subscription, speak makes all
-// other calls, one at a time, and relay hands events to the user. An idle link
-// wakes only for a heartbeat, every 30 minutes.
+// subscribeLoop holds the subscription, sendLoop makes all other calls one at a
+// time, and deliverLoop hands events to the user. An idle link wakes only for a
+// heartbeat, every 30 minutes.
 package link
 
 import (
@@ -35,7 +35,7 @@ var errClosed = errors.New("the link to the agent is closed")
 type Link struct {
 	cfg    Config
 	log    *zap.Logger
-	caller *caller
+	client *client
 
 	// ctx ends with Close.
 	ctx    context.Context
@@ -45,21 +45,21 @@ type Link struct {
 	inbox    *async.Queue[*executor.Event]
 	events   chan *executor.Event
 	lost     chan error
-	loseOnce sync.Once
-	// wake tells speak that there may be something to do.
+	lostOnce sync.Once
+	// wake tells sendLoop that there may be something to do.
 	wake chan struct{}
 
 	mu    sync.Mutex
 	state state
-	// hangUp ends the current subscription.
-	hangUp context.CancelCauseFunc
-	// cause is why the state is deaf or gone.
+	// cancelStream ends the current subscription.
+	cancelStream context.CancelCauseFunc
+	// cause is why the state is sendOnly or closed.
 	cause    error
 	outbox   outbox
 	messages [][]byte
 	// outgoing and incoming count the messages that wait.
-	outgoing, incoming allowance
-	// dropped is the first refusal that cost an update.
+	outgoing, incoming messageBudget
+	// dropped is the error of the first update that was dropped.
 	dropped error
 	// progress is closed and replaced whenever Flush should look again.
 	progress chan struct{}
@@ -71,10 +71,10 @@ const (
 	// Without a subscription, calls wait.
 	connecting state = iota
 	subscribed
-	// No subscription will come, but the agent may still take calls, and an
-	// update's acceptance is all there is to wait for.
-	deaf
-	gone
+	// There will be no more subscriptions, and so no acknowledgements. An update
+	// counts as delivered once the agent has accepted the call.
+	sendOnly
+	closed
 )
 
 // Dial starts to connect, and returns without waiting for the agent. It fails
@@ -83,14 +83,14 @@ func Dial(cfg Config, log *zap.Logger) (*Link, error) {
 	if cfg.endpoint == "" {
 		return nil, errors.New("the link's configuration must come from FromEnv")
 	}
-	caller, err := newCaller(cfg)
+	client, err := newClient(cfg)
 	if err != nil {
 		return nil, err
 	}
 	l := &Link{
 		cfg:      cfg,
 		log:      log,
-		caller:   caller,
+		client:   client,
 		inbox:    async.NewQueue[*executor.Event](),
 		events:   make(chan *executor.Event),
 		lost:     make(chan error, 1),
@@ -98,16 +98,16 @@ func Dial(cfg Config, log *zap.Logger) (*Link, error) {
 		progress: make(chan struct{}),
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
-	l.work.Go(l.listen)
-	l.work.Go(l.speak)
-	l.work.Go(l.relay)
+	l.work.Go(l.subscribeLoop)
+	l.work.Go(l.sendLoop)
+	l.work.Go(l.deliverLoop)
 	return l, nil
 }
 
 // Events returns, in order, SUBSCRIBED (on every subscription), LAUNCH,
 // LAUNCH_GROUP, KILL, SHUTDOWN and MESSAGE, each with its body. They share
-// memory with the link and must not be changed. The link works on whether or
-// not they are read. The channel is never closed.
+// memory with the link and must not be changed. The link keeps working if they
+// are not read. The channel is never closed.
 func (l *Link) Events() <-chan *executor.Event { return l.events }
 
 // Lost yields one error, when the executor should stop its task and exit: the
@@ -115,6 +115,13 @@ func (l *Link) Events() <-chan *executor.Event { return l.events }
 // Updates are still sent if the agent can take them, so call Flush as usual.
 // If the bad event was a launch, the link has failed that task itself.
 func (l *Link) Lost() <-chan error { return l.lost }
+
+// Subscribed reports whether there is a subscription now.
+func (l *Link) Subscribed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.state == subscribed
+}
 
 // Update queues a status update, and never blocks. It fills in the uuid, the
 // source, the executor's id and a missing timestamp. What the status points to
@@ -126,17 +133,17 @@ func (l *Link) Update(status mesos.TaskStatus) {
 	if status.Timestamp == nil {
 		status.Timestamp = new(float64(time.Now().UnixMicro()) / 1e6)
 	}
-	// One update that cannot be encoded would spoil every later subscription.
+	// One update that cannot be encoded would break every later subscription.
 	_, err := status.Marshal()
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
-		l.noteDropped(&status, err)
+		l.recordDropped(&status, err)
 		return
 	}
 	l.outbox.add(status)
-	l.changed()
+	l.notify()
 }
 
 // Message queues a copy of a framework message, and never blocks. It gets one
@@ -145,9 +152,9 @@ func (l *Link) Update(status mesos.TaskStatus) {
 func (l *Link) Message(data []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.state == subscribed && l.outgoing.take(len(data)) {
+	if l.state == subscribed && l.outgoing.acquire(len(data)) {
 		l.messages = append(l.messages, append([]byte{}, data...))
-		l.changed()
+		l.notify()
 	}
 }
 
@@ -163,7 +170,7 @@ func (l *Link) Flush(ctx context.Context) error {
 		switch {
 		case waiting == 0 && (messages == 0 || state != subscribed || ctx.Err() != nil):
 			return dropped
-		case state == gone:
+		case state == closed:
 			return fmt.Errorf("%d status updates were not delivered: %w", waiting, cause)
 		case ctx.Err() != nil:
 			return fmt.Errorf("%d status updates were not acknowledged: %w", waiting, ctx.Err())
@@ -178,13 +185,13 @@ func (l *Link) Flush(ctx context.Context) error {
 // Close drops the connection, and whatever has not been delivered.
 func (l *Link) Close() {
 	l.cancel()
-	l.enter(gone, errClosed)
+	l.setState(closed, errClosed)
 	l.work.Wait()
-	l.caller.http.Transport.CloseIdleConnections()
+	l.client.http.Transport.CloseIdleConnections()
 }
 
-// changed wakes speak and Flush. The caller holds l.mu.
-func (l *Link) changed() {
+// notify wakes sendLoop and Flush. The caller holds l.mu.
+func (l *Link) notify() {
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -193,25 +200,25 @@ func (l *Link) changed() {
 	l.progress = make(chan struct{})
 }
 
-// enter changes the state. There is no way back from deaf or gone.
-func (l *Link) enter(next state, cause error) {
+// setState changes the state. There is no way back from sendOnly or closed.
+func (l *Link) setState(next state, cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.state < deaf || next > l.state {
+	if l.state < sendOnly || next > l.state {
 		l.state, l.cause = next, cause
-		l.changed()
+		l.notify()
 	}
 }
 
-// lose tells the user, the first time, that the executor cannot go on.
-func (l *Link) lose(cause error) {
+// reportLost tells the user, the first time, that the executor cannot go on.
+func (l *Link) reportLost(cause error) {
 	if l.ctx.Err() == nil {
-		l.loseOnce.Do(func() { l.lost <- cause })
+		l.lostOnce.Do(func() { l.lost <- cause })
 	}
 }
 
-// relay passes events on, so that listen never waits for their reader.
-func (l *Link) relay() {
+// deliverLoop passes events on, so that subscribeLoop never waits for their reader.
+func (l *Link) deliverLoop() {
 	for {
 		event, ok := l.inbox.Next(l.ctx.Done())
 		if !ok {
@@ -224,16 +231,16 @@ func (l *Link) relay() {
 		}
 		if event.Type == executor.Event_MESSAGE {
 			l.mu.Lock()
-			l.incoming.give(len(event.Message.Data))
+			l.incoming.release(len(event.Message.Data))
 			l.mu.Unlock()
 		}
 	}
 }
 
-// An allowance bounds the framework messages that wait in one direction.
-type allowance struct{ count, bytes int }
+// A messageBudget bounds the framework messages that wait in one direction.
+type messageBudget struct{ count, bytes int }
 
-func (a *allowance) take(size int) bool {
+func (a *messageBudget) acquire(size int) bool {
 	if a.count >= maxWaitingMessages || a.bytes >= maxWaitingMessageBytes {
 		return false
 	}
@@ -242,7 +249,7 @@ func (a *allowance) take(size int) bool {
 	return true
 }
 
-func (a *allowance) give(size int) {
+func (a *messageBudget) release(size int) {
 	a.count--
 	a.bytes -= size
 }

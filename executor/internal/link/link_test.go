@@ -43,7 +43,7 @@ func onCall(kind executor.Call_Type, times int, fault agent.Fault) func(*executo
 }
 
 func TestTaskThatEndsAtOnce(t *testing.T) {
-	r := newRig(t, setup{}).launched()
+	r := newFixture(t, setup{}).launched()
 	r.update(starting, running, finished)
 	r.delivered(starting, running, finished)
 	for _, s := range r.container.Statuses() {
@@ -54,7 +54,7 @@ func TestTaskThatEndsAtOnce(t *testing.T) {
 }
 
 func TestEventsArriveInOrderAndUnknownOnesAreIgnored(t *testing.T) {
-	r := newRig(t, setup{}).launched()
+	r := newFixture(t, setup{}).launched()
 	for _, event := range []*executor.Event{
 		{Type: executor.Event_HEARTBEAT}, {Type: 99}, {Type: executor.Event_UNKNOWN}, {Type: executor.Event_ERROR}, message([]byte("hello")),
 	} {
@@ -75,7 +75,7 @@ func TestEventsArriveInOrderAndUnknownOnesAreIgnored(t *testing.T) {
 }
 
 func TestAcknowledgementsFlowWhileEventsAreNotRead(t *testing.T) {
-	r := newRig(t, setup{}).launched(neverResend)
+	r := newFixture(t, setup{}).launched(neverResend)
 	for range 10 * maxWaitingMessages {
 		testenv.Must(t, r.container.Send(message([]byte("unread"))))
 	}
@@ -89,7 +89,7 @@ func TestAcknowledgementsFlowWhileEventsAreNotRead(t *testing.T) {
 }
 
 func TestNextUpdateDoesNotWaitForAnAcknowledgement(t *testing.T) {
-	r := newRig(t, setup{}).launched(neverResend)
+	r := newFixture(t, setup{}).launched(neverResend)
 	r.inject(nil, func(s mesos.TaskStatus) bool { return s.GetState() != finished })
 	r.update(starting, running, finished)
 	r.delivered(starting, running, finished)
@@ -107,7 +107,7 @@ func TestUpdateIsResentUnprompted(t *testing.T) {
 		"dropped reply": {DropReply: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, setup{}).launched(neverResend)
+			r := newFixture(t, setup{}).launched(neverResend)
 			r.inject(onCall(executor.Call_UPDATE, 3, fault), nil)
 			r.update(starting, running, finished)
 			r.delivered(starting, running, finished)
@@ -116,7 +116,7 @@ func TestUpdateIsResentUnprompted(t *testing.T) {
 }
 
 func TestLostAcknowledgementNeverBringsBackAnOlderUpdate(t *testing.T) {
-	r := newRig(t, setup{}).launched(soonResend)
+	r := newFixture(t, setup{}).launched(soonResend)
 	lost := 0
 	r.inject(nil, func(s mesos.TaskStatus) bool {
 		if s.GetState() == finished {
@@ -136,7 +136,7 @@ func TestLostAcknowledgementNeverBringsBackAnOlderUpdate(t *testing.T) {
 }
 
 func TestWaitAfterTeardownIsBounded(t *testing.T) {
-	r := newRig(t, setup{}).launched(soonResend)
+	r := newFixture(t, setup{}).launched(soonResend)
 	r.container.Teardown()
 	r.expect(executor.Event_SHUTDOWN)
 	r.update(mesos.TASK_KILLED)
@@ -151,7 +151,7 @@ func TestWaitAfterTeardownIsBounded(t *testing.T) {
 func TestInvalidUpdateDoesNotHoldUpTheRest(t *testing.T) {
 	for name, invalid := range map[string]mesos.TaskStatus{"refused": status(mesos.TASK_STAGING), "without a state": {}} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, setup{}).launched()
+			r := newFixture(t, setup{}).launched()
 			r.Update(invalid)
 			r.update(finished)
 			testenv.WantError(t, r.flush(), "invalid status update")
@@ -163,7 +163,7 @@ func TestInvalidUpdateDoesNotHoldUpTheRest(t *testing.T) {
 }
 
 func TestAgentRestart(t *testing.T) {
-	r := newRig(t, setup{}).launched()
+	r := newFixture(t, setup{}).launched()
 	r.inject(nil, loseAll)
 	r.update(starting)
 	r.untilCalled(executor.Call_UPDATE, 1)
@@ -184,7 +184,7 @@ func TestAgentRestart(t *testing.T) {
 }
 
 func TestTaskIsListedUntilOneOfItsUpdatesIsAcknowledged(t *testing.T) {
-	r := newRig(t, setup{group: true}).dial()
+	r := newFixture(t, setup{group: true}).dial()
 	r.expect(executor.Event_SUBSCRIBED)
 	r.expect(executor.Event_LAUNCH_GROUP)
 	for i, want := range []int{1, 0} {
@@ -200,7 +200,7 @@ func TestTaskIsListedUntilOneOfItsUpdatesIsAcknowledged(t *testing.T) {
 }
 
 func TestTaskThatEndsWhileDisconnected(t *testing.T) {
-	r := newRig(t, setup{}).launched()
+	r := newFixture(t, setup{}).launched()
 	r.agent.Stop()
 	r.update(starting, running, finished)
 	testenv.Must(t, r.agent.Resume(0))
@@ -208,11 +208,11 @@ func TestTaskThatEndsWhileDisconnected(t *testing.T) {
 }
 
 func TestRetriesFitTheWindow(t *testing.T) {
-	for _, window := range []time.Duration{100 * time.Millisecond, 2 * time.Second, 15 * time.Second} {
-		pauses := (&Link{cfg: Config{window: window}}).newPauses()
+	for _, reregisterTimeout := range []time.Duration{100 * time.Millisecond, 2 * time.Second, 15 * time.Second} {
+		backoff := (&Link{cfg: Config{reregisterTimeout: reregisterTimeout}}).newBackoff()
 		for range 100 {
-			if pause := pauses.next(); pause <= 0 || pause > min(window/8, time.Second) {
-				t.Fatalf("a pause of %v in a window of %v", pause, window)
+			if pause := backoff.next(); pause <= 0 || pause > min(reregisterTimeout/8, time.Second) {
+				t.Fatalf("a pause of %v in a window of %v", pause, reregisterTimeout)
 			}
 		}
 	}
@@ -220,14 +220,14 @@ func TestRetriesFitTheWindow(t *testing.T) {
 
 func TestFirstSubscriptionIsRetried(t *testing.T) {
 	for _, noCheckpoint := range []bool{false, true} {
-		r := newRig(t, setup{noCheckpoint: noCheckpoint})
+		r := newFixture(t, setup{noCheckpoint: noCheckpoint})
 		r.inject(onCall(executor.Call_SUBSCRIBE, 2, agent.Fault{Status: http.StatusServiceUnavailable}), nil)
-		r.launched(func(cfg *Config) { cfg.window = testenv.Patience })
+		r.launched(func(cfg *Config) { cfg.reregisterTimeout = testenv.Patience })
 	}
 }
 
 func TestAgentThatStaysAway(t *testing.T) {
-	r := newRig(t, setup{agent: agent.Config{RecoveryTimeout: 100 * time.Millisecond}}).launched()
+	r := newFixture(t, setup{agent: agent.Config{RecoveryTimeout: 100 * time.Millisecond}}).launched()
 	stopped := time.Now()
 	r.agent.Stop()
 	r.update(running)
@@ -240,14 +240,14 @@ func TestAgentThatStaysAway(t *testing.T) {
 
 func TestWithoutCheckpointing(t *testing.T) {
 	t.Run("the agent dies", func(t *testing.T) {
-		r := newRig(t, setup{noCheckpoint: true}).launched()
+		r := newFixture(t, setup{noCheckpoint: true}).launched()
 		r.agent.Stop()
 		r.expectLost("does not checkpoint")
 		r.update(mesos.TASK_KILLED)
 		testenv.WantError(t, r.flush(), "not delivered")
 	})
 	t.Run("only the stream ends", func(t *testing.T) {
-		r := newRig(t, setup{noCheckpoint: true}).launched()
+		r := newFixture(t, setup{noCheckpoint: true}).launched()
 		r.container.Disconnect()
 		r.expectLost("does not checkpoint")
 		r.update(running, mesos.TASK_KILLED)
@@ -257,20 +257,20 @@ func TestWithoutCheckpointing(t *testing.T) {
 		}
 	})
 	t.Run("there never is an agent", func(t *testing.T) {
-		r := newRig(t, setup{noCheckpoint: true})
+		r := newFixture(t, setup{noCheckpoint: true})
 		r.agent.Stop()
-		r.dial(func(cfg *Config) { cfg.window = 10 * time.Millisecond }).expectLost("cannot reach the agent at " + r.agent.Address())
+		r.dial(func(cfg *Config) { cfg.reregisterTimeout = 10 * time.Millisecond }).expectLost("cannot reach the agent at " + r.agent.Address())
 	})
 }
 
 func TestPermanentRefusal(t *testing.T) {
 	t.Run("of a subscription", func(t *testing.T) {
-		r := newRig(t, setup{})
+		r := newFixture(t, setup{})
 		r.env["MESOS_EXECUTOR_ID"] = "stranger"
 		r.dial().expectLost("Executor cannot be found")
 	})
 	t.Run("of an update", func(t *testing.T) {
-		r := newRig(t, setup{}).launched()
+		r := newFixture(t, setup{}).launched()
 		r.inject(onCall(executor.Call_UPDATE, 1, agent.Fault{Status: http.StatusUnauthorized}), nil)
 		r.update(running)
 		r.expectLost("401")
@@ -279,14 +279,14 @@ func TestPermanentRefusal(t *testing.T) {
 }
 
 func TestKillBeforeLaunch(t *testing.T) {
-	r := newRig(t, setup{})
+	r := newFixture(t, setup{})
 	testenv.Must(t, r.container.Kill(taskID, nil))
 	r.dial().expect(executor.Event_SHUTDOWN)
 	r.delivered(mesos.TASK_KILLED)
 }
 
 func TestShutdownWhileDisconnected(t *testing.T) {
-	r := newRig(t, setup{}).launched()
+	r := newFixture(t, setup{}).launched()
 	r.agent.Stop()
 	r.update(running)
 	r.container.Shutdown()
@@ -301,7 +301,7 @@ func TestShutdownWhileDisconnected(t *testing.T) {
 }
 
 func TestSilentStreamOutlivesTheCallTimeout(t *testing.T) {
-	r := newRig(t, setup{}).dial(func(cfg *Config) { cfg.callTimeout, cfg.heartbeat = time.Second, 100*time.Millisecond })
+	r := newFixture(t, setup{}).dial(func(cfg *Config) { cfg.callTimeout, cfg.heartbeat = time.Second, 100*time.Millisecond })
 	r.expect(executor.Event_SUBSCRIBED)
 	subscriptions := len(r.called(executor.Call_SUBSCRIBE))
 	r.untilCalled(executor.Call_HEARTBEAT, len(r.called(executor.Call_HEARTBEAT))+15)
@@ -314,7 +314,7 @@ func TestCallThatHangsIsRepeated(t *testing.T) {
 	for _, kind := range []executor.Call_Type{executor.Call_SUBSCRIBE, executor.Call_UPDATE} {
 		t.Run(kind.String(), func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, setup{})
+			r := newFixture(t, setup{})
 			first := make(chan struct{}, 1)
 			first <- struct{}{}
 			r.agent.SetFaults(agent.Faults{Call: func(call *executor.Call) agent.Fault {
@@ -336,7 +336,7 @@ func TestCallThatHangsIsRepeated(t *testing.T) {
 }
 
 func TestMessages(t *testing.T) {
-	r := newRig(t, setup{}).launched()
+	r := newFixture(t, setup{}).launched()
 	release := make(chan struct{})
 	r.agent.SetFaults(agent.Faults{Call: func(*executor.Call) agent.Fault { <-release; return agent.Fault{} }})
 	r.Message(nil)
@@ -359,7 +359,7 @@ func TestMessages(t *testing.T) {
 }
 
 func TestCloseLeavesNoGoroutine(t *testing.T) {
-	r := newRig(t, setup{})
+	r := newFixture(t, setup{})
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	r.launched()
 	r.inject(nil, loseAll)
@@ -376,7 +376,7 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 func TestEveryUpdateArrivesInOrderUnderRandomFaults(t *testing.T) {
 	faults := []agent.Fault{{Status: 503}, {Status: 404}, {Status: 500}, {Status: 403}, {Drop: true}, {DropReply: true}}
 	for seed := range uint64(10) {
-		r := newRig(t, setup{}).launched(soonResend, func(cfg *Config) { cfg.window = 40 * time.Millisecond })
+		r := newFixture(t, setup{}).launched(soonResend, func(cfg *Config) { cfg.reregisterTimeout = 40 * time.Millisecond })
 		calls, acks, steps := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2)), rand.New(rand.NewPCG(seed, 3))
 		r.inject(func(call *executor.Call) agent.Fault {
 			if i := calls.IntN(3 * len(faults)); i < len(faults) && (faults[i].Status != 403 || call.Type == executor.Call_UPDATE) {

@@ -69,9 +69,9 @@ func status(state mesos.TaskState) mesos.TaskStatus {
 	return mesos.TaskStatus{TaskID: mesos.TaskID{Value: taskID}, State: &state}
 }
 
-// A rig is a link in the test's own process, joined to a real agent. The
+// A fixture is a link in the test's own process, joined to a real agent. The
 // process that the agent starts only hands over its environment.
-type rig struct {
+type fixture struct {
 	*Link
 	t         testing.TB
 	agent     *agent.Agent
@@ -92,7 +92,7 @@ type setup struct {
 	command      *mesos.CommandInfo
 }
 
-func newRig(t testing.TB, s setup) *rig {
+func newFixture(t testing.TB, s setup) *fixture {
 	t.Helper()
 	s.agent.WorkDir, s.agent.NoCgroups = t.TempDir(), true
 	s.agent.RegistrationTimeout = testenv.Patience
@@ -102,7 +102,7 @@ func newRig(t testing.TB, s setup) *rig {
 	a, err := agent.Start(s.agent)
 	testenv.Must(t, err)
 	t.Cleanup(func() { testenv.Must(t, a.Close()) })
-	r := &rig{t: t, agent: a, env: map[string]string{}}
+	r := &fixture{t: t, agent: a, env: map[string]string{}}
 	r.inject(nil, nil)
 	command := s.command
 	if command == nil {
@@ -130,7 +130,7 @@ func newRig(t testing.TB, s setup) *rig {
 }
 
 // inject sets the agent's faults, and goes on recording its calls.
-func (r *rig) inject(fault func(*executor.Call) agent.Fault, loseAck func(mesos.TaskStatus) bool) {
+func (r *fixture) inject(fault func(*executor.Call) agent.Fault, loseAck func(mesos.TaskStatus) bool) {
 	r.agent.SetFaults(agent.Faults{LoseAck: loseAck, Call: func(call *executor.Call) agent.Fault {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -142,7 +142,7 @@ func (r *rig) inject(fault func(*executor.Call) agent.Fault, loseAck func(mesos.
 	}})
 }
 
-func (r *rig) called(kind executor.Call_Type) (calls []*executor.Call) {
+func (r *fixture) called(kind executor.Call_Type) (calls []*executor.Call) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, call := range r.calls {
@@ -153,7 +153,7 @@ func (r *rig) called(kind executor.Call_Type) (calls []*executor.Call) {
 	return calls
 }
 
-func (r *rig) dial(changes ...func(*Config)) *rig {
+func (r *fixture) dial(changes ...func(*Config)) *fixture {
 	r.t.Helper()
 	cfg, err := FromEnv(lookup(r.env))
 	testenv.Must(r.t, err)
@@ -169,7 +169,7 @@ func (r *rig) dial(changes ...func(*Config)) *rig {
 }
 
 // launched dials, and reads the events up to the task.
-func (r *rig) launched(changes ...func(*Config)) *rig {
+func (r *fixture) launched(changes ...func(*Config)) *fixture {
 	r.t.Helper()
 	r.dial(changes...)
 	r.expect(executor.Event_SUBSCRIBED)
@@ -180,7 +180,7 @@ func (r *rig) launched(changes ...func(*Config)) *rig {
 func neverResend(cfg *Config) { cfg.ackTimeout = time.Hour }
 func soonResend(cfg *Config)  { cfg.ackTimeout = time.Millisecond }
 
-func (r *rig) expect(kind executor.Event_Type) *executor.Event {
+func (r *fixture) expect(kind executor.Event_Type) *executor.Event {
 	r.t.Helper()
 	select {
 	case event := <-r.Events():
@@ -196,7 +196,7 @@ func (r *rig) expect(kind executor.Event_Type) *executor.Event {
 	return nil
 }
 
-func (r *rig) expectLost(cause string) {
+func (r *fixture) expectLost(cause string) {
 	r.t.Helper()
 	select {
 	case err := <-r.Lost():
@@ -206,13 +206,13 @@ func (r *rig) expectLost(cause string) {
 	}
 }
 
-func (r *rig) update(states ...mesos.TaskState) {
+func (r *fixture) update(states ...mesos.TaskState) {
 	for _, state := range states {
 		r.Update(status(state))
 	}
 }
 
-func (r *rig) flush() error {
+func (r *fixture) flush() error {
 	r.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), testenv.Patience)
 	defer cancel()
@@ -224,13 +224,13 @@ func (r *rig) flush() error {
 }
 
 // delivered flushes, and checks all that the scheduler has seen.
-func (r *rig) delivered(want ...mesos.TaskState) {
+func (r *fixture) delivered(want ...mesos.TaskState) {
 	r.t.Helper()
 	testenv.Must(r.t, r.flush())
 	r.schedulerSaw(want...)
 }
 
-func (r *rig) schedulerSaw(want ...mesos.TaskState) {
+func (r *fixture) schedulerSaw(want ...mesos.TaskState) {
 	r.t.Helper()
 	var got []mesos.TaskState
 	for _, status := range r.container.Statuses() {
@@ -244,7 +244,7 @@ func (r *rig) schedulerSaw(want ...mesos.TaskState) {
 	}
 }
 
-func (r *rig) untilCalled(kind executor.Call_Type, times int) {
+func (r *fixture) untilCalled(kind executor.Call_Type, times int) {
 	r.t.Helper()
 	testenv.Until(r.t, fmt.Sprint(times, " calls of ", kind), func() bool { return len(r.called(kind)) >= times })
 }

@@ -10,12 +10,11 @@ import (
 )
 
 // An outbox holds what the agent has not acknowledged: updates, in order, and
-// the tasks none of whose updates it has.
+// the tasks that have no acknowledged update.
 //
-// An update is sent once the agent has accepted the one before it, which is
-// all that order needs. So an acknowledgement also vouches for the task's
-// earlier updates, and they are never sent again: once the agent has forgotten
-// a finished task, it would pass them on as news.
+// An update is sent once the agent has accepted the one before it. So an
+// acknowledgement also covers the task's earlier updates. They are never resent,
+// because an agent that has forgotten a finished task would forward them as new.
 type outbox struct {
 	updates []*update
 	tasks   []mesos.TaskInfo
@@ -45,7 +44,7 @@ func (o *outbox) remove(u *update) {
 	o.updates = slices.DeleteFunc(o.updates, func(other *update) bool { return other == u })
 }
 
-// acknowledge lets go of an update, its task, and the task's earlier updates.
+// acknowledge removes an update, its task, and the task's earlier updates.
 func (o *outbox) acknowledge(uuid []byte) {
 	i := slices.IndexFunc(o.updates, func(u *update) bool { return bytes.Equal(u.status.UUID, uuid) })
 	if i < 0 {
@@ -57,8 +56,8 @@ func (o *outbox) acknowledge(uuid []byte) {
 	o.tasks = slices.DeleteFunc(o.tasks, func(info mesos.TaskInfo) bool { return info.TaskID == task })
 }
 
-// repeat marks the last accepted update of each task to be sent again.
-func (o *outbox) repeat() {
+// markForResend marks the last accepted update of each task to be sent again.
+func (o *outbox) markForResend() {
 	seen := map[mesos.TaskID]bool{}
 	for _, u := range slices.Backward(o.updates) {
 		if u.accepted && !seen[u.status.TaskID] {

@@ -24,7 +24,7 @@ type tlsSettings struct {
 	certFile, keyFile string
 	caFile, caDir     string
 	verify            bool
-	// verifyIP lets an address in the certificate stand for a name.
+	// verifyIP accepts a certificate for the IP address in place of a name.
 	verifyIP bool
 	// reverseDNS is the "legacy" scheme, which looks up the agent's name.
 	reverseDNS bool
@@ -98,7 +98,7 @@ func (s *tlsSettings) load(host string) (*tls.Config, error) {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
 	}
 	if s.verify {
-		roots, err := s.authorities()
+		roots, err := s.loadRootCAs()
 		if err != nil {
 			return nil, err
 		}
@@ -112,8 +112,8 @@ func (s *tlsSettings) load(host string) (*tls.Config, error) {
 	return config, nil
 }
 
-// authorities returns nil for the system's.
-func (s *tlsSettings) authorities() (*x509.CertPool, error) {
+// loadRootCAs returns nil for the system's.
+func (s *tlsSettings) loadRootCAs() (*x509.CertPool, error) {
 	if s.caFile == "" && s.caDir == "" {
 		return nil, nil
 	}
