@@ -114,7 +114,7 @@ func announceAfterExpiry(t *testing.T, server *zktest.Server, client *zktest.Cli
 		exists, _, err := client.Exists(first)
 		return err == nil && !exists
 	})
-	proxy.Mend()
+	proxy.Restore()
 	client.Member(set, first)
 	p.finishOnceHealthy()
 	wantNoMembers(t, client, set)

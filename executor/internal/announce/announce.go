@@ -46,7 +46,7 @@ type Config struct {
 
 // Run keeps exactly one node for the task in the ServerSet until ctx ends, and
 // then removes it, waiting a few seconds at most. It returns ErrTimeout if no
-// server answers in time at first. After that it outlasts any fault.
+// server answers in time at first. After that it retries after any fault.
 func Run(ctx context.Context, cfg Config) error {
 	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
 	cfg.sessionTimeout = cmp.Or(cfg.sessionTimeout, 10*time.Second) // that of Thermos's client
@@ -71,7 +71,7 @@ func Run(ctx context.Context, cfg Config) error {
 		if err != nil {
 			return errors.Join(ErrTimeout, err) // only for an Ensemble without servers
 		}
-		m.keep(c)
+		m.stayJoined(c)
 		if ctx.Err() != nil {
 			m.leave(c)
 		}

@@ -83,7 +83,7 @@ func expire(t *testing.T, proxy *zktest.Proxy, client *zktest.Client, node strin
 		exists, _, err := client.Exists(node)
 		return err == nil && !exists
 	})
-	proxy.Mend()
+	proxy.Restore()
 }
 
 // shortSession expires soon, yet not by accident on a busy machine.

@@ -14,7 +14,7 @@ import (
 
 const maxAuthFile = 64 << 10
 
-// Auth is who the announcer is to ZooKeeper, and who may use what it creates.
+// Auth holds the announcer's credentials, and the ACL of the nodes that it creates.
 // The zero value is anonymous, and leaves nodes open to all.
 type Auth struct {
 	identities []identity
@@ -40,12 +40,12 @@ func LoadAuth(path string) (Auth, error) {
 	if path == "" {
 		return Auth{}, nil
 	}
+	var text []byte
 	file, err := os.Open(path)
-	if err != nil {
-		return Auth{}, fmt.Errorf("cannot read the ZooKeeper authentication config: %w", err)
+	if err == nil {
+		defer file.Close()
+		text, err = io.ReadAll(io.LimitReader(file, maxAuthFile+1))
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxAuthFile+1))
 	if err != nil {
 		return Auth{}, fmt.Errorf("cannot read the ZooKeeper authentication config: %w", err)
 	}

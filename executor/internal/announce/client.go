@@ -16,30 +16,30 @@ const leaveTimeout = 2 * time.Second
 
 // client is a ZooKeeper connection that the library re-establishes as needed.
 //
-// It is abandoned after a long outage, because the library alone would never
+// It is replaced after a long outage, because the library alone would never
 // recover from servers that lost their data: they refuse a client which has
 // seen newer transactions than they have.
 type client struct {
 	*zk.Conn
-	// ctx ends when the announcer stops or the client is abandoned.
-	ctx     context.Context
-	abandon context.CancelFunc
+	// ctx ends when the announcer stops or the client is cancelled.
+	ctx    context.Context
+	cancel context.CancelFunc
 	// sessions has a value after each new connection.
 	sessions chan struct{}
 	// close ends the session, and fails every request that is still open.
 	close func()
 
-	identified int // identities sent; the library repeats them on reconnecting
+	authenticated int // identities sent; the library repeats them on reconnecting
 }
 
 // connect starts connecting, and calls connected each time that a server
 // answers. size is that of the largest request, apart from the auth file.
 func connect(ctx context.Context, cfg Config, size int, connected func()) (*client, error) {
 	c := &client{sessions: make(chan struct{}, 1)}
-	c.ctx, c.abandon = context.WithCancel(ctx)
+	c.ctx, c.cancel = context.WithCancel(ctx)
 
 	maxOutage := 3 * cfg.sessionTimeout
-	outage := time.AfterFunc(maxOutage, c.abandon)
+	outage := time.AfterFunc(maxOutage, c.cancel)
 	up := false // session events all come from one goroutine
 	onEvent := func(event zk.Event) {
 		switch {
@@ -64,11 +64,11 @@ func connect(ctx context.Context, cfg Config, size int, connected func()) (*clie
 	})
 	if err != nil {
 		outage.Stop()
-		c.abandon()
+		c.cancel()
 		return nil, err
 	}
 	c.Conn, c.close = conn, sync.OnceFunc(func() {
-		c.abandon()
+		c.cancel()
 		disconnect()
 		outage.Stop()
 	})
@@ -77,8 +77,8 @@ func connect(ctx context.Context, cfg Config, size int, connected func()) (*clie
 	return c, nil
 }
 
-// await waits for a session, and reports false if the client is done.
-func (c *client) await() bool {
+// awaitSession waits for a session, and reports false once c.ctx has ended.
+func (c *client) awaitSession() bool {
 	for c.ctx.Err() == nil && c.State() != zk.StateHasSession {
 		select {
 		case <-c.sessions:
@@ -88,12 +88,12 @@ func (c *client) await() bool {
 	return c.ctx.Err() == nil
 }
 
-func (c *client) identify(identities []identity) error {
-	for _, id := range identities[c.identified:] {
+func (c *client) authenticate(identities []identity) error {
+	for _, id := range identities[c.authenticated:] {
 		if err := c.AddAuth(id.Scheme, []byte(*id.Credential)); err != nil {
 			return fmt.Errorf("authenticate by scheme %q: %w", id.Scheme, err)
 		}
-		c.identified++
+		c.authenticated++
 	}
 	return nil
 }

@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// Clients match this prefix, so the node cannot carry the unique mark by
-	// which ZooKeeper's recipes recover from a lost reply.
+	// Clients match this prefix, so the node's name cannot hold the unique id
+	// that ZooKeeper's recipes use to recover from a lost reply.
 	memberPrefix = "member_"
 
-	firstRetry = 250 * time.Millisecond
-	lastRetry  = 15 * time.Second
+	minRetryDelay = 250 * time.Millisecond
+	maxRetryDelay = 15 * time.Second
 )
 
 // member is the task's place in a ServerSet. It outlives connections.
@@ -32,25 +32,25 @@ type member struct {
 	// node is the last node that was created, and owner its session.
 	node  string
 	owner int64
-	// doubts are the sessions in which a create got no reply, and may have left
+	// unconfirmed holds the sessions in which a create got no reply, and may have left
 	// a node of unknown name.
-	doubts []int64
+	unconfirmed []int64
 }
 
-// keep joins, and joins again whenever the node goes, until the client is done.
-func (m *member) keep(c *client) {
-	pause := firstRetry
-	for c.await() {
+// stayJoined joins, and rejoins whenever the node is deleted, until c.ctx ends.
+func (m *member) stayJoined(c *client) {
+	delay := minRetryDelay
+	for c.awaitSession() {
 		changed, err := m.join(c)
 		var retry <-chan time.Time
 		if err == nil {
-			pause = firstRetry
+			delay = minRetryDelay
 		} else if c.ctx.Err() == nil {
-			m.log.Warn("Cannot join the ServerSet; trying again", zap.String("path", m.set), zap.Duration("in", pause), zap.Error(err))
-			retry = time.After(pause)
-			pause = min(2*pause, lastRetry)
+			m.log.Warn("Cannot join the ServerSet; trying again", zap.String("path", m.set), zap.Duration("in", delay), zap.Error(err))
+			retry = time.After(delay)
+			delay = min(2*delay, maxRetryDelay)
 		}
-		// Without a watch, only a new connection can tell of an expired session.
+		// Without a watch, only a new connection can reveal an expired session.
 		var reconnected <-chan struct{}
 		if err == nil && changed == nil {
 			reconnected = c.sessions
@@ -64,16 +64,16 @@ func (m *member) keep(c *client) {
 	}
 }
 
-// join makes sure of the node, and returns a watch on it: nil, if the ACL does
-// not let its creator read it.
+// join creates the node if it is missing, and returns a watch on it. The watch
+// is nil if the ACL does not let us read the node.
 func (m *member) join(c *client) (<-chan zk.Event, error) {
-	if err := c.identify(m.identities); err != nil {
+	if err := c.authenticate(m.identities); err != nil {
 		return nil, err
 	}
-	if err := m.settleDoubts(c); err != nil {
+	if err := m.findUnconfirmed(c); err != nil {
 		return nil, err
 	}
-	if err := m.dropStale(c); err != nil {
+	if err := m.deleteStaleNode(c); err != nil {
 		return nil, err
 	}
 	for {
@@ -109,7 +109,7 @@ func (m *member) create(c *client) error {
 		m.node, m.owner = node, c.SessionID()
 		m.log.Info("Joined the ServerSet", zap.String("node", node))
 	} else if !refused(err) {
-		m.doubts = append(m.doubts, before, c.SessionID())
+		m.unconfirmed = append(m.unconfirmed, before, c.SessionID())
 	}
 	return err
 }
@@ -136,9 +136,9 @@ func (m *member) createParents(c *client, node string) error {
 	return nil
 }
 
-// settleDoubts looks for the node of a create whose reply was lost.
-func (m *member) settleDoubts(c *client) error {
-	if len(m.doubts) == 0 {
+// findUnconfirmed looks for the node of a create whose reply was lost.
+func (m *member) findUnconfirmed(c *client) error {
+	if len(m.unconfirmed) == 0 {
 		return nil
 	}
 	// This server may be behind the one that took the request.
@@ -148,8 +148,8 @@ func (m *member) settleDoubts(c *client) error {
 	names, _, err := c.Children(m.set)
 	if errors.Is(err, zk.ErrNoAuth) {
 		// The node cannot be found, but ends with its session.
-		m.doubts = nil
-		c.abandon()
+		m.unconfirmed = nil
+		c.cancel()
 		return err
 	}
 	if err != nil && !errors.Is(err, zk.ErrNoNode) {
@@ -165,19 +165,19 @@ func (m *member) settleDoubts(c *client) error {
 		if err != nil && !refused(err) {
 			return err
 		}
-		if err == nil && exists && stat.EphemeralOwner != 0 && slices.Contains(m.doubts, stat.EphemeralOwner) {
+		if err == nil && exists && stat.EphemeralOwner != 0 && slices.Contains(m.unconfirmed, stat.EphemeralOwner) {
 			m.node, m.owner = node, stat.EphemeralOwner
 			m.log.Info("Found the node of a join whose reply was lost", zap.String("node", node))
 			break
 		}
 	}
-	m.doubts = nil
+	m.unconfirmed = nil
 	return nil
 }
 
-// dropStale forgets a node of an earlier session, and deletes it if it is still
-// there: a server that was down gives old sessions a fresh lease.
-func (m *member) dropStale(c *client) error {
+// deleteStaleNode deletes the node of an earlier session. It may still exist,
+// because a server that was down gives old sessions a new timeout.
+func (m *member) deleteStaleNode(c *client) error {
 	if m.node == "" || m.owner == c.SessionID() {
 		return nil
 	}

@@ -17,34 +17,34 @@ import (
 )
 
 const (
-	// electionPatience is how long to wait for a leader at the start.
-	electionPatience = time.Minute
-	// The pause between tries doubles from the first to the second.
-	shortestRetry, longestRetry = 100 * time.Millisecond, 3 * time.Second
+	// electionTimeout is how long to wait for a leader at the start.
+	electionTimeout = time.Minute
+	// The delay between tries doubles within these bounds.
+	minRetryDelay, maxRetryDelay = 100 * time.Millisecond, 3 * time.Second
 )
 
-// connect subscribes, and keeps trying while there is hope.
+// connect subscribes, and retries temporary failures until a timeout.
 func (f *framework) connect(ctx context.Context) error {
-	first, patience := f.info.ID == nil, f.plan.cfg.FailoverTimeout
+	first, timeout := f.info.ID == nil, f.plan.cfg.FailoverTimeout
 	if first {
-		patience = electionPatience
+		timeout = electionTimeout
 	}
-	said, deadline := "", time.Now().Add(patience)
-	for wait := shortestRetry; ; wait = min(2*wait, longestRetry) {
+	lastMessage, deadline := "", time.Now().Add(timeout)
+	for wait := minRetryDelay; ; wait = min(2*wait, maxRetryDelay) {
 		err := f.subscribe(ctx)
 		switch {
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		// At the start, a master that is not there is most likely a mistake.
-		case errors.As(err, new(fatal)), first && !errors.As(err, new(passing)):
+		// At the start, an unreachable master is most likely a wrong address.
+		case errors.As(err, new(fatal)), first && !errors.As(err, new(temporary)):
 			return err
 		case time.Now().After(deadline):
-			return fmt.Errorf("no master for %s: %w", units.Duration(patience), err)
-		case err.Error() != said:
-			said = err.Error()
-			f.view.note("%s; trying for another %s", said, units.Duration(time.Until(deadline).Round(time.Second)))
+			return fmt.Errorf("no master for %s: %w", units.Duration(timeout), err)
+		case err.Error() != lastMessage:
+			lastMessage = err.Error()
+			f.view.note("%s; trying for another %s", lastMessage, units.Duration(time.Until(deadline).Round(time.Second)))
 		}
 		if !pause(ctx, wait) {
 			return ctx.Err()
@@ -63,7 +63,7 @@ func (f *framework) subscribe(ctx context.Context) error {
 		addresses = append(slices.Clip(addresses), f.leader)
 	}
 	call := calls.Subscribe(new(f.info))
-	if f.placed != nil || f.leaving {
+	if f.placed != nil || f.unregistering {
 		call.Subscribe.SuppressedRoles = f.info.Roles
 	}
 	for _, address := range addresses {
@@ -74,14 +74,14 @@ func (f *framework) subscribe(ctx context.Context) error {
 		} else if errors.As(failure, new(fatal)) {
 			return failure
 		}
-		if err == nil || errors.As(failure, new(passing)) {
+		if err == nil || errors.As(failure, new(temporary)) {
 			err = failure
 		}
 	}
 	return err
 }
 
-// call fails with a fatal error, or else with one after which to subscribe again.
+// call returns a fatal error, or else one that a new subscription may fix.
 func (f *framework) call(ctx context.Context, call *scheduler.Call) error {
 	call.FrameworkID = f.info.ID
 	err := f.client.Call(ctx, transport.Request{Address: f.sub.address, Path: schedulerPath, Call: call, StreamID: f.sub.streamID})
@@ -97,22 +97,22 @@ func (f *framework) call(ctx context.Context, call *scheduler.Call) error {
 
 func (f *framework) disconnect() {
 	if f.sub != nil {
-		f.sub.end(context.Canceled)
+		f.sub.cancel(context.Canceled)
 		f.sub = nil
 	}
 }
 
-// leave removes the framework from the cluster, which kills whatever it still
-// runs. It hurries once waiting is done.
-func (f *framework) leave(waiting context.Context) {
+// unregister removes the framework from the cluster, which kills whatever it still
+// runs. Its timeout is shortened once waiting is done.
+func (f *framework) unregister(waiting context.Context) {
 	defer f.disconnect()
 	if f.info.ID == nil {
 		return
 	}
-	f.leaving = true
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(waiting), leavePatience)
+	f.unregistering = true
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(waiting), teardownTimeout)
 	defer cancel()
-	defer context.AfterFunc(waiting, func() { time.AfterFunc(hurriedPatience, cancel) })()
+	defer context.AfterFunc(waiting, func() { time.AfterFunc(quickTeardownTimeout, cancel) })()
 	defer time.AfterFunc(time.Second, func() { f.view.note("waiting for the master to remove the framework") }).Stop()
 
 	var err error
@@ -125,12 +125,12 @@ func (f *framework) leave(waiting context.Context) {
 	if ctx.Err() != nil {
 		err = transport.ErrTimeout
 	}
-	fate := ""
+	consequence := ""
 	if f.placed != nil && f.final == nil {
-		fate = ", and the task may run until then"
+		consequence = ", and the task may run until then"
 	}
 	f.view.warn("the framework %s could not be torn down (%v); Mesos removes it %s after it misses us%s",
-		f.info.ID.Value, err, units.Duration(f.plan.cfg.FailoverTimeout), fate)
+		f.info.ID.Value, err, units.Duration(f.plan.cfg.FailoverTimeout), consequence)
 }
 
 func (f *framework) tearDown(ctx context.Context) error {

@@ -11,11 +11,11 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/master"
 )
 
-// An obstacle keeps the task off an agent. The first are the likeliest to pass.
+// An obstacle keeps the task off an agent. The most temporary come first.
 type obstacle int
 
 const (
-	withheld obstacle = iota
+	notOffered obstacle = iota
 	busy
 	hasGPUs
 	reserved
@@ -33,7 +33,7 @@ type finding struct {
 
 // diagnose says why no offer fits: a line for each obstacle, about the agent that
 // comes closest.
-func diagnose(d demand, s survey, declined []mesos.Offer) (reasons []string) {
+func diagnose(d demand, s clusterState, declined []mesos.Offer) (reasons []string) {
 	switch {
 	case s.err != nil:
 		return []string{fromOffers(d, declined), fmt.Sprintf("the master's state would say more, but cannot be read: %v", s.err)}
@@ -44,7 +44,7 @@ func diagnose(d demand, s survey, declined []mesos.Offer) (reasons []string) {
 	}
 	groups := map[obstacle][]finding{}
 	for i := range s.agents {
-		found := examine(d, s, &s.agents[i])
+		found := findObstacle(d, s, &s.agents[i])
 		groups[found.obstacle] = append(groups[found.obstacle], found)
 	}
 	for _, obstacle := range slices.Sorted(maps.Keys(groups)) {
@@ -60,16 +60,16 @@ func diagnose(d demand, s survey, declined []mesos.Offer) (reasons []string) {
 	return reasons
 }
 
-func examine(d demand, s survey, agent *master.Response_GetAgents_Agent) finding {
-	total := plain(agent.TotalResources)
+func findObstacle(d demand, s clusterState, agent *master.Response_GetAgents_Agent) finding {
+	total := ordinaryResources(agent.TotalResources)
 	ours := usableBy(d.role, total)
-	// What is on offer to us is ours to take; which ports those are is not worth working out.
+	// If one of the offers is to us, count all offered resources as free.
 	taken := agent.AllocatedResources
-	if len(s.ours[agent.AgentInfo.GetID().GetValue()]) == 0 {
+	if !hasOfferFrom(s.ours, agent) {
 		taken = slices.Concat(taken, agent.OfferedResources)
 	}
-	found := finding{obstacle: withheld, agent: agent}
-	if found.short = d.lacking(total, nil); found.short.size > 0 {
+	found := finding{obstacle: notOffered, agent: agent}
+	if found.short = d.shortfall(total, nil); found.short.size > 0 {
 		found.obstacle = tooSmall
 	} else if region := regionOf(agent.AgentInfo.Domain); region != "" && region != s.region {
 		found.obstacle = remote
@@ -77,15 +77,15 @@ func examine(d demand, s survey, agent *master.Response_GetAgents_Agent) finding
 		found.obstacle = inactive
 	} else if !d.gpuCapable && sum(total)["gpus"] > 0 {
 		found.obstacle = hasGPUs
-	} else if found.short = d.lacking(ours, nil); found.short.size > 0 {
+	} else if found.short = d.shortfall(ours, nil); found.short.size > 0 {
 		found.obstacle = reserved
-	} else if found.short = d.lacking(ours, usableBy(d.role, plain(taken))); found.short.size > 0 {
+	} else if found.short = d.shortfall(ours, usableBy(d.role, ordinaryResources(taken))); found.short.size > 0 {
 		found.obstacle = busy
 	}
 	return found
 }
 
-func (f finding) describe(d demand, s survey, declined []mesos.Offer) string {
+func (f finding) describe(d demand, s clusterState, declined []mesos.Offer) string {
 	host := f.agent.AgentInfo.Hostname
 	switch f.obstacle {
 	case tooSmall:
@@ -103,26 +103,30 @@ func (f finding) describe(d demand, s survey, declined []mesos.Offer) string {
 	case reserved:
 		var roles []string
 		for _, r := range f.agent.TotalResources {
-			if role := reservedFor(r); role != "" && !within(d.role, role) && slices.Contains(f.short.names, r.Name) {
+			if role := reservedFor(r); role != "" && !inRoleTree(d.role, role) && slices.Contains(f.short.names, r.Name) {
 				roles = append(roles, role)
 			}
 		}
 		slices.Sort(roles)
-		return fmt.Sprintf("%s has %v for the role %s; the rest is reserved for %s: give --role if that is yours", host, f.short, d.role, some(slices.Compact(roles)))
+		return fmt.Sprintf("%s has %v for the role %s; the rest is reserved for %s: give --role if that is yours", host, f.short, d.role, abbreviate(slices.Compact(roles)))
 	case busy:
 		return fmt.Sprintf("%s has free only %v; the rest is held by other frameworks%s", host, f.short, holders(s, f.short.names[0]))
 	}
 	if why := quotaObstacle(d, s); why != "" {
 		return host + " has room, but " + why
 	}
-	if slices.ContainsFunc(declined, func(offer mesos.Offer) bool { return offer.AgentID.Equal(f.agent.AgentInfo.ID) }) {
+	if hasOfferFrom(declined, f.agent) {
 		return host + " has room, but " + fromOffers(d, declined)
 	}
 	return host + " has room, but has not been offered: other frameworks may come first, or the master's whitelist or a quota that we may not see keeps it back"
 }
 
+func hasOfferFrom(offers []mesos.Offer, agent *master.Response_GetAgents_Agent) bool {
+	return slices.ContainsFunc(offers, func(offer mesos.Offer) bool { return offer.AgentID.Equal(agent.AgentInfo.ID) })
+}
+
 // holders names the frameworks that have the most of a resource, anywhere.
-func holders(s survey, name string) string {
+func holders(s clusterState, name string) string {
 	held := func(f master.Response_GetFrameworks_Framework) int64 {
 		return sum(f.AllocatedResources)[name] + sum(f.OfferedResources)[name]
 	}
@@ -141,17 +145,17 @@ func holders(s survey, name string) string {
 	if len(parts) == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" (%s across the cluster: %s)", name, some(parts))
+	return fmt.Sprintf(" (%s across the cluster: %s)", name, abbreviate(parts))
 }
 
-// quotaObstacle reckons as Mesos's allocator does. A role consumes its
+// quotaObstacle calculates as Mesos's allocator does. A role consumes its
 // reservations, used or not, and whatever unreserved resources it is allocated.
-func quotaObstacle(d demand, s survey) string {
+func quotaObstacle(d demand, s clusterState) string {
 	consumed := func(role, name string) (amount int64) {
 		for _, agent := range s.agents {
-			amount += sumIf(agent.TotalResources, name, func(r mesos.Resource) bool { return within(reservedFor(r), role) })
+			amount += sumIf(agent.TotalResources, name, func(r mesos.Resource) bool { return inRoleTree(reservedFor(r), role) })
 			amount += sumIf(agent.AllocatedResources, name, func(r mesos.Resource) bool {
-				return reservedFor(r) == "" && within(r.GetAllocationInfo().GetRole(), role)
+				return reservedFor(r) == "" && inRoleTree(r.GetAllocationInfo().GetRole(), role)
 			})
 		}
 		return amount
@@ -164,7 +168,7 @@ func quotaObstacle(d demand, s survey) string {
 			free += sumIf(agent.TotalResources, name, unreserved) - sumIf(agent.AllocatedResources, name, unreserved)
 		}
 		for _, q := range s.quotas {
-			used, ours := consumed(q.Role, name), within(d.role, q.Role)
+			used, ours := consumed(q.Role, name), inRoleTree(d.role, q.Role)
 			if limit, set := q.Limits[name]; set && ours && used+d.amounts[name] > thousandths(limit.Value) {
 				return fmt.Sprintf("the quota of the role %s limits %s to %s, of which %s is used: %s short", q.Role, name,
 					formatAmount(name, thousandths(limit.Value)), formatAmount(name, used), formatAmount(name, used+d.amounts[name]-thousandths(limit.Value)))
@@ -175,7 +179,7 @@ func quotaObstacle(d demand, s survey) string {
 		}
 		if promised > 0 && free-promised < d.amounts[name] {
 			return fmt.Sprintf("quota holds %s %s of the cluster's free %s for %s: give --role if that is yours",
-				name, formatAmount(name, min(promised, free)), formatAmount(name, free), some(slices.Sorted(slices.Values(roles))))
+				name, formatAmount(name, min(promised, free)), formatAmount(name, free), abbreviate(slices.Sorted(slices.Values(roles))))
 		}
 	}
 	return ""
@@ -190,11 +194,11 @@ func fromOffers(d demand, declined []mesos.Offer) string {
 		}
 		return text
 	}
-	lacking := func(offer mesos.Offer) shortage { return d.lacking(plain(offer.Resources), nil) }
+	shortfall := func(offer mesos.Offer) shortage { return d.shortfall(ordinaryResources(offer.Resources), nil) }
 	closest := slices.MinFunc(declined, func(a, b mesos.Offer) int {
-		return cmp.Or(cmp.Compare(lacking(a).size, lacking(b).size), cmp.Compare(a.Hostname, b.Hostname))
+		return cmp.Or(cmp.Compare(shortfall(a).size, shortfall(b).size), cmp.Compare(a.Hostname, b.Hostname))
 	})
-	return fmt.Sprintf("the closest offer, from %s, has %v", closest.Hostname, lacking(closest))
+	return fmt.Sprintf("the closest offer, from %s, has %v", closest.Hostname, shortfall(closest))
 }
 
 func sumIf(resources []mesos.Resource, name string, wanted func(mesos.Resource) bool) (amount int64) {
@@ -208,16 +212,16 @@ func sumIf(resources []mesos.Resource, name string, wanted func(mesos.Resource) 
 
 func usableBy(role string, resources []mesos.Resource) []mesos.Resource {
 	return slices.DeleteFunc(slices.Clone(resources), func(r mesos.Resource) bool {
-		return reservedFor(r) != "" && !within(role, reservedFor(r))
+		return reservedFor(r) != "" && !inRoleTree(role, reservedFor(r))
 	})
 }
 
-// within reports whether role is ancestor or lies beneath it.
-func within(role, ancestor string) bool {
+// inRoleTree reports whether role is ancestor or lies beneath it.
+func inRoleTree(role, ancestor string) bool {
 	return role == ancestor || strings.HasPrefix(role, ancestor+"/")
 }
 
-func some(items []string) string {
+func abbreviate(items []string) string {
 	const most = 3
 	if len(items) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)

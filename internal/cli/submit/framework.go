@@ -15,9 +15,9 @@ import (
 
 const (
 	tickInterval = 200 * time.Millisecond
-	// repeatInterval is the time between repeats of KILL and of RECONCILE, either
+	// resendInterval is the time between repeats of KILL and of RECONCILE, either
 	// of which Mesos may leave unanswered.
-	repeatInterval = 3 * time.Second
+	resendInterval = 3 * time.Second
 )
 
 // A framework is the scheduler's state. One goroutine uses it.
@@ -31,10 +31,10 @@ type framework struct {
 	info   mesos.FrameworkInfo
 	leader string
 	// sub is nil while we are disconnected.
-	sub     *subscription
-	leaving bool
+	sub           *subscription
+	unregistering bool
 
-	search search
+	offerWait offerWait
 	// placed is nil until an offer has been accepted, and final until the task has ended.
 	placed     *placement
 	final      *mesos.TaskStatus
@@ -45,35 +45,34 @@ type framework struct {
 func (f *framework) run(ctx context.Context) error {
 	f.view.note("connecting to %v", f.plan.masters)
 	for {
-		err := f.connect(f.whileNeeded(ctx))
+		err := f.connect(f.connectContext(ctx))
 		if err != nil {
-			return f.unlessStopped(err)
+			return f.ignoreIfStopped(err)
 		}
 		began := time.Now()
 		err = f.serve(ctx)
-		if err == nil || ctx.Err() != nil || errors.As(err, new(fatal)) || f.unwanted() {
-			return f.unlessStopped(err)
+		if err == nil || ctx.Err() != nil || errors.As(err, new(fatal)) || f.stoppedBeforeLaunch() {
+			return f.ignoreIfStopped(err)
 		}
 		f.disconnect()
 		f.view.warn("lost the master at %s (%v); reconnecting", f.leader, err)
-		// A master that takes us and then fails every call must not be flooded.
-		pause(f.whileNeeded(ctx), time.Second-time.Since(began))
+		// A master that subscribes us and then fails every call must not be flooded.
+		pause(f.connectContext(ctx), time.Second-time.Since(began))
 	}
 }
 
-// whileNeeded returns the context for work that is moot once the user wants to
-// stop, unless there is a task to kill.
-func (f *framework) whileNeeded(ctx context.Context) context.Context {
+// connectContext ends at the first interrupt, unless there is a task to kill.
+func (f *framework) connectContext(ctx context.Context) context.Context {
 	if f.placed == nil {
 		return f.stopping
 	}
 	return ctx
 }
 
-func (f *framework) unwanted() bool { return f.placed == nil && f.stopping.Err() != nil }
+func (f *framework) stoppedBeforeLaunch() bool { return f.placed == nil && f.stopping.Err() != nil }
 
-func (f *framework) unlessStopped(err error) error {
-	if f.unwanted() {
+func (f *framework) ignoreIfStopped(err error) error {
+	if f.stoppedBeforeLaunch() {
 		f.view.note("stopped before the task was launched")
 		return nil
 	}
@@ -84,15 +83,15 @@ func (f *framework) unlessStopped(err error) error {
 func (f *framework) serve(ctx context.Context) error {
 	if f.placed == nil {
 		f.view.note("framework %s, in the role %s at %s, is waiting for an offer", f.info.ID.Value, f.plan.cfg.Role, f.leader)
-		f.search.resume()
+		f.offerWait.resume()
 	} else {
 		f.view.note("connected to %s; asking it about the task", f.leader)
-		f.placed.unsure, f.placed.asked, f.placed.killed = true, time.Time{}, time.Time{}
+		f.placed.needsReconcile, f.placed.lastReconcile, f.placed.lastKill = true, time.Time{}, time.Time{}
 	}
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
 	for stop := f.stopping.Done(); ; {
-		if err := f.tend(ctx); err != nil || f.final != nil || f.unwanted() {
+		if err := f.handleTimers(ctx); err != nil || f.final != nil || f.stoppedBeforeLaunch() {
 			return err
 		}
 		select {
@@ -118,7 +117,7 @@ func (f *framework) handle(ctx context.Context, event *scheduler.Event) error {
 	case event.Error != nil:
 		return fatal{fmt.Errorf("the master has ended the framework: %s", event.Error.Message)}
 	case event.Offers != nil:
-		return f.consider(ctx, event.Offers.Offers)
+		return f.handleOffers(ctx, event.Offers.Offers)
 	case event.Update != nil:
 		return f.update(ctx, event.Update.Status)
 	case event.Message != nil:
@@ -127,25 +126,25 @@ func (f *framework) handle(ctx context.Context, event *scheduler.Event) error {
 	return nil
 }
 
-// tend does what has fallen due.
-func (f *framework) tend(ctx context.Context) error {
+// handleTimers does the periodic work that is due.
+func (f *framework) handleTimers(ctx context.Context) error {
 	t, id := f.placed, f.plan.cfg.Task.ID
 	switch {
-	case f.unwanted():
+	case f.stoppedBeforeLaunch():
 	case t == nil:
 		return f.explainWait()
 	case t.ended != nil:
-		if time.Since(t.heardOfEnd) > lastUpdatePatience {
+		if time.Since(t.reconciledAt) > finalUpdateTimeout {
 			f.final = t.ended
 		}
-	case t.unsure && time.Since(t.asked) > repeatInterval:
-		t.asked = time.Now()
+	case t.needsReconcile && time.Since(t.lastReconcile) > resendInterval:
+		t.lastReconcile = time.Now()
 		return f.call(ctx, calls.Reconcile(calls.ReconcileTasks(map[string]string{id: t.agent.Value})))
-	case f.stopping.Err() != nil && !t.killing && time.Since(t.killed) > repeatInterval:
-		t.killed = time.Now()
+	case f.stopping.Err() != nil && !t.killing && time.Since(t.lastKill) > resendInterval:
+		t.lastKill = time.Now()
 		return f.call(ctx, calls.Kill(id, t.agent.Value))
-	case !t.began && time.Since(t.launched) > t.patience:
-		t.patience *= 2
+	case !t.started && time.Since(t.launched) > t.noticeDelay:
+		t.noticeDelay *= 2
 		f.view.note("still waiting for the executor to start on %s", t.host)
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 )
 
 // hints explains an end that the user did not ask for and that Mesos's message
-// leaves obscure. executed says that the executor had sent an update, and log is
+// does not explain. executed says that the executor had sent an update, and log is
 // the end of the sandbox's stderr.
 func (p *Plan) hints(status mesos.TaskStatus, host string, executed bool, log string) (hints []string) {
 	reason, message := status.GetReason(), status.GetMessage()

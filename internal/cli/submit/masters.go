@@ -69,12 +69,12 @@ func parseMasters(text string, tls bool) (masters, error) {
 	return m, nil
 }
 
-func withPort(host, usual string) (address string, ok bool) {
+func withPort(host, defaultPort string) (address string, ok bool) {
 	parsed, err := url.Parse("//" + host)
 	if err != nil || parsed.Host != host || parsed.Hostname() == "" || strings.ContainsAny(parsed.Hostname(), "[]") {
 		return "", false
 	}
-	port := cmp.Or(parsed.Port(), usual)
+	port := cmp.Or(parsed.Port(), defaultPort)
 	number, err := strconv.ParseUint(port, 10, 16)
 	bracketed := host[0] == '[' || !strings.Contains(parsed.Hostname(), ":")
 	return net.JoinHostPort(parsed.Hostname(), port), err == nil && number > 0 && bracketed
@@ -116,11 +116,11 @@ func (m masters) readLeader(conn *zk.Conn) (string, error) {
 	// The lowest number leads. The replicated log has nodes here too.
 	nodes = slices.DeleteFunc(nodes, func(name string) bool { return !strings.HasPrefix(name, electionPrefix) })
 	if len(nodes) == 0 {
-		return "", passing{fmt.Errorf("no master is registered at %v", m)}
+		return "", temporary{fmt.Errorf("no master is registered at %v", m)}
 	}
 	data, _, err := conn.Get(path.Join(m.node, slices.Min(nodes)))
 	if err != nil {
-		return "", passing{fmt.Errorf("ZooKeeper at %v: %w", m, err)}
+		return "", temporary{fmt.Errorf("ZooKeeper at %v: %w", m, err)}
 	}
 	return parseMasterInfo(data)
 }

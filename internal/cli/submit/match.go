@@ -12,7 +12,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 )
 
-// amounts holds thousandths, in which Mesos reckons, by the resource's name.
+// amounts holds thousandths, Mesos's precision, by the resource's name.
 // A port counts as one.
 type amounts map[string]int64
 
@@ -78,8 +78,8 @@ type shortage struct {
 
 func (s shortage) String() string { return strings.Join(s.parts, ", ") }
 
-// lacking measures the demand against supply, less what is taken of it.
-func (d demand) lacking(supply, taken []mesos.Resource) (s shortage) {
+// shortfall measures the demand against supply, less what is taken of it.
+func (d demand) shortfall(supply, taken []mesos.Resource) (s shortage) {
 	have, used := sum(supply), sum(taken)
 	for _, name := range d.names() {
 		need, left := d.amounts[name], max(0, have[name]-used[name])
@@ -89,15 +89,15 @@ func (d demand) lacking(supply, taken []mesos.Resource) (s shortage) {
 		}
 	}
 	for _, port := range d.fixed {
-		if holder(supply, port) < 0 || holder(taken, port) >= 0 {
+		if portIndex(supply, port) < 0 || portIndex(taken, port) >= 0 {
 			s.names, s.size, s.parts = append(s.names, "ports"), s.size+1, append(s.parts, fmt.Sprintf("no port %d", port))
 		}
 	}
 	return s
 }
 
-// holder returns the index of the resource that has a port, or -1.
-func holder(resources []mesos.Resource, port uint64) int {
+// portIndex returns the index of the resource that has a port, or -1.
+func portIndex(resources []mesos.Resource, port uint64) int {
 	return slices.IndexFunc(resources, func(r mesos.Resource) bool {
 		return r.Name == "ports" && slices.ContainsFunc(r.GetRanges().GetRange(), func(span mesos.Value_Range) bool {
 			return span.Begin <= port && port <= span.End
@@ -113,9 +113,9 @@ func reservedFor(r mesos.Resource) string {
 	return strings.TrimPrefix(r.GetRole(), "*")
 }
 
-// plain returns the resources that a sandbox may be made of, with the reserved
-// first: they are of no use to other roles.
-func plain(resources []mesos.Resource) []mesos.Resource {
+// ordinaryResources returns the resources that a task may use without asking
+// for them. Reserved ones come first, since other roles cannot use them.
+func ordinaryResources(resources []mesos.Resource) []mesos.Resource {
 	resources = slices.DeleteFunc(slices.Clone(resources), func(r mesos.Resource) bool {
 		return r.Disk != nil || r.Revocable != nil || r.Shared != nil || r.ProviderID != nil
 	})
@@ -141,8 +141,8 @@ func (d demand) choosePorts(supply []mesos.Resource) (numbers []uint64) {
 // match returns the task and its executor, made of an offer's own resources:
 // Mesos compares their reservations and allocation too.
 func (p *Plan) match(offer mesos.Offer) (info mesos.TaskInfo, fits bool) {
-	d, supply := p.demand(), plain(offer.Resources)
-	if len(d.lacking(supply, nil).parts) > 0 {
+	d, supply := p.demand(), ordinaryResources(offer.Resources)
+	if len(d.shortfall(supply, nil).parts) > 0 {
 		return info, false
 	}
 	info = p.taskInfo(d.choosePorts(supply), offer.FrameworkID, offer.AgentID)

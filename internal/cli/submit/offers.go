@@ -16,38 +16,34 @@ import (
 )
 
 const (
-	// refuseFor keeps a declined offer away, unless the agent comes to have more.
-	refuseFor = 5 * time.Second
-	// A wait is explained after firstExplanation. The cluster is then looked at
-	// again at intervals that double up to the last, and a change is told.
-	firstExplanation, lastExplanation = 3 * time.Second, time.Minute
+	// declineDuration keeps a declined offer away, unless the agent gets more free resources.
+	declineDuration = 5 * time.Second
+	// The reasons for a wait are checked at intervals that double within these bounds.
+	minExplainInterval, maxExplainInterval = 3 * time.Second, time.Minute
 )
 
-// A search is the wait for an offer that fits.
-type search struct {
+// An offerWait is the state of the wait for an offer that fits.
+type offerWait struct {
 	began, due time.Time
 	interval   time.Duration
 	// declined holds each agent's newest offer.
-	declined map[string]mesos.Offer
-	said     string
+	declined    map[string]mesos.Offer
+	lastMessage string
 }
 
-func (s *search) resume() {
+func (s *offerWait) resume() {
 	if s.began.IsZero() {
 		s.began = time.Now()
 	}
-	s.declined, s.interval, s.due = map[string]mesos.Offer{}, firstExplanation, time.Now().Add(firstExplanation)
+	s.declined, s.interval, s.due = map[string]mesos.Offer{}, minExplainInterval, time.Now().Add(minExplainInterval)
 }
 
-// consider answers every offer at once: one that we held would be kept from others.
-func (f *framework) consider(ctx context.Context, offers []mesos.Offer) error {
-	// Of those that fit, take an agent that is not due for maintenance.
+// handleOffers answers every offer at once: one that we held would be kept from others.
+func (f *framework) handleOffers(ctx context.Context, offers []mesos.Offer) error {
+	// Of those that fit, prefer an agent that is not due for maintenance.
 	for _, inMaintenance := range []bool{false, true} {
-		for i := 0; i < len(offers) && f.placed == nil && !f.unwanted(); i++ {
-			if (offers[i].Unavailability != nil) != inMaintenance {
-				continue
-			}
-			if info, fits := f.plan.match(offers[i]); fits {
+		for i := 0; i < len(offers) && f.placed == nil && !f.stoppedBeforeLaunch(); i++ {
+			if info, fits := f.plan.match(offers[i]); fits && (offers[i].Unavailability != nil) == inMaintenance {
 				if err := f.launch(ctx, offers[i], info); err != nil {
 					return err
 				}
@@ -57,12 +53,12 @@ func (f *framework) consider(ctx context.Context, offers []mesos.Offer) error {
 	}
 	var ids []mesos.OfferID
 	for _, offer := range offers {
-		ids, f.search.declined[offer.AgentID.Value] = append(ids, offer.ID), offer
+		ids, f.offerWait.declined[offer.AgentID.Value] = append(ids, offer.ID), offer
 	}
 	if len(ids) == 0 {
 		return nil
 	}
-	return f.call(ctx, calls.Decline(ids...).With(calls.RefuseSeconds(refuseFor)))
+	return f.call(ctx, calls.Decline(ids...).With(calls.RefuseSeconds(declineDuration)))
 }
 
 func (f *framework) launch(ctx context.Context, offer mesos.Offer, info mesos.TaskInfo) error {
@@ -83,30 +79,30 @@ func (f *framework) launch(ctx context.Context, offer mesos.Offer, info mesos.Ta
 
 // explainWait says why there is no task yet, and fails once that has taken too long.
 func (f *framework) explainWait() error {
-	s, timeout := &f.search, f.plan.cfg.OfferTimeout
+	s, timeout := &f.offerWait, f.plan.cfg.OfferTimeout
 	expired := timeout > 0 && time.Since(s.began) >= timeout
 	if !expired && time.Now().Before(s.due) {
 		return nil
 	}
 	d := f.plan.demand()
 	offers := slices.Collect(maps.Values(s.declined))
-	reasons := diagnose(d, f.survey(f.stopping), offers)
+	reasons := diagnose(d, f.clusterState(f.stopping), offers)
 	text := fmt.Sprintf("no offer fits: the task and its executor need %v\n- %s", d, strings.Join(reasons, "\n- "))
 	switch {
-	case f.unwanted():
+	case f.stoppedBeforeLaunch():
 		return nil
-	case text != s.said:
+	case text != s.lastMessage:
 		f.view.note("%s", text)
-		if s.said == "" && !expired {
+		if s.lastMessage == "" && !expired {
 			f.view.note("still waiting; interrupt to give up")
 		}
-	case s.interval == lastExplanation:
+	case s.interval == maxExplainInterval:
 		f.view.note("still waiting for an offer, for the same reasons")
 	}
 	if expired {
 		return fatal{errors.New("no offer fitted within " + units.Duration(timeout))}
 	}
-	s.said, s.interval = text, min(2*s.interval, lastExplanation)
+	s.lastMessage, s.interval = text, min(2*s.interval, maxExplainInterval)
 	s.due = time.Now().Add(s.interval)
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
-// What is used where the user says nothing.
+// The defaults of the flags.
 const (
 	DefaultCPUs         = 0.5
 	DefaultMemMB        = 256

@@ -1,7 +1,7 @@
 // Package submit is a Mesos framework for one task: it finds an offer, has Dewar
 // run the task there, and shows it as "dewar run" does.
 //
-// One goroutine, the framework, owns the dealings with the master. It never
+// One goroutine, the framework, talks to the master. It never
 // writes to the display, which a reader may block: it queues that for the viewer.
 package submit
 
@@ -17,15 +17,14 @@ import (
 )
 
 const (
-	// leavePatience bounds the teardown, and hurriedPatience does so after a
-	// second interrupt.
-	leavePatience   = 10 * time.Second
-	hurriedPatience = 2 * time.Second
-	// lastWordsPatience is how long a blocked display then has.
-	lastWordsPatience = 500 * time.Millisecond
-	// echoWindow is the time in which a second interrupt is the first one again:
+	// quickTeardownTimeout replaces teardownTimeout after a second interrupt.
+	teardownTimeout      = 10 * time.Second
+	quickTeardownTimeout = 2 * time.Second
+	// displayTimeout is how long a blocked display is awaited after that.
+	displayTimeout = 500 * time.Millisecond
+	// duplicateInterruptWindow is how long a second interrupt counts as the first:
 	// timeout(1) signals its child, and then the whole process group.
-	echoWindow = 100 * time.Millisecond
+	duplicateInterruptWindow = 100 * time.Millisecond
 )
 
 // Config is what the user asked for.
@@ -57,28 +56,28 @@ type Config struct {
 // task's failure is no error; it has been shown. The first interrupt kills the
 // task, and the second leaves without waiting for that.
 func (p *Plan) Run(ctx context.Context, stdout, stderr io.Writer, interrupts <-chan os.Signal) (succeeded bool, err error) {
-	// stopping ends when the task should; waiting, when we should.
+	// stopping ends at the first interrupt, and waiting at the second.
 	waiting, abandon := context.WithCancel(ctx)
 	defer abandon()
 	stopping, stop := context.WithCancel(waiting)
 	defer stop()
-	go obey(waiting, interrupts, stop, abandon)
+	go handleInterrupts(waiting, interrupts, stop, abandon)
 
 	v := newViewer(p, stdout, stderr, stop)
-	announce := context.AfterFunc(stopping, func() { v.note("stopping; interrupt again to leave at once") })
-	defer announce()
+	cancelNote := context.AfterFunc(stopping, func() { v.note("stopping; interrupt again to leave at once") })
+	defer cancelNote()
 	f := &framework{plan: p, client: v.client, view: v, stopping: stopping, info: p.frameworkInfo()}
 	defer f.client.Transport.CloseIdleConnections()
 	err = f.run(waiting)
 	// The last update is acknowledged only after the output has been read. Then
-	// the agent forgets whose sandbox it was, and its ACLs may shut us out.
+	// the agent forgets whose sandbox it was, and its ACLs may deny us access.
 	if f.final != nil {
 		v.finish(waiting, *f.final)
 	} else if waiting.Err() != nil {
 		v.note("leaving without waiting for the task; Mesos kills it")
 	}
 	v.stopFollowing()
-	f.leave(waiting)
+	f.unregister(waiting)
 	succeeded, shownErr := v.close(waiting)
 	if errors.Is(err, context.Canceled) {
 		err = nil
@@ -86,8 +85,8 @@ func (p *Plan) Run(ctx context.Context, stdout, stderr io.Writer, interrupts <-c
 	return succeeded, errors.Join(err, shownErr)
 }
 
-// obey calls stop at the first interrupt and abandon at the second, until ctx ends.
-func obey(ctx context.Context, interrupts <-chan os.Signal, stop, abandon func()) {
+// handleInterrupts calls stop at the first interrupt and abandon at the second, until ctx ends.
+func handleInterrupts(ctx context.Context, interrupts <-chan os.Signal, stop, abandon func()) {
 	for first := (time.Time{}); ; {
 		select {
 		case <-ctx.Done():
@@ -97,13 +96,13 @@ func obey(ctx context.Context, interrupts <-chan os.Signal, stop, abandon func()
 		if first.IsZero() {
 			first = time.Now()
 			stop()
-		} else if time.Since(first) > echoWindow {
+		} else if time.Since(first) > duplicateInterruptWindow {
 			abandon()
 		}
 	}
 }
 
-// pause reports whether it lasted its time.
+// pause sleeps, and returns false if ctx ends first.
 func pause(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():

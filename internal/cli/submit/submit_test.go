@@ -89,7 +89,7 @@ func TestAnInterruptThatArrivesTwiceCountsOnce(t *testing.T) {
 		waiting, abandon := context.WithCancel(t.Context())
 		stopping, stop := context.WithCancel(waiting)
 		interrupts := make(chan os.Signal)
-		go obey(waiting, interrupts, stop, abandon)
+		go handleInterrupts(waiting, interrupts, stop, abandon)
 		interrupts <- os.Interrupt
 		time.Sleep(5 * time.Millisecond)
 		interrupts <- os.Interrupt
@@ -108,10 +108,10 @@ func TestStatesThatOnlyTheMasterKnows(t *testing.T) {
 	var shown strings.Builder
 	p := planFor(t, launch.Request{})
 	v := newViewer(p, io.Discard, &shown, func() {})
-	f := &framework{plan: p, view: v, stopping: context.Background(), placed: &placement{began: true}}
+	f := &framework{plan: p, view: v, stopping: context.Background(), placed: &placement{started: true}}
 	v.at.host = "far"
 	tell := func(state mesos.TaskState, reason mesos.TaskStatus_Reason) {
-		f.placed.unsure = true
+		f.placed.needsReconcile = true
 		if err := f.update(t.Context(), mesos.TaskStatus{TaskID: mesos.TaskID{Value: "t"}, State: &state, Reason: &reason}); err != nil {
 			t.Fatal(err)
 		}
@@ -123,10 +123,10 @@ func TestStatesThatOnlyTheMasterKnows(t *testing.T) {
 		t.Error("a task that had run is launched again")
 	}
 	f.final = nil
-	if tell(mesos.TASK_FINISHED, mesos.REASON_RECONCILIATION); f.tend(t.Context()) != nil || f.final != nil {
+	if tell(mesos.TASK_FINISHED, mesos.REASON_RECONCILIATION); f.handleTimers(t.Context()) != nil || f.final != nil {
 		t.Error("the update with the summary is not awaited")
 	}
-	if f.placed.heardOfEnd = time.Now().Add(-2 * lastUpdatePatience); f.tend(t.Context()) != nil || f.final.GetState() != mesos.TASK_FINISHED {
+	if f.placed.reconciledAt = time.Now().Add(-2 * finalUpdateTimeout); f.handleTimers(t.Context()) != nil || f.final.GetState() != mesos.TASK_FINISHED {
 		t.Error("the update with the summary is awaited for ever")
 	}
 	if _, err := v.close(t.Context()); err != nil || !strings.Contains(shown.String(), "lost touch with far; waiting") {

@@ -24,10 +24,10 @@ const (
 	missedHeartbeats = 5
 )
 
-// passing marks a failure that an election explains, and so time may cure.
-type passing struct{ error }
+// temporary marks a failure that may be due to an election.
+type temporary struct{ error }
 
-// fatal marks a failure that another try would only repeat.
+// fatal marks a failure that a retry would not fix.
 type fatal struct{ error }
 
 // A subscription is a stream of events from the leading master.
@@ -39,7 +39,7 @@ type subscription struct {
 	// events is closed when the stream has ended; cause then says why.
 	events chan *scheduler.Event
 	cause  error
-	end    context.CancelCauseFunc
+	cancel context.CancelCauseFunc
 }
 
 // subscribeToLeader follows redirects to the leader. The subscription outlives ctx.
@@ -65,7 +65,7 @@ func subscribeToLeader(ctx context.Context, c *transport.Client, address string,
 		case code >= 400 && code < 500 && code != http.StatusTooManyRequests:
 			return nil, fatal{fmt.Errorf("the master at %s refuses the framework: %w", address, err)}
 		case code != 0 || redirects > 0:
-			return nil, passing{fmt.Errorf("the master at %s: %w", address, err)}
+			return nil, temporary{fmt.Errorf("the master at %s: %w", address, err)}
 		case errors.Is(err, io.EOF) && c.Scheme == "http":
 			return nil, fmt.Errorf("the master at %s hung up; if it wants TLS, give --tls", address)
 		default:
@@ -75,19 +75,19 @@ func subscribeToLeader(ctx context.Context, c *transport.Client, address string,
 }
 
 func subscribeAt(ctx context.Context, c *transport.Client, address string, call *scheduler.Call) (s *subscription, err error) {
-	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer context.AfterFunc(ctx, func() { end(ctx.Err()) })()
-	defer time.AfterFunc(c.Timeout, func() { end(transport.ErrTimeout) }).Stop()
+	streamCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, func() { cancel(ctx.Err()) })()
+	defer time.AfterFunc(c.Timeout, func() { cancel(transport.ErrTimeout) }).Stop()
 	defer func() {
 		if err != nil {
-			end(err)
+			cancel(err)
 		}
 	}()
-	records, streamID, err := c.Subscribe(life, transport.Request{Address: address, Path: schedulerPath, Call: call}, transport.MaxResponseBytes)
+	records, streamID, err := c.Subscribe(streamCtx, transport.Request{Address: address, Path: schedulerPath, Call: call}, transport.MaxResponseBytes)
 	if err != nil {
 		return nil, err
 	}
-	s = &subscription{address: address, streamID: streamID, events: make(chan *scheduler.Event), end: end}
+	s = &subscription{address: address, streamID: streamID, events: make(chan *scheduler.Event), cancel: cancel}
 	if s.streamID == "" {
 		return nil, fatal{fmt.Errorf("%s answers without a %s; is it a Mesos master?", address, transport.StreamHeader)}
 	}
@@ -101,31 +101,31 @@ func subscribeAt(ctx context.Context, c *transport.Client, address string, call 
 		case event.Subscribed.GetFrameworkID() != nil:
 			s.framework, s.region = *event.Subscribed.FrameworkID, regionOf(event.Subscribed.MasterInfo.GetDomain())
 			interval := cmp.Or(event.Subscribed.GetHeartbeatIntervalSeconds(), 15)
-			go s.listen(life, records, time.Duration(missedHeartbeats*interval*float64(time.Second)))
+			go s.readLoop(streamCtx, records, time.Duration(missedHeartbeats*interval*float64(time.Second)))
 			return s, nil
 		}
 	}
 }
 
-func (s *subscription) listen(life context.Context, records *transport.Reader, patience time.Duration) {
+func (s *subscription) readLoop(streamCtx context.Context, records *transport.Reader, timeout time.Duration) {
 	defer close(s.events)
-	for life.Err() == nil {
-		silence := time.AfterFunc(patience, func() { s.end(fmt.Errorf("no heartbeat for %v", patience)) })
+	for streamCtx.Err() == nil {
+		timer := time.AfterFunc(timeout, func() { s.cancel(fmt.Errorf("no heartbeat for %v", timeout)) })
 		event, err := readEvent(records)
-		silence.Stop()
+		timer.Stop()
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errors.New("it closed the connection")
 		}
 		if err != nil {
-			s.end(err)
+			s.cancel(err)
 			break
 		}
 		select {
 		case s.events <- event:
-		case <-life.Done():
+		case <-streamCtx.Done():
 		}
 	}
-	s.cause = context.Cause(life)
+	s.cause = context.Cause(streamCtx)
 }
 
 func readEvent(records *transport.Reader) (*scheduler.Event, error) {

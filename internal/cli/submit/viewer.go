@@ -24,7 +24,7 @@ import (
 // in a write. Another write may block too.
 var ErrStuck = errors.New("nothing is reading the output")
 
-// A viewer carries news to the display without ever blocking the one who brings it.
+// A viewer queues writes to the display, so that its callers never block.
 type viewer struct {
 	plan   *Plan
 	client *transport.Client
@@ -108,10 +108,6 @@ func (v *viewer) launched(at placement, info mesos.TaskInfo) {
 	}
 }
 
-func (v *viewer) withdrawn(status mesos.TaskStatus) {
-	v.note("the task was not launched (%s); waiting for another offer", status.GetMessage())
-}
-
 // status shows an update that is not terminal.
 func (v *viewer) status(status mesos.TaskStatus) {
 	v.queue.Add(func() { v.screen.Status(status) })
@@ -146,7 +142,7 @@ func (v *viewer) report(data []byte) {
 
 // finish shows the rest of the output, and then the terminal update.
 func (v *viewer) finish(waiting context.Context, status mesos.TaskStatus) {
-	// Unless the agent or the executor has spoken, there is no sandbox.
+	// Unless the agent or the executor has sent an update, there is no sandbox.
 	if status.GetSource() != mesos.SOURCE_MASTER || status.GetReason() == mesos.REASON_RECONCILIATION && status.GetState() != mesos.TASK_GONE {
 		v.follow()
 	}
@@ -172,11 +168,11 @@ func (v *viewer) close(waiting context.Context) (succeeded bool, err error) {
 	case <-waiting.Done():
 		select {
 		case <-v.shown:
-		case <-time.After(lastWordsPatience):
+		case <-time.After(displayTimeout):
 			return false, ErrStuck
 		}
 	}
-	// A reader that has had enough, as head does, is no failure of ours.
+	// A reader that exits early, as head does, is not an error.
 	if errors.Is(v.err, syscall.EPIPE) {
 		return v.succeeded, nil
 	}

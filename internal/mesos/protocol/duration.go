@@ -27,8 +27,8 @@ var units = [...]struct {
 const maxLength = 64
 
 // ParseDuration reads one decimal number and one unit, as in "15mins" or
-// "1500ms". One beyond the range of
-// time.Duration becomes the longest: Mesos prints its "for ever" rounded up.
+// "1500ms". A value too large for time.Duration becomes the largest, because
+// Mesos rounds its own maximum up when it prints it.
 func ParseDuration(text string) (time.Duration, error) {
 	name := strings.TrimLeft(text, "0123456789.")
 	for _, unit := range units {

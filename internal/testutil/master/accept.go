@@ -42,17 +42,17 @@ func (c *Cluster) accept(f *framework, call *scheduler.Call_Accept) {
 	if len(call.OfferIDs) == 1 {
 		o = c.offers[call.OfferIDs[0].Value]
 	} else {
-		c.violate("ACCEPT of %d offers", len(call.OfferIDs))
+		c.addViolation("ACCEPT of %d offers", len(call.OfferIDs))
 	}
 	valid := o != nil && o.to == f
 	for _, l := range launchesOf(call) {
 		reject := func(state mesos.TaskState, reason mesos.TaskStatus_Reason, message string) {
 			for _, info := range l.tasks {
-				f.tell(newStatus(info.TaskID, &info.AgentID, state, reason, message))
+				f.sendUpdate(newStatus(info.TaskID, &info.AgentID, state, reason, message))
 			}
 		}
 		if !valid {
-			reject(f.lostAs(mesos.TASK_DROPPED), mesos.REASON_INVALID_OFFERS, "Task launched with invalid offers: the offer is no longer valid")
+			reject(f.lostState(mesos.TASK_DROPPED), mesos.REASON_INVALID_OFFERS, "Task launched with invalid offers: the offer is no longer valid")
 			continue
 		}
 		taken, err := checkLaunch(o, l)
@@ -60,7 +60,7 @@ func (c *Cluster) accept(f *framework, call *scheduler.Call_Accept) {
 			err = errors.New("This master takes only groups of one task")
 		}
 		if err != nil {
-			c.violate("ACCEPT: %v", err)
+			c.addViolation("ACCEPT: %v", err)
 			reason := mesos.REASON_TASK_INVALID
 			if l.group {
 				reason = mesos.REASON_TASK_GROUP_INVALID
@@ -75,7 +75,7 @@ func (c *Cluster) accept(f *framework, call *scheduler.Call_Accept) {
 		c.work.Go(func() { c.run(t, info, l) })
 	}
 	if valid {
-		c.giveBack(o, call.Filters)
+		c.recoverOffer(o, call.Filters)
 	}
 }
 
@@ -130,7 +130,7 @@ func (c *Cluster) run(t *task, info mesos.FrameworkInfo, l launch) {
 func (t *task) launchFailure(err error, sandbox, program string) mesos.TaskStatus {
 	state, reason, message := mesos.TASK_FAILED, mesos.REASON_CONTAINER_LAUNCH_FAILED, "Failed to launch container: "+err.Error()
 	if name, unknown := errors.AsType[user.UnknownUserError](err); unknown {
-		state, reason = t.owner.lostAs(mesos.TASK_DROPPED), mesos.REASON_EXECUTOR_TERMINATED
+		state, reason = t.owner.lostState(mesos.TASK_DROPPED), mesos.REASON_EXECUTOR_TERMINATED
 		message = fmt.Sprintf("Failed to create executor directory: Failed to chown directory to '%s': No such user '%[1]s'", string(name))
 	} else if sandbox != "" {
 		cause := "No such file or directory"

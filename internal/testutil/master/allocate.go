@@ -33,10 +33,10 @@ func (c *Cluster) allocate() {
 		var offers []mesos.Offer
 		for _, n := range c.nodes {
 			// --filter_gpu_resources is on by default.
-			if n.Deactivated || n.total.sum("gpus") > 0 && !f.can(mesos.FrameworkInfo_Capability_GPU_RESOURCES) {
+			if n.Deactivated || n.total.sum("gpus") > 0 && !f.hasCapability(mesos.FrameworkInfo_Capability_GPU_RESOURCES) {
 				continue
 			}
-			if n.Region != "" && n.Region != HomeRegion && !f.can(mesos.FrameworkInfo_Capability_REGION_AWARE) {
+			if n.Region != "" && n.Region != HomeRegion && !f.hasCapability(mesos.FrameworkInfo_Capability_REGION_AWARE) {
 				continue
 			}
 			for _, role := range rolesOf(&f.info) {
@@ -61,8 +61,8 @@ func (o *offer) filtered() bool {
 	})
 }
 
-// holdings visits what is allocated or offered on an agent.
-func (c *Cluster) holdings(n *node, visit func(role string, held pool, offered bool)) {
+// forEachAllocation visits what is allocated or offered on an agent.
+func (c *Cluster) forEachAllocation(n *node, visit func(role string, held pool, offered bool)) {
 	for _, tenant := range n.Tenants {
 		visit(tenant.Role, poolOf(tenant.Resources), false)
 	}
@@ -82,7 +82,7 @@ func (c *Cluster) holdings(n *node, visit func(role string, held pool, offered b
 
 func (c *Cluster) free(n *node) pool {
 	free := maps.Clone(n.total)
-	c.holdings(n, func(_ string, held pool, _ bool) { free.subtract(held) })
+	c.forEachAllocation(n, func(_ string, held pool, _ bool) { free.subtract(held) })
 	return free
 }
 
@@ -126,7 +126,7 @@ func (c *Cluster) consumed(role, name string) (amount int64) {
 				amount += reserved
 			}
 		}
-		c.holdings(n, func(holder string, held pool, _ bool) {
+		c.forEachAllocation(n, func(holder string, held pool, _ bool) {
 			if within(holder, role) {
 				amount += held[kind{name: name}]
 			}
@@ -138,7 +138,7 @@ func (c *Cluster) consumed(role, name string) (amount int64) {
 // message follows Master::offer, which names the scheme "http" even under TLS.
 func (o *offer) message() mesos.Offer {
 	as, role := beforeRefinement, ""
-	if o.to.can(mesos.FrameworkInfo_Capability_RESERVATION_REFINEMENT) {
+	if o.to.hasCapability(mesos.FrameworkInfo_Capability_RESERVATION_REFINEMENT) {
 		as = afterRefinement
 	}
 	address := netip.MustParseAddrPort(o.node.server.Listener.Addr().String())
@@ -151,15 +151,15 @@ func (o *offer) message() mesos.Offer {
 			Hostname: &o.node.Hostname, IP: new(address.Addr().String()), Port: int32(address.Port()),
 		}},
 	}
-	if o.to.can(mesos.FrameworkInfo_Capability_MULTI_ROLE) {
+	if o.to.hasCapability(mesos.FrameworkInfo_Capability_MULTI_ROLE) {
 		role, message.AllocationInfo = o.role, &mesos.Resource_AllocationInfo{Role: &o.role}
 	}
 	message.Resources = o.pool.resources(as, role)
 	return message
 }
 
-// giveBack frees what is left of an offer. Without filters it is refused for 5 s.
-func (c *Cluster) giveBack(o *offer, filters *mesos.Filters) {
+// recoverOffer frees what is left of an offer. Without filters it is refused for 5 s.
+func (c *Cluster) recoverOffer(o *offer, filters *mesos.Filters) {
 	delete(c.offers, o.id)
 	refusal := time.Duration(filters.GetRefuseSeconds() * float64(time.Second))
 	o.to.filters = append(o.to.filters, filter{o, time.Now().Add(refusal)})

@@ -5,9 +5,9 @@ import (
 	"net/http"
 
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
-)
 
-const streamHeader = "Mesos-Stream-Id"
+	"github.com/dewar/dewar/internal/mesos/transport"
+)
 
 // serveScheduler follows Master::Http::scheduler.
 func (c *Cluster) serveScheduler(w http.ResponseWriter, r *http.Request) {
@@ -16,7 +16,7 @@ func (c *Cluster) serveScheduler(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	principal, _ := r.Context().Value(principalKey{}).(string)
-	streamID := r.Header.Get(streamHeader)
+	streamID := r.Header.Get(transport.StreamHeader)
 	subscribes := call.Type == scheduler.Call_SUBSCRIBE
 	switch err := checkCall(&call, principal); {
 	case err != nil:
@@ -43,7 +43,7 @@ func (c *Cluster) serveScheduler(w http.ResponseWriter, r *http.Request) {
 func (c *Cluster) handle(call *scheduler.Call, principal, streamID string) (code int, message string, fault Fault) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// A correct scheduler can meet these, for the news may not have reached it.
+	// A correct scheduler can get these, since its view may be out of date.
 	f := c.frameworks[call.FrameworkID.Value]
 	switch {
 	case f == nil || f.removed:
@@ -66,7 +66,7 @@ func (c *Cluster) handle(call *scheduler.Call, principal, streamID string) (code
 		f.silenced = true
 	}
 	code = http.StatusAccepted
-	if fault != Lost && fault != CutBefore && fault != Hung && !c.act(f, call) {
+	if fault != Lost && fault != CutBefore && fault != Hung && !c.apply(f, call) {
 		code = http.StatusNotImplemented
 	}
 	if fault == CutBefore || fault == CutAfter {
@@ -75,7 +75,7 @@ func (c *Cluster) handle(call *scheduler.Call, principal, streamID string) (code
 	return code, "", fault
 }
 
-func (c *Cluster) act(f *framework, call *scheduler.Call) (known bool) {
+func (c *Cluster) apply(f *framework, call *scheduler.Call) (known bool) {
 	switch call.Type {
 	case scheduler.Call_TEARDOWN:
 		c.remove(f)
@@ -84,7 +84,7 @@ func (c *Cluster) act(f *framework, call *scheduler.Call) (known bool) {
 	case scheduler.Call_DECLINE:
 		for _, id := range call.Decline.OfferIDs {
 			if o := c.offers[id.Value]; o != nil && o.to == f {
-				c.giveBack(o, call.Decline.Filters)
+				c.recoverOffer(o, call.Decline.Filters)
 			}
 		}
 	case scheduler.Call_SUPPRESS:
@@ -111,7 +111,7 @@ func (c *Cluster) serveEvents(w http.ResponseWriter, r *http.Request, call *sche
 	c.mu.Unlock()
 
 	w.Header().Set("Content-Type", protobuf)
-	w.Header().Set(streamHeader, streamID)
+	w.Header().Set(transport.StreamHeader, streamID)
 	for http.NewResponseController(w).Flush() == nil {
 		event, ok := events.Next(r.Context().Done())
 		if !ok {
@@ -121,7 +121,9 @@ func (c *Cluster) serveEvents(w http.ResponseWriter, r *http.Request, call *sche
 		if err != nil {
 			panic(err) // our own mistake
 		}
-		fmt.Fprintf(w, "%d\n%s", len(record), record)
+		if transport.WriteRecord(w, record) != nil {
+			break
+		}
 	}
 
 	c.mu.Lock()

@@ -87,15 +87,15 @@ func Start(cfg Config) (*Cluster, error) {
 	}
 	for i := range max(cfg.Masters, 1) {
 		mux := http.NewServeMux()
-		mux.Handle("/api/v1/scheduler", cfg.Frameworks.guard(c.leading(i, c.serveScheduler)))
-		mux.Handle("/api/v1", cfg.Operators.guard(c.leading(i, c.serveOperator)))
+		mux.Handle("/api/v1/scheduler", cfg.Frameworks.guard(c.ifLeader(i, c.serveScheduler)))
+		mux.Handle("/api/v1", cfg.Operators.guard(c.ifLeader(i, c.serveOperator)))
 		c.masters = append(c.masters, c.serve(mux))
 	}
-	c.work.Go(c.keepTime)
+	c.work.Go(c.tickLoop)
 	return c, nil
 }
 
-func (c *Cluster) keepTime() {
+func (c *Cluster) tickLoop() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
@@ -106,7 +106,7 @@ func (c *Cluster) keepTime() {
 		}
 		c.mu.Lock()
 		for _, f := range c.frameworks {
-			c.tend(f)
+			c.handleTimers(f)
 		}
 		c.allocate()
 		c.mu.Unlock()
@@ -149,7 +149,7 @@ func (c *Cluster) Violations() []string {
 	return slices.Clone(c.violations)
 }
 
-func (c *Cluster) violate(format string, args ...any) {
+func (c *Cluster) addViolation(format string, args ...any) {
 	c.violations = append(c.violations, fmt.Sprintf(format, args...))
 }
 

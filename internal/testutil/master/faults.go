@@ -77,7 +77,7 @@ func (c *Cluster) Starting(on bool) {
 // TurnedAway counts the reads that Starting has failed.
 func (c *Cluster) TurnedAway() (reads int64) {
 	for _, n := range c.nodes {
-		reads += n.turnedAway.Load()
+		reads += n.startingReads.Load()
 	}
 	return reads
 }

@@ -17,10 +17,10 @@ type stream = async.Queue[*scheduler.Event]
 
 type framework struct {
 	info mesos.FrameworkInfo
-	// stream is nil while the framework is disconnected, as it has been since left.
-	stream         *stream
-	streamID       string
-	left, lastBeat time.Time
+	// stream is nil while the framework is disconnected, and has been since disconnectedAt.
+	stream                        *stream
+	streamID                      string
+	disconnectedAt, lastHeartbeat time.Time
 
 	suppressed, silenced, removed bool
 	filters                       []filter
@@ -29,7 +29,7 @@ type framework struct {
 
 func (f *framework) id() string { return f.info.ID.Value }
 
-func (f *framework) can(capability mesos.FrameworkInfo_Capability_Type) bool {
+func (f *framework) hasCapability(capability mesos.FrameworkInfo_Capability_Type) bool {
 	return capable(&f.info, capability)
 }
 
@@ -44,7 +44,7 @@ func rolesOf(info *mesos.FrameworkInfo) []string {
 	return []string{info.GetRole()}
 }
 
-// send loses the event if the framework is not there to get it.
+// send drops the event if the framework is disconnected.
 func (f *framework) send(event *scheduler.Event) {
 	if f.stream != nil && !f.silenced {
 		f.stream.Add(event)
@@ -77,7 +77,7 @@ func (c *Cluster) subscribe(call scheduler.Call_Subscribe, principal string) (f 
 	f.send(errorEvent("Framework failed over"))
 	c.disconnect(f)
 	f.info, f.stream, f.streamID = info, events, streamID
-	f.silenced, f.suppressed, f.lastBeat = false, len(call.SuppressedRoles) > 0, time.Time{}
+	f.silenced, f.suppressed, f.lastHeartbeat = false, len(call.SuppressedRoles) > 0, time.Time{}
 	f.send(&scheduler.Event{Type: scheduler.Event_SUBSCRIBED, Subscribed: &scheduler.Event_Subscribed{
 		FrameworkID:              info.ID,
 		MasterInfo:               &mesos.MasterInfo{ID: c.id, Port: new(uint32(5050)), Domain: domain(HomeRegion)},
@@ -89,7 +89,7 @@ func (c *Cluster) subscribe(call scheduler.Call_Subscribe, principal string) (f 
 // admit follows Master::validateFramework.
 func (c *Cluster) admit(info *mesos.FrameworkInfo, suppressed []string) error {
 	if err := checkFramework(info, suppressed); err != nil {
-		c.violate("SUBSCRIBE: %v", err)
+		c.addViolation("SUBSCRIBE: %v", err)
 		return err
 	}
 	for _, role := range rolesOf(info) {
@@ -110,7 +110,7 @@ func (c *Cluster) admit(info *mesos.FrameworkInfo, suppressed []string) error {
 func (c *Cluster) disconnect(f *framework) {
 	if f.stream != nil {
 		f.stream.End()
-		f.stream, f.left = nil, time.Now()
+		f.stream, f.disconnectedAt = nil, time.Now()
 		c.dropOffers(f, false)
 	}
 }
@@ -125,17 +125,17 @@ func (c *Cluster) remove(f *framework) {
 	}
 }
 
-// tend does for a framework what falls due with time.
-func (c *Cluster) tend(f *framework) {
+// handleTimers does a framework's periodic work.
+func (c *Cluster) handleTimers(f *framework) {
 	switch {
 	case f.removed:
 	case f.stream == nil:
-		if c.leader != NoLeader && time.Since(f.left).Seconds() > f.info.GetFailoverTimeout() {
+		if c.leader != NoLeader && time.Since(f.disconnectedAt).Seconds() > f.info.GetFailoverTimeout() {
 			c.remove(f)
 		}
 	default:
-		if time.Since(f.lastBeat) >= c.cfg.Heartbeat {
-			f.lastBeat = time.Now()
+		if time.Since(f.lastHeartbeat) >= c.cfg.Heartbeat {
+			f.lastHeartbeat = time.Now()
 			f.send(&scheduler.Event{Type: scheduler.Event_HEARTBEAT})
 		}
 		for _, t := range f.tasks {

@@ -44,8 +44,8 @@ func (c *Cluster) serve(handler http.Handler) *httptest.Server {
 	return server
 }
 
-// leading serves only while the i'th master leads.
-func (c *Cluster) leading(i int, next http.HandlerFunc) http.HandlerFunc {
+// ifLeader serves only while the i'th master leads.
+func (c *Cluster) ifLeader(i int, next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		c.mu.Lock()
 		leader := c.leader
@@ -89,7 +89,7 @@ func (c *Cluster) readCall(w http.ResponseWriter, r *http.Request, call proto.Un
 // refuse answers a faulty request. The caller does not hold c.mu.
 func (c *Cluster) refuse(w http.ResponseWriter, code int, message string) {
 	c.mu.Lock()
-	c.violate("%d: %s", code, message)
+	c.addViolation("%d: %s", code, message)
 	c.mu.Unlock()
 	http.Error(w, message, code)
 }

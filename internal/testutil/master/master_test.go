@@ -181,13 +181,13 @@ func TestInvalidRequestsAreRefused(t *testing.T) {
 		"401":                       post(0, subscribe, "Authorization", ""),
 		"415":                       post(0, subscribe, "Content-Type", protobuf+"; charset=utf-8"),
 		"406":                       post(0, subscribe, "Accept", "*/*"),
-		"should not include":        post(0, subscribe, streamHeader, "x"),
+		"should not include":        post(0, subscribe, "Mesos-Stream-Id", "x"),
 		"does not match principal":  post(0, calls.Subscribe(&mesos.FrameworkInfo{Principal: new("bob")}), "X", ""),
 		"should include":            post(0, suppress, "X", ""),
-		"didn't match the stream":   post(0, suppress, streamHeader, "x"),
-		"Expecting 'framework_id'":  post(0, calls.Suppress(), streamHeader, "x"),
-		"Framework cannot be found": post(0, calls.Suppress().With(calls.Framework("g")), streamHeader, "x"),
-		"Not a valid UUID":          post(0, calls.Acknowledge("a", "t", []byte{}).With(calls.Framework("f")), streamHeader, "x"),
+		"didn't match the stream":   post(0, suppress, "Mesos-Stream-Id", "x"),
+		"Expecting 'framework_id'":  post(0, calls.Suppress(), "Mesos-Stream-Id", "x"),
+		"Framework cannot be found": post(0, calls.Suppress().With(calls.Framework("g")), "Mesos-Stream-Id", "x"),
+		"Not a valid UUID":          post(0, calls.Acknowledge("a", "t", []byte{}).With(calls.Framework("f")), "Mesos-Stream-Id", "x"),
 	} {
 		if response.StatusCode == http.StatusOK {
 			t.Errorf("got 200, want %q", want)

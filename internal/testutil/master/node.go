@@ -59,10 +59,10 @@ type node struct {
 	agent      *agent.Agent
 	server     *httptest.Server
 	recovering atomic.Bool
-	// starting is set while the port is open but nothing stands behind it, and
-	// turnedAway counts the reads that came meanwhile.
-	starting   atomic.Bool
-	turnedAway atomic.Int64
+	// starting is set while the port is open but has no routes, and
+	// startingReads counts the reads in that time.
+	starting      atomic.Bool
+	startingReads atomic.Int64
 }
 
 func domain(region string) *mesos.DomainInfo {
@@ -135,7 +135,7 @@ func (n *node) serveFilesRead(w http.ResponseWriter, r *http.Request) {
 // If it fails it has answered.
 func (n *node) read(w http.ResponseWriter, path string, offset, length uint64) (data []byte, size uint64, ok bool) {
 	if n.starting.Load() {
-		n.turnedAway.Add(1)
+		n.startingReads.Add(1)
 		w.WriteHeader(http.StatusNotFound)
 		return nil, 0, false
 	}

@@ -36,7 +36,7 @@ func (c *Cluster) listAgents() *api.Response_GetAgents {
 			Deactivated:    &n.Deactivated,
 			TotalResources: n.total.resources(endpoint, ""),
 		}
-		c.holdings(n, func(role string, held pool, offered bool) {
+		c.forEachAllocation(n, func(role string, held pool, offered bool) {
 			to := &entry.AllocatedResources
 			if offered {
 				to = &entry.OfferedResources

@@ -48,11 +48,11 @@ func (t *task) queue(status mesos.TaskStatus) {
 func (t *task) forward() {
 	if len(t.pending) > 0 {
 		t.state, t.sent = t.pending[0].GetState(), time.Now()
-		t.owner.tell(t.pending[0])
+		t.owner.sendUpdate(t.pending[0])
 	}
 }
 
-func (f *framework) tell(status mesos.TaskStatus) {
+func (f *framework) sendUpdate(status mesos.TaskStatus) {
 	f.send(&scheduler.Event{Type: scheduler.Event_UPDATE, Update: &scheduler.Event_Update{Status: status}})
 }
 
@@ -61,34 +61,34 @@ func newStatus(id mesos.TaskID, agentID *mesos.AgentID, state mesos.TaskState, r
 	return mesos.TaskStatus{TaskID: id, AgentID: agentID, State: &state, Reason: &reason, Message: &message, Source: mesos.SOURCE_MASTER.Enum()}
 }
 
-// lostAs gives the precise state only to frameworks that know it.
-func (f *framework) lostAs(precise mesos.TaskState) mesos.TaskState {
-	if f.can(mesos.FrameworkInfo_Capability_PARTITION_AWARE) {
+// lostState gives the precise state only to frameworks that know it.
+func (f *framework) lostState(precise mesos.TaskState) mesos.TaskState {
+	if f.hasCapability(mesos.FrameworkInfo_Capability_PARTITION_AWARE) {
 		return precise
 	}
 	return mesos.TASK_LOST
 }
 
-// acknowledge ignores a repeat, which a resent update rightly draws.
+// acknowledge ignores a repeat, which is the right answer to a resent update.
 func (c *Cluster) acknowledge(f *framework, call *scheduler.Call_Acknowledge) {
 	t := f.task(call.TaskID)
 	switch {
 	case t == nil:
 	case call.AgentID != t.node.id:
-		c.violate("ACKNOWLEDGE names the agent %q", call.AgentID.Value)
+		c.addViolation("ACKNOWLEDGE names the agent %q", call.AgentID.Value)
 	case len(t.pending) > 0 && bytes.Equal(t.pending[0].UUID, call.UUID):
 		t.forgotten, t.pending = protocol.Terminal(t.state), t.pending[1:]
 		t.forward()
 	}
 }
 
-// kill is as unreliable as Mesos's: without an executor to hear it, it is lost.
+// kill is as unreliable as Mesos's: it is lost if the executor has not started.
 func (c *Cluster) kill(f *framework, call *scheduler.Call_Kill) {
 	switch t := f.task(call.TaskID); {
 	case t == nil:
 		c.reconcile(f, []scheduler.Call_Reconcile_Task{{TaskID: call.TaskID, AgentID: call.AgentID}})
 	case call.AgentID != nil && *call.AgentID != t.node.id:
-		c.violate("KILL names the agent %q", call.AgentID.Value)
+		c.addViolation("KILL names the agent %q", call.AgentID.Value)
 	case t.container != nil:
 		_ = t.container.Kill(t.id.Value, call.KillPolicy)
 	}
@@ -104,12 +104,12 @@ func (c *Cluster) reconcile(f *framework, asked []scheduler.Call_Reconcile_Task)
 		}
 	}
 	for _, ask := range asked {
-		state, message := f.lostAs(mesos.TASK_UNKNOWN), "Task is unknown"
+		state, message := f.lostState(mesos.TASK_UNKNOWN), "Task is unknown"
 		if t := f.task(ask.TaskID); t != nil {
 			state, message, ask.AgentID = t.state, "Latest task state", &t.node.id
 		} else if slices.ContainsFunc(c.nodes, func(n *node) bool { return n.id.Value == ask.AgentID.GetValue() }) {
-			state, message = f.lostAs(mesos.TASK_GONE), "Task is unknown to the agent"
+			state, message = f.lostState(mesos.TASK_GONE), "Task is unknown to the agent"
 		}
-		f.tell(newStatus(ask.TaskID, ask.AgentID, state, mesos.REASON_RECONCILIATION, "Reconciliation: "+message))
+		f.sendUpdate(newStatus(ask.TaskID, ask.AgentID, state, mesos.REASON_RECONCILIATION, "Reconciliation: "+message))
 	}
 }

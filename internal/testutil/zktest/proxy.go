@@ -13,10 +13,10 @@ type Proxy struct {
 	// Addr is the HOST:PORT for the client.
 	Addr string
 
-	mu     sync.Mutex
-	cut    bool
-	conns  []net.Conn
-	doomed []byte
+	mu          sync.Mutex
+	cut         bool
+	conns       []net.Conn
+	loseReplyTo []byte
 }
 
 // Proxy starts a proxy, and stops it when t ends.
@@ -43,7 +43,7 @@ func (s *Server) Proxy(t testing.TB) *Proxy {
 	return p
 }
 
-// Cut closes every connection, and each new one until Mend.
+// Cut closes every connection, and each new one until Restore.
 func (p *Proxy) Cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -54,8 +54,8 @@ func (p *Proxy) Cut() {
 	p.conns = nil
 }
 
-// Mend lets connections through again.
-func (p *Proxy) Mend() {
+// Restore lets connections through again.
+func (p *Proxy) Restore() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.cut = false
@@ -66,7 +66,7 @@ func (p *Proxy) Mend() {
 func (p *Proxy) LoseReply(text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.doomed = []byte(text)
+	p.loseReplyTo = []byte(text)
 }
 
 func (p *Proxy) serve(client net.Conn, addr string) {
@@ -83,14 +83,14 @@ func (p *Proxy) serve(client net.Conn, addr string) {
 	if cut {
 		return
 	}
-	var deaf atomic.Bool
-	go relay(client, server, func([]byte) bool { return !deaf.Load() })
+	var dropReplies atomic.Bool
+	go relay(client, server, func([]byte) bool { return !dropReplies.Load() })
 	relay(server, client, func(request []byte) bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.doomed != nil && bytes.Contains(request, p.doomed) {
-			p.doomed = nil
-			deaf.Store(true)
+		if p.loseReplyTo != nil && bytes.Contains(request, p.loseReplyTo) {
+			p.loseReplyTo = nil
+			dropReplies.Store(true)
 		}
 		return true
 	})

@@ -91,7 +91,7 @@ func (s *Server) Restart() {
 	exited := make(chan struct{})
 	s.process, s.exited = cmd.Process, exited
 	go func() {
-		_ = cmd.Wait() // it only ever ends badly
+		_ = cmd.Wait() // it ends only when it is killed or fails
 		close(exited)
 	}()
 	testenv.Until(s.t, "ZooKeeper to serve", func() bool {

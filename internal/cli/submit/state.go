@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
@@ -14,12 +13,12 @@ import (
 	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
-// surveyPatience is short, for no offer is answered meanwhile.
-const surveyPatience = 5 * time.Second
+// stateTimeout is short, because no offer is answered meanwhile.
+const stateTimeout = 5 * time.Second
 
-// A survey is the master's state, as far as we are allowed to see it.
-type survey struct {
-	// err says why there is nothing to see.
+// A clusterState is the master's state, as far as we are allowed to see it.
+type clusterState struct {
+	// err says why the state could not be read.
 	err    error
 	agents []master.Response_GetAgents_Agent
 	// region is the master's. Agents in another are not offered to us.
@@ -27,13 +26,13 @@ type survey struct {
 	// recovering counts the agents that have yet to return to a new master.
 	recovering int
 	others     []master.Response_GetFrameworks_Framework
-	// ours holds what is on offer to us just now, by agent.
-	ours   map[string][]mesos.Resource
+	// ours holds the offers that we have not answered yet.
+	ours   []mesos.Offer
 	quotas []quota.QuotaConfig
 }
 
-func (f *framework) survey(ctx context.Context) (s survey) {
-	ctx, cancel := context.WithTimeoutCause(ctx, surveyPatience, transport.ErrTimeout)
+func (f *framework) clusterState(ctx context.Context) (s clusterState) {
+	ctx, cancel := context.WithTimeoutCause(ctx, stateTimeout, transport.ErrTimeout)
 	defer cancel()
 	get := func(what master.Call_Type) (*master.Response, error) {
 		response := new(master.Response)
@@ -44,23 +43,20 @@ func (f *framework) survey(ctx context.Context) (s survey) {
 		err = errors.New("its operator API " + describeDenial(f.client))
 	}
 	if err != nil {
-		return survey{err: err}
+		return clusterState{err: err}
 	}
 	s.agents, s.recovering = response.GetGetAgents().GetAgents(), len(response.GetGetAgents().GetRecoveredAgents())
 	s.region = f.sub.region
 
-	// These two only put names to what the agents' figures show, so they may fail.
+	// These two only add detail, so they may fail.
 	if response, err := get(master.Call_GET_FRAMEWORKS); err == nil {
-		s.others, s.ours = response.GetGetFrameworks().GetFrameworks(), map[string][]mesos.Resource{}
-		s.others = slices.DeleteFunc(s.others, func(other master.Response_GetFrameworks_Framework) bool {
-			if !other.FrameworkInfo.ID.Equal(f.info.ID) {
-				return false
+		for _, other := range response.GetGetFrameworks().GetFrameworks() {
+			if other.FrameworkInfo.ID.Equal(f.info.ID) {
+				s.ours = other.Offers
+			} else {
+				s.others = append(s.others, other)
 			}
-			for _, offer := range other.Offers {
-				s.ours[offer.AgentID.Value] = append(s.ours[offer.AgentID.Value], offer.Resources...)
-			}
-			return true
-		})
+		}
 	}
 	if response, err := get(master.Call_GET_QUOTA); err == nil {
 		s.quotas = quotasOf(response.GetGetQuota().GetStatus())
