@@ -15,15 +15,15 @@ import (
 // account is who a process runs as.
 type account struct {
 	*sandbox.User
-	// other is set if that is not the executor's own user.
-	other bool
+	// switchUser is set if that is not the executor's own user.
+	switchUser bool
 }
 
 func ownAccount() account { return account{User: sandbox.CurrentUser()} }
 
 // credential returns nil if there is nothing to change.
 func (a account) credential() *syscall.Credential {
-	if !a.other {
+	if !a.switchUser {
 		return nil
 	}
 	c := &syscall.Credential{Uid: uint32(a.UID), Gid: uint32(a.GID)}
@@ -40,11 +40,11 @@ func (e *executor) taskAccount(ctx context.Context, j *job) (account, error) {
 	case e.cfg.ExecuteAsUser == "" && e.cfg.NoSetuid, j.aurora != nil && j.aurora.Container.Docker:
 		return ownAccount(), nil
 	case named != "":
-		return e.lookUp(ctx, named)
+		return e.lookupAccount(ctx, named)
 	case j.aurora == nil:
 		return ownAccount(), nil // Mesos has already switched to the framework's user
 	case os.Geteuid() == 0:
-		return e.lookUp(ctx, j.aurora.Role)
+		return e.lookupAccount(ctx, j.aurora.Role)
 	}
 	own := ownAccount()
 	if own.Name != j.aurora.Role {
@@ -60,24 +60,24 @@ func (e *executor) checkAccount(ctx context.Context, j *job, task account) (acco
 	switch {
 	case e.cfg.NoSetuidHealthChecks || os.Geteuid() != 0:
 		return ownAccount(), nil
-	case task.other:
+	case task.switchUser:
 		return task, nil
 	}
-	user, err := e.lookUp(ctx, cmp.Or(e.cfg.ExecuteAsUser, j.aurora.Role))
+	user, err := e.lookupAccount(ctx, cmp.Or(e.cfg.ExecuteAsUser, j.aurora.Role))
 	if err != nil {
 		return account{}, fmt.Errorf("the health check's user: %w (--nosetuid-health-checks keeps the executor's)", err)
 	}
 	return user, nil
 }
 
-func (e *executor) lookUp(ctx context.Context, name string) (account, error) {
+func (e *executor) lookupAccount(ctx context.Context, name string) (account, error) {
 	user, err := sandbox.LookupUser(ctx, name, e.runTool)
 	if err != nil {
 		return account{}, err
 	}
-	other := user.UID != os.Geteuid()
-	if other && os.Geteuid() != 0 {
+	switchUser := user.UID != os.Geteuid()
+	if switchUser && os.Geteuid() != 0 {
 		return account{}, fmt.Errorf("only root can run a task as %q, and the executor runs as %q", name, ownAccount().Name)
 	}
-	return account{User: user, other: other}, nil
+	return account{User: user, switchUser: switchUser}, nil
 }

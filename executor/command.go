@@ -27,7 +27,7 @@ const (
 // environment is a set of variables.
 type environment map[string]string
 
-// ownEnvironment returns the executor's variables, but for its credentials.
+// ownEnvironment returns the executor's variables, without its credentials.
 func ownEnvironment() environment {
 	env := environment{}
 	for _, setting := range os.Environ() {
@@ -38,7 +38,7 @@ func ownEnvironment() environment {
 	return env
 }
 
-// with returns env with a command's variables over it.
+// with returns a copy of env to which a command's variables are added.
 func (env environment) with(command *mesos.CommandInfo) (environment, error) {
 	merged := maps.Clone(env)
 	for _, v := range command.GetEnvironment().GetVariables() {
@@ -66,8 +66,8 @@ func (env environment) list() []string {
 	return list
 }
 
-// find returns the path of a program, as a process in dir with this PATH would find it.
-func (env environment) find(program, dir string) (string, error) {
+// lookPath returns the path of a program, as a process in dir with this PATH would find it.
+func (env environment) lookPath(program, dir string) (string, error) {
 	if strings.Contains(program, "/") {
 		return program, nil
 	}
@@ -90,7 +90,7 @@ func (env environment) resolve(command *mesos.CommandInfo, dir string) (*runner.
 	if command.GetShell() {
 		return &runner.Command{Path: "/bin/sh", Argv: []string{"sh", "-c", command.GetValue()}}, nil
 	}
-	path, err := env.find(command.GetValue(), dir)
+	path, err := env.lookPath(command.GetValue(), dir)
 	if len(command.Arguments) == 0 {
 		return &runner.Command{Path: path, Argv: []string{command.GetValue()}}, err
 	}
@@ -114,7 +114,7 @@ func describeCommand(command *mesos.CommandInfo) string {
 // runTool runs one of the machine's programs, such as getent or nvidia-smi.
 func (e *executor) runTool(ctx context.Context, argv ...string) ([]byte, error) {
 	env := ownEnvironment()
-	path, err := env.find(argv[0], "/")
+	path, err := env.lookPath(argv[0], "/")
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -18,18 +17,19 @@ import (
 // signal it works across PID namespaces, and unlike a socket at any path length.
 // Only the executor's user, and root, can write to it.
 type control struct {
-	requests chan struct{}
-	close    func()
+	killRequests chan struct{}
+	close        func()
 }
 
-// openControl creates the task's record directory, and the FIFO in it.
+// openControl creates the FIFO, and with it the task's record directory, which
+// the monitor needs before there is a runner.
 func openControl(sandbox, taskID string) (*control, error) {
 	top, err := dirfd.Open(sandbox)
 	if err != nil {
 		return nil, err
 	}
 	defer top.Close()
-	dir, err := top.Mkdir(0o755, strings.Split(checkpoint.RecordDir(taskID), "/")...)
+	dir, err := top.MkdirAll(checkpoint.RecordDir(taskID))
 	if err != nil {
 		return nil, err
 	}
@@ -38,9 +38,9 @@ func openControl(sandbox, taskID string) (*control, error) {
 		dir.Close()
 		return nil, err
 	}
-	c := &control{requests: make(chan struct{}, 1)}
+	c := &control{killRequests: make(chan struct{}, 1)}
 	c.close = sync.OnceFunc(func() {
-		// A FIFO that nobody serves would hang whoever reads the sandbox's files.
+		// A FIFO without a writer would hang whoever reads the sandbox's files.
 		_ = dir.Remove(checkpoint.ControlFile)
 		dir.Close()
 		fifo.Close()
@@ -54,7 +54,7 @@ func makeFIFO(path string) (*os.File, error) {
 	if err := unix.Mkfifo(path, 0o600); err != nil {
 		return nil, &fs.PathError{Op: "mkfifo", Path: path, Err: err}
 	}
-	// Being a writer too, the executor never reads the end of the file.
+	// The executor is a writer too, so it never reads EOF.
 	return os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0)
 }
 
@@ -67,7 +67,7 @@ func (c *control) read(fifo *os.File) {
 		}
 		if string(line) == "kill" {
 			select {
-			case c.requests <- struct{}{}:
+			case c.killRequests <- struct{}{}:
 			default:
 			}
 		}

@@ -1,8 +1,8 @@
 // Package executor is the Mesos side of Dewar: it takes one task from an agent,
 // has package runner run it and package monitor measure it, and reports on it.
 //
-// One goroutine owns the task's state. The agent's link, the runner, the
-// monitor and the health check send it events, and it alone sends updates.
+// One goroutine, the loop, owns the task's state and sends every update. The
+// agent's link, the runner, the monitor and the hooks pass their events to it.
 package executor
 
 import (
@@ -21,13 +21,13 @@ import (
 )
 
 const (
-	// launchPatience is how long a subscribed executor waits for its task, and
-	// killedLaunchPatience how long once that task's KILL has overtaken it.
-	launchPatience       = time.Minute
-	killedLaunchPatience = 5 * time.Second
-	// ackPatience is how long a connected agent has to acknowledge the last
+	// launchTimeout is how long a subscribed executor waits for its task.
+	// killedLaunchTimeout replaces it when a KILL arrives before the LAUNCH.
+	launchTimeout       = time.Minute
+	killedLaunchTimeout = 5 * time.Second
+	// ackTimeout is how long a connected agent has to acknowledge the last
 	// update. After a teardown it never does.
-	ackPatience = time.Minute
+	ackTimeout = time.Minute
 )
 
 // ErrNoAgent is wrapped by Run's error if the environment is not one that an
@@ -51,91 +51,134 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoAgent, err)
 	}
-	e := &executor{cfg: cfg, env: env, log: cfg.Log, killedEarly: map[string]bool{}}
-	if e.link, err = link.Dial(env, cfg.Log); err != nil {
+	agent, err := link.Dial(env, cfg.Log)
+	if err != nil {
 		return err
 	}
-	defer e.link.Close()
+	defer agent.Close()
+	e := newExecutor(cfg, env, agent)
 	if e.reaper, err = child.Shared(); err != nil {
 		return err
 	}
 	return e.run(ctx)
 }
 
+// phase is how far the executor has come. It only moves forward, may skip
+// values, and decides what executor.timer means: see onTimeout.
+type phase int
+
+const (
+	awaitingTask phase = iota
+	preparing          // TASK_STARTING is sent, and the sandbox is being made
+	running            // the runner has the task
+	draining           // the task is to stop, and the hooks act before it is signalled
+	stopping           // the runner is stopping the processes, asked to or not
+	exiting            // all that is left is to deliver updates
+)
+
+// agentLink is a *link.Link. Tests that control the clock cannot use a socket.
+type agentLink interface {
+	Events() <-chan *api.Event
+	Lost() <-chan error
+	Subscribed() bool
+	Update(mesos.TaskStatus)
+	Message([]byte)
+	Flush(context.Context) error
+}
+
 type executor struct {
 	cfg    Config
 	env    link.Config
 	log    *zap.Logger
-	link   *link.Link
+	link   agentLink
 	reaper *child.Reaper
 
+	inbox   chan func()   // see post
+	ended   chan struct{} // closed when the phase becomes exiting
+	flushed chan error    // the result of delivering the last updates
+
+	// The rest belongs to the loop.
+	phase        phase
+	timer        *time.Timer
+	task         *taskState // nil until a task is accepted
 	subscription api.Event_Subscribed
-	// task is the zero life, whose channels are nil, until a task is accepted.
-	task        life
-	killedEarly map[string]bool
-	// patience runs while there is no task, and again once it has ended.
-	patience *time.Timer
-	// exitBy is when the agent destroys the container, once it has said SHUTDOWN.
-	exitBy time.Time
-	// flushed is not nil once there is nothing to do but deliver updates.
-	flushed chan error
-	lost    error
+	killedEarly  map[string]bool // the tasks whose KILL came before any LAUNCH
+	exitBy       time.Time       // when the agent destroys the container, after SHUTDOWN
 }
 
+func newExecutor(cfg Config, env link.Config, agent agentLink) *executor {
+	e := &executor{
+		cfg: cfg, env: env, log: cfg.Log, link: agent,
+		inbox: make(chan func()), ended: make(chan struct{}), flushed: make(chan error, 1),
+		timer: time.NewTimer(launchTimeout), killedEarly: map[string]bool{},
+	}
+	e.timer.Stop() // until the agent has answered
+	return e
+}
+
+// run is the loop.
 func (e *executor) run(ctx context.Context) error {
-	e.patience = time.NewTimer(launchPatience)
-	e.patience.Stop()
-	defer e.task.close()
-	signalled := ctx.Done()
-	for t := &e.task; ; {
+	defer func() { e.task.close() }()
+	var lost error
+	for signalled, inbox := ctx.Done(), e.inbox; ; {
+		if e.phase == exiting {
+			inbox = nil
+		}
 		select {
 		case event := <-e.link.Events():
-			e.handle(event)
-		case e.lost = <-e.link.Lost():
-			e.log.Error("the agent is lost", zap.Error(e.lost))
-			e.stopOrLeave(killed("The executor lost its agent: "+e.lost.Error()+"."), e.ownTerms())
+			e.handleAgentEvent(event)
+		case lost = <-e.link.Lost():
+			e.log.Error("the agent is lost", zap.Error(lost))
+			e.stop(killed("The executor lost its agent: "+lost.Error()+"."), e.defaultTimeouts())
 		case <-signalled:
 			signalled = nil
 			e.shutDown("The executor was sent a signal to stop.")
-		case <-e.patience.C:
-			if err := e.losePatience(); err != nil {
+		case handle := <-inbox:
+			handle()
+		case <-e.timer.C:
+			if err := e.onTimeout(); err != nil {
 				return err
 			}
 		case err := <-e.flushed:
-			return errors.Join(e.lost, err)
-
-		case result := <-t.prepared:
-			e.start(result)
-		case event := <-t.progress:
-			e.follow(event)
-		case verdict := <-t.verdicts:
-			e.judge(verdict)
-		case overrun := <-t.overruns:
-			e.exceed(overrun)
-		case err := <-t.unannounced:
-			e.stop(failed(err.Error()), e.killTerms(nil))
-		case <-t.killRequests:
-			e.stop(killed("Instructed to kill task, by dewar kill."), e.killTerms(nil))
-		case <-t.outOfTime:
-			e.stop(failed("Task failed. It ran for its max_completion_time.").because(mesos.REASON_MAX_COMPLETION_TIME_REACHED), terms{})
-		case <-t.overdue:
-			e.giveUp()
-		case <-t.warned:
-			t.warned = nil
-			e.signal()
+			return errors.Join(lost, err)
 		}
 	}
 }
 
-func (e *executor) handle(event *api.Event) {
+// post is how other goroutines reach the task: the loop will call handle. Once
+// the task has ended, post drops handle and returns false.
+func (e *executor) post(handle func()) bool {
+	select {
+	case e.inbox <- handle:
+		return true
+	case <-e.ended:
+		return false
+	}
+}
+
+// forward posts each value from a channel, until that is closed or the task ends.
+func forward[T any](e *executor, values <-chan T, handle func(T)) {
+	for {
+		select {
+		case value, ok := <-values:
+			if !ok || !e.post(func() { handle(value) }) {
+				return
+			}
+		case <-e.ended:
+			return
+		}
+	}
+}
+
+func (e *executor) handleAgentEvent(event *api.Event) {
 	switch event.Type {
 	case api.Event_SUBSCRIBED:
 		e.subscription = *event.Subscribed
 		switch {
-		case e.flushed != nil:
-			e.awaitAcks()
-		case e.task.job == nil && len(e.killedEarly) == 0:
-			e.patience.Reset(launchPatience)
+		case e.phase == exiting:
+			e.exit() // the agent gets its full time to acknowledge
+		case e.phase == awaitingTask && len(e.killedEarly) == 0:
+			e.timer.Reset(launchTimeout)
 		}
 	case api.Event_LAUNCH:
 		e.launch(&event.Launch.Task)
@@ -149,66 +192,57 @@ func (e *executor) handle(event *api.Event) {
 }
 
 func (e *executor) kill(kill *api.Event_Kill) {
-	id := kill.TaskID.Value
-	switch {
-	case e.task.job == nil && e.flushed == nil:
+	switch id := kill.TaskID.Value; {
+	case e.phase == awaitingTask:
 		e.killedEarly[id] = true
-		e.patience.Reset(killedLaunchPatience)
-	case e.task.job != nil && e.task.job.id == id:
-		e.stop(killed("Instructed to kill task."), e.killTerms(kill.KillPolicy))
-	default:
+		e.timer.Reset(killedLaunchTimeout)
+	case e.task == nil || e.task.job.id != id:
 		e.log.Warn("ignoring a KILL for a task that is not running here", zap.String("task", id))
+	case e.phase != exiting:
+		e.stop(killed("Instructed to kill task."), e.killTimeouts(kill.KillPolicy))
 	}
 }
 
-func (e *executor) shutDown(why string) {
+func (e *executor) shutDown(message string) {
 	if e.exitBy.IsZero() {
 		e.exitBy = time.Now().Add(e.env.ShutdownGrace)
 	}
-	e.stopOrLeave(killed(why), e.shutdownTerms())
+	e.stop(killed(message), e.shutdownTimeouts())
 }
 
-func (e *executor) stopOrLeave(why ending, terms terms) {
-	if e.task.job != nil && !e.task.over {
-		e.stop(why, terms)
-	} else {
-		e.leave()
-	}
-}
-
-// leave makes run return once every update has been acknowledged.
-func (e *executor) leave() {
-	e.awaitAcks()
-	if e.flushed != nil {
-		return
-	}
-	flushed := make(chan error, 1)
-	e.flushed = flushed
-	go func() { flushed <- e.link.Flush(context.Background()) }() // ended by link.Close
-}
-
-func (e *executor) awaitAcks() {
-	wait := ackPatience
+// exit makes run return once every update is acknowledged, or the agent has had
+// its time to do so. A further call starts that time again.
+func (e *executor) exit() {
+	wait := ackTimeout
 	if !e.exitBy.IsZero() {
 		// Better to exit than to be killed.
 		wait = min(wait, time.Until(e.exitBy)*9/10)
 	}
-	e.patience.Reset(wait)
+	e.timer.Reset(wait)
+	if e.phase != exiting {
+		e.phase = exiting
+		close(e.ended)
+		go func() { e.flushed <- e.link.Flush(context.Background()) }() // ended by link.Close
+	}
 }
 
-func (e *executor) losePatience() error {
+func (e *executor) onTimeout() error {
 	switch {
+	case e.phase == draining:
+		e.stopRunner()
+	case e.phase == stopping:
+		e.forceKill()
 	case e.exitBy.IsZero() && !e.link.Subscribed():
 		// The agent is away. The link says when it has been away too long.
-		e.patience.Reset(ackPatience)
-	case e.flushed != nil:
+		e.timer.Reset(ackTimeout)
+	case e.phase == exiting:
 		return errors.New("the agent did not acknowledge the last update")
 	default:
 		e.log.Warn("no task came")
 		for id := range e.killedEarly {
-			e.conclude(id, killedDuringLaunch(), nil)
+			e.sendTerminal(id, killedDuringLaunch(), nil)
 		}
-		e.leave()
+		e.exit()
 	}
 	return nil
 }

@@ -79,6 +79,8 @@ func decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed, log *za
 	return j, nil
 }
 
+func (j *job) hasAuroraCheck() bool { return j.aurora != nil && j.aurora.HealthCheck != nil }
+
 func namedPorts(info *mesos.TaskInfo) map[string]int {
 	ports := map[string]int{}
 	for _, port := range info.Discovery.GetPorts().GetPorts() {
@@ -89,7 +91,8 @@ func namedPorts(info *mesos.TaskInfo) map[string]int {
 	return ports
 }
 
-// reservation is what Mesos gave the task, volumes aside, or else what it asks for.
+// reservation is what Mesos gave the task, not counting volumes. Where Mesos gave
+// none of a resource, it is what the task asks for.
 func reservation(given []mesos.Resource, own task.Resources) task.Resources {
 	sums := map[string]float64{}
 	for _, r := range given {

@@ -10,7 +10,6 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
-	"github.com/dewar/dewar/executor/internal/lifecycle"
 	"github.com/dewar/dewar/internal/sys/proctree"
 )
 
@@ -27,144 +26,135 @@ const (
 	hungAfter = 15 * time.Second
 )
 
-// terms are the times that a stop allows. The zero terms kill at once.
-type terms struct {
-	// warning bounds leaving the ServerSet and the HTTP lifecycle.
-	warning time.Duration
-	// grace is the time from SIGTERM to SIGKILL, final processes included.
-	grace time.Duration
-	// total bounds the two together.
-	total time.Duration
+// stopTimeouts are the times that a stop allows. The zero value kills at once.
+type stopTimeouts struct {
+	drain time.Duration // for the hooks: leaving the ServerSet, and the HTTP lifecycle
+	grace time.Duration // from SIGTERM to SIGKILL, final processes included
+	total time.Duration // for the two together
 }
 
-// killTerms are those of a KILL, whose policy may be nil.
-func (e *executor) killTerms(policy *mesos.KillPolicy) terms {
+// killTimeouts are for a KILL, whose policy may be nil.
+func (e *executor) killTimeouts(policy *mesos.KillPolicy) stopTimeouts {
 	job, timeout := e.task.job, e.cfg.StopTimeout
 	if period := cmp.Or(policy.GetGracePeriod(), job.info.KillPolicy.GetGracePeriod()); period != nil {
 		grace := time.Duration(max(0, period.Nanoseconds))
-		return terms{warning: timeout, grace: grace, total: max(grace, timeout+grace)} // the sum may overflow
+		return stopTimeouts{drain: timeout, grace: grace, total: max(grace, timeout+grace)} // the sum may overflow
 	}
 	if job.command != nil {
-		return terms{grace: commandGrace, total: timeout}
+		return stopTimeouts{grace: commandGrace, total: timeout}
 	}
-	return terms{warning: timeout, grace: taskGrace, total: timeout}
+	return stopTimeouts{drain: timeout, grace: taskGrace, total: timeout}
 }
 
-// ownTerms are for a stop that nobody asked for: the task has the time that it
-// would have had if it had failed by itself.
-func (e *executor) ownTerms() terms {
-	job := e.task.job
-	if job == nil {
-		return terms{}
+// defaultTimeouts are for a stop that the executor decides on: the task has the
+// time that it would have had if it had failed by itself.
+func (e *executor) defaultTimeouts() stopTimeouts {
+	if e.task == nil {
+		return stopTimeouts{}
 	}
-	t := e.killTerms(nil)
+	job, timeouts := e.task.job, e.killTimeouts(nil)
 	if job.command == nil && job.info.KillPolicy.GetGracePeriod() == nil {
-		t.grace = job.task.FinalizationWait
+		timeouts.grace = job.task.FinalizationWait
 	}
-	return t
+	return timeouts
 }
 
-func (e *executor) shutdownTerms() terms {
+func (e *executor) shutdownTimeouts() stopTimeouts {
 	left := time.Until(e.exitBy)
 	left -= min(shutdownMargin, left/3)
-	return terms{warning: left / 2, grace: e.ownTerms().grace, total: left}
+	return stopTimeouts{drain: left / 2, grace: e.defaultTimeouts().grace, total: left}
 }
 
-// stopping is the progress of a stop. Further requests can only tighten it.
-type stopping struct {
-	grace    time.Duration
-	deadline time.Time
-	// warnUntil is when cutShort is called, at the latest.
-	warnUntil time.Time
-	warnTimer *time.Timer
-	cutShort  context.CancelFunc
-	giveUpAt  time.Time // set once the runner has been told
+// stopDeadlines are the strictest limits of all the requests to stop so far.
+type stopDeadlines struct {
+	grace                    time.Duration
+	drainBy, killBy, forceAt time.Time
 }
 
-// stop ends the task: first it is withdrawn from discovery and asked over HTTP
-// to leave, then it is signalled. The first cause is the one reported.
-func (e *executor) stop(why ending, terms terms) {
-	t := &e.task
-	if t.over {
-		return
+func (d *stopDeadlines) tighten(now time.Time, timeouts stopTimeouts) {
+	if d.killBy.IsZero() || timeouts.grace < d.grace {
+		d.grace = timeouts.grace
 	}
-	first := t.cause == nil
-	if first {
-		t.cause = &why
+	d.drainBy, d.killBy = earlier(d.drainBy, now.Add(timeouts.drain)), earlier(d.killBy, now.Add(timeouts.total))
+}
+
+// earlier returns next, unless old is set and comes before it.
+func earlier(old, next time.Time) time.Time {
+	if !old.IsZero() && old.Before(next) {
+		return old
+	}
+	return next
+}
+
+// stop ends the task, if there is one, and then the executor. The first cause is
+// the one reported; a later call can only bring the deadlines forward.
+func (e *executor) stop(why terminalStatus, timeouts stopTimeouts) {
+	t := e.task
+	if e.phase == preparing || e.phase == running {
 		e.log.Info("stopping the task", zap.String("cause", why.message))
-		t.stopServing()
 	}
-	if t.runner == nil {
+	switch e.phase {
+	case awaitingTask, exiting:
+		e.exit()
+		return
+	case preparing:
 		if why.state == mesos.TASK_KILLED {
 			why = why.because(mesos.REASON_TASK_KILLED_DURING_LAUNCH)
 		}
 		e.end(why, nil)
 		return
+	case running:
+		e.drain(why)
 	}
-	if first && why.state == mesos.TASK_KILLED {
+	t.deadlines.tighten(time.Now(), timeouts)
+	if left := time.Until(t.deadlines.drainBy); e.phase == draining && left > 0 {
+		e.timer.Reset(left)
+	} else {
+		e.stopRunner()
+	}
+}
+
+// drain begins the phase draining, which lasts until the hooks have stopped.
+func (e *executor) drain(why terminalStatus) {
+	t := e.task
+	t.cancel()
+	if why.state == mesos.TASK_KILLED {
 		e.reportKilling(t.job.id, why.message)
 	}
-
-	now := time.Now()
-	if t.stop == nil {
-		ctx, cancel := context.WithCancel(context.Background())
-		t.stop = &stopping{grace: terms.grace, deadline: now.Add(terms.total), warnUntil: now.Add(terms.warning), cutShort: cancel}
-		t.stop.warnTimer = time.AfterFunc(terms.warning, cancel)
-		if first {
-			t.warned = make(chan struct{})
-			go warn(ctx, t.withdrawn, t.site.lifecycle, t.warned)
+	ctx, cancel := context.WithCancel(context.Background())
+	e.phase, t.cause, t.cancelDrain = draining, why, cancel
+	go func() {
+		for _, h := range t.hooks {
+			h.stop(ctx)
 		}
-	} else {
-		t.stop.tighten(now, terms)
-	}
-	if t.warned == nil {
-		e.signal()
-	}
+		e.post(func() {
+			if e.phase == draining {
+				e.stopRunner()
+			}
+		})
+	}()
 }
 
-func (s *stopping) tighten(now time.Time, terms terms) {
-	s.grace = min(s.grace, terms.grace)
-	if deadline := now.Add(terms.total); deadline.Before(s.deadline) {
-		s.deadline = deadline
-	}
-	if until := now.Add(terms.warning); until.Before(s.warnUntil) {
-		s.warnUntil = until
-		s.warnTimer.Reset(terms.warning)
-	}
-}
-
-// warn closes done when the task has been warned, or ctx has ended.
-func warn(ctx context.Context, withdrawn <-chan struct{}, cfg *lifecycle.Config, done chan<- struct{}) {
-	defer close(done)
-	if withdrawn != nil {
-		select {
-		case <-withdrawn:
-		case <-ctx.Done():
-		}
-	}
-	if cfg != nil && ctx.Err() == nil {
-		lifecycle.Run(ctx, *cfg)
-	}
-}
-
-func (e *executor) signal() {
-	t := &e.task
-	grace := max(0, min(t.stop.grace, time.Until(t.stop.deadline)))
+// stopRunner begins the phase stopping, or gives the runner a nearer deadline.
+func (e *executor) stopRunner() {
+	t, d := e.task, &e.task.deadlines
+	e.phase = stopping
+	t.cancelDrain()
+	grace := max(0, min(d.grace, time.Until(d.killBy)))
 	t.runner.Stop(t.cause.outcome(), grace)
-	if at := time.Now().Add(grace).Add(hungAfter); t.overdue == nil || at.Before(t.stop.giveUpAt) {
-		t.stop.giveUpAt, t.overdue = at, time.After(time.Until(at))
-	}
+	d.forceAt = earlier(d.forceAt, time.Now().Add(grace).Add(hungAfter))
+	e.timer.Reset(time.Until(d.forceAt))
 }
 
-// giveUp ends a task whose runner is stuck in the kernel, as it is when the
-// sandbox's file system hangs: it must record a stop before it signals.
-func (e *executor) giveUp() {
+// forceKill ends a task whose runner is stuck in the kernel. That happens when the
+// sandbox's file system hangs, since the runner records a stop before it signals.
+func (e *executor) forceKill() {
 	for _, stat := range proctree.WithDescendants(proctree.Children(os.Getpid(), nil)) {
 		stat.Signal(syscall.SIGKILL)
 	}
 	summary, _ := e.task.monitor.Stop()
-	why := *e.task.cause
+	why := e.task.cause
 	why.message += "\nThe task did not stop in time, and was killed outright. Its sandbox's file system may be hung."
-	go e.task.runner.Finish(why.outcome()) // in case that comes back before the executor exits
+	go e.task.runner.Finish(why.outcome()) // in case it recovers before the executor exits
 	e.end(why, summary)
 }

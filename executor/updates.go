@@ -1,17 +1,13 @@
 package executor
 
 import (
-	"context"
-	"encoding/json"
 	"slices"
 	"strings"
-	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/internal/text/usagefmt"
-	"github.com/dewar/dewar/monitor"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -55,8 +51,8 @@ func (e *executor) reportKilling(id, message string) {
 	}
 }
 
-// conclude sends a terminal update. The summary may be nil.
-func (e *executor) conclude(id string, why ending, summary *usage.Summary) {
+// sendTerminal sends a terminal update. The summary may be nil.
+func (e *executor) sendTerminal(id string, why terminalStatus, summary *usage.Summary) {
 	status := newStatus(id, why.state, why.message)
 	status.Reason, status.Limitation = why.reason, why.limitation
 	if why.unhealthy {
@@ -69,27 +65,4 @@ func (e *executor) conclude(id string, why ending, summary *usage.Summary) {
 		status.Labels.Labels = append(status.Labels.Labels, mesos.Label{Key: label.Key, Value: &label.Value})
 	}
 	e.send(status)
-}
-
-// reportUsage sends the newest figures as framework messages until ctx ends.
-func (e *executor) reportUsage(ctx context.Context, id string, m *monitor.Monitor) {
-	ticker := time.NewTicker(e.cfg.UsageReportInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		sample := m.Latest()
-		if sample == nil {
-			continue
-		}
-		data, err := json.Marshal(usagefmt.Report{Type: usagefmt.ReportType, TaskID: id, Sample: sample})
-		if err != nil {
-			e.log.Warn("usage reports have stopped", zap.Error(err))
-			return
-		}
-		e.link.Message(data)
-	}
 }

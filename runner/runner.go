@@ -158,4 +158,4 @@ func (r *Runner) Finish(outcome Outcome) {
 }
 
 // bounded keeps a duration where adding it to a clock reading cannot overflow.
-func bounded(d time.Duration) time.Duration { return min(max(d, 0), 100*365*24*time.Hour) }
+func bounded(d time.Duration) time.Duration { return min(max(d, 0), async.Forever) }

@@ -8,6 +8,10 @@ import (
 	"time"
 )
 
+// Forever is a wait that never ends, yet can be added to a clock reading
+// without overflow.
+const Forever = 100 * 365 * 24 * time.Hour
+
 // WithTimeout calls do, and reports whether it returned in time. If it
 // did not, it is left running.
 func WithTimeout(timeout time.Duration, do func()) bool {

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -63,6 +64,9 @@ func (d *Dir) Sub(names ...string) (*Dir, error) {
 func (d *Dir) Mkdir(perm uint32, names ...string) (*Dir, error) {
 	return d.descend(names, func(parent *Dir, name string) (*Dir, error) { return parent.mkdir(name, perm) })
 }
+
+// MkdirAll is Mkdir for a relative path, with mode 0755.
+func (d *Dir) MkdirAll(path string) (*Dir, error) { return d.Mkdir(0o755, strings.Split(path, "/")...) }
 
 func (d *Dir) descend(names []string, step func(*Dir, string) (*Dir, error)) (*Dir, error) {
 	if len(names) == 0 {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/dirfd"
@@ -26,7 +25,7 @@ type Place struct {
 func NewPlace(sandbox *dirfd.Dir, taskID string) (*Place, error) {
 	var files []*os.File
 	for _, path := range []string{checkpoint.RecordDir(taskID), checkpoint.ActiveDir, checkpoint.FinishedDir} {
-		dir, err := sandbox.Mkdir(0o755, strings.Split(path, "/")...)
+		dir, err := sandbox.MkdirAll(path)
 		if err != nil {
 			for _, file := range files {
 				file.Close()

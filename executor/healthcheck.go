@@ -10,20 +10,21 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/executor/internal/health"
+	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/child"
 )
 
-// healthCheck returns the job's check, or nil. Aurora's comes before Mesos's.
-func (e *executor) healthCheck(ctx context.Context, j *job, s *site) (*health.Config, error) {
+// healthCheck returns the job's check, or nil. Aurora's takes precedence over Mesos's.
+func (e *executor) healthCheck(ctx context.Context, j *job, te *taskEnv) (*health.Config, error) {
 	var (
 		cfg health.Config
 		err error
 	)
 	switch {
-	case j.aurora != nil && j.aurora.HealthCheck != nil:
-		cfg, err = e.auroraCheck(ctx, j, s)
+	case j.hasAuroraCheck():
+		cfg, err = e.auroraCheck(ctx, j, te)
 	case j.info.HealthCheck != nil:
-		cfg, err = e.mesosCheck(j.info.HealthCheck, s)
+		cfg, err = e.mesosCheck(j.info.HealthCheck, te)
 	default:
 		return nil, nil
 	}
@@ -33,7 +34,7 @@ func (e *executor) healthCheck(ctx context.Context, j *job, s *site) (*health.Co
 	return &cfg, nil
 }
 
-func (e *executor) auroraCheck(ctx context.Context, j *job, s *site) (health.Config, error) {
+func (e *executor) auroraCheck(ctx context.Context, j *job, te *taskEnv) (health.Config, error) {
 	check := j.aurora.HealthCheck
 	settings := health.AuroraSettings{
 		InitialInterval:         check.InitialInterval,
@@ -41,26 +42,26 @@ func (e *executor) auroraCheck(ctx context.Context, j *job, s *site) (health.Con
 		Timeout:                 check.Timeout,
 		MaxConsecutiveFailures:  check.MaxConsecutiveFailures,
 		MinConsecutiveSuccesses: check.MinConsecutiveSuccesses,
-		WorkDir:                 s.sandbox.WorkDir,
+		WorkDir:                 te.sandbox.WorkDir,
 	}
 	if get := check.HTTP; get != nil {
 		settings.Port, settings.Endpoint = get.Port, get.Endpoint
 		settings.ExpectedResponse, settings.ExpectedCode = get.ExpectedResponse, get.ExpectedCode
 		return health.Aurora(settings)
 	}
-	user, err := e.checkAccount(ctx, j, s.user)
+	user, err := e.checkAccount(ctx, j, te.user)
 	if err != nil {
 		return health.Config{}, err
 	}
-	if settings.Cmdline, err = j.aurora.Bindings(s.user.Name).Expand(check.ShellCommand); err != nil {
+	if settings.Cmdline, err = j.aurora.Bindings(te.user.Name).Expand(check.ShellCommand); err != nil {
 		return health.Config{}, err
 	}
 	// Thermos gives it the executor's environment and directory, not the task's.
 	dir := e.env.Sandbox
-	if s.sandbox.Root != "" {
-		dir = s.sandbox.InnerDir
+	if te.sandbox.Root != "" {
+		dir = te.sandbox.InnerDir
 	}
-	settings.Command = e.probe(s, child.Command{
+	settings.Command = e.probe(te, child.Command{
 		Argv: []string{"/bin/bash", "-c", settings.Cmdline},
 		Env:  ownEnvironment().list(),
 		Dir:  dir,
@@ -69,7 +70,7 @@ func (e *executor) auroraCheck(ctx context.Context, j *job, s *site) (health.Con
 	return health.Aurora(settings)
 }
 
-func (e *executor) mesosCheck(check *mesos.HealthCheck, s *site) (health.Config, error) {
+func (e *executor) mesosCheck(check *mesos.HealthCheck, te *taskEnv) (health.Config, error) {
 	settings := health.MesosSettings{
 		Delay:               seconds(check.GetDelaySeconds()),
 		Interval:            seconds(check.GetIntervalSeconds()),
@@ -81,15 +82,15 @@ func (e *executor) mesosCheck(check *mesos.HealthCheck, s *site) (health.Config,
 	is := func(kind mesos.HealthCheck_Type) bool { return cmp.Or(check.Type, kind) == kind }
 	switch {
 	case is(mesos.HealthCheck_COMMAND) && check.Command.GetValue() != "":
-		env, err := s.env.with(check.Command)
+		env, err := te.vars.with(check.Command)
 		if err != nil {
 			return health.Config{}, err
 		}
-		command, err := env.resolve(check.Command, s.sandbox.WorkDir)
+		command, err := env.resolve(check.Command, te.sandbox.WorkDir)
 		if err != nil {
 			return health.Config{}, err
 		}
-		settings.Command = e.probe(s, child.Command{Path: command.Path, Argv: command.Argv, Env: env.list(), Dir: s.sandbox.InnerDir, User: s.user.credential()})
+		settings.Command = e.probe(te, child.Command{Path: command.Path, Argv: command.Argv, Env: env.list(), Dir: te.sandbox.InnerDir, User: te.user.credential()})
 	case is(mesos.HealthCheck_HTTP) && check.HTTP != nil:
 		settings.Port, settings.IPv6 = int(check.HTTP.Port), check.HTTP.GetProtocol() == mesos.IPv6
 		settings.Scheme, settings.Path = check.HTTP.GetScheme(), check.HTTP.GetPath()
@@ -102,8 +103,8 @@ func (e *executor) mesosCheck(check *mesos.HealthCheck, s *site) (health.Config,
 }
 
 // probe returns a check that runs command where the task's processes run.
-func (e *executor) probe(s *site, command child.Command) health.Command {
-	command.Root, command.Enter = s.sandbox.Root, s.enter
+func (e *executor) probe(te *taskEnv, command child.Command) health.Command {
+	command.Root, command.Enter = te.sandbox.Root, te.enter
 	return func(ctx context.Context) error {
 		_, err := e.reaper.Output(ctx, command)
 		if exit, ok := errors.AsType[*child.ExitError](err); ok {
@@ -113,7 +114,7 @@ func (e *executor) probe(s *site, command child.Command) health.Command {
 	}
 }
 
+// seconds converts without overflow.
 func seconds(secs float64) time.Duration {
-	const century = 100 * 365 * 24 * 3600
-	return time.Duration(min(secs, century) * float64(time.Second))
+	return time.Duration(min(secs, async.Forever.Seconds()) * float64(time.Second))
 }

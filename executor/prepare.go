@@ -18,13 +18,13 @@ import (
 	"github.com/dewar/dewar/runner/task"
 )
 
-// site is all that is made ready for a job before any of it runs.
-type site struct {
+// taskEnv is everything that is prepared for a job before any of it runs.
+type taskEnv struct {
 	user    account
-	task    *task.Task // bound
+	task    *task.Task // with its templates bound
 	control *control
 	sandbox *sandbox.Sandbox
-	env     environment
+	vars    environment
 	// The rest is nil where the job has none.
 	command      *runner.Command
 	health       *health.Config
@@ -32,111 +32,102 @@ type site struct {
 	announcement *announce.Config
 }
 
-// prepared is a site, or why there is none.
-type prepared struct {
-	site    *site
-	failure *ending
-}
-
-// prepare runs beside the executor's goroutine, and reads only its settings.
-func (e *executor) prepare(ctx context.Context, j *job) prepared {
-	s := &site{}
-	fail := func(why ending) prepared {
-		s.close()
-		return prepared{failure: &why}
-	}
+// prepare fills in te, or returns why the task cannot run. Either way the caller
+// closes te. It runs beside the executor's loop, so it reads only the settings.
+func (e *executor) prepare(ctx context.Context, j *job, te *taskEnv) *terminalStatus {
 	var err error
-	if s.user, err = e.taskAccount(ctx, j); err != nil {
-		return fail(failed("Failed to initialize sandbox: " + err.Error()))
+	if te.user, err = e.taskAccount(ctx, j); err != nil {
+		return new(sandboxFailed(err))
 	}
-	if s.task, err = j.bind(s.user.Name); err != nil {
-		return fail(initFailed(err).because(mesos.REASON_TASK_INVALID))
+	if te.task, err = j.bind(te.user.Name); err != nil {
+		return new(initFailed(err).because(mesos.REASON_TASK_INVALID))
 	}
-	if err := e.makeSandbox(j, s); err != nil {
-		return fail(failed("Failed to initialize sandbox: " + err.Error()))
+	if err := e.makeSandbox(j, te); err != nil {
+		return new(sandboxFailed(err))
 	}
-	if err := e.configure(ctx, j, s); err != nil {
-		return fail(initFailed(err))
+	if err := e.configure(ctx, j, te); err != nil {
+		return new(initFailed(err))
 	}
-	return prepared{site: s}
+	return nil
 }
 
-func (e *executor) makeSandbox(j *job, s *site) (err error) {
-	// First, while the sandbox is still the executor's alone.
-	if s.control, err = openControl(e.env.Sandbox, j.id); err != nil {
+func (e *executor) makeSandbox(j *job, te *taskEnv) (err error) {
+	// The FIFO comes first, before the task's user owns the sandbox.
+	if te.control, err = openControl(e.env.Sandbox, j.id); err != nil {
 		return err
 	}
 	cfg := sandbox.Config{Sandbox: e.env.Sandbox, Directory: e.env.Directory}
-	if s.user.other {
-		cfg.Owner = s.user.User
+	if te.user.switchUser {
+		cfg.Owner = te.user.User
 	}
 	if j.aurora != nil {
 		container := j.aurora.Container
 		cfg.Docker, cfg.Image = container.Docker, container.Image != "" && !container.Docker
 		cfg.Volumes, cfg.MountPoint, cfg.CreateUser = j.volumes, e.cfg.SandboxMountPoint, !e.cfg.NoCreateUser
 	}
-	s.sandbox, err = sandbox.Prepare(cfg)
+	te.sandbox, err = sandbox.Prepare(cfg)
 	return err
 }
 
-func (e *executor) configure(ctx context.Context, j *job, s *site) (err error) {
-	if s.env, err = e.taskEnvironment(s).with(j.command); err != nil {
+func (e *executor) configure(ctx context.Context, j *job, te *taskEnv) (err error) {
+	if te.vars, err = e.taskEnvironment(te).with(j.command); err != nil {
 		return err
 	}
 	if j.command != nil {
-		if s.command, err = s.env.resolve(j.command, s.sandbox.WorkDir); err != nil {
+		if te.command, err = te.vars.resolve(j.command, te.sandbox.WorkDir); err != nil {
 			return err
 		}
 	}
-	if s.health, err = e.healthCheck(ctx, j, s); err != nil || j.aurora == nil {
+	if te.health, err = e.healthCheck(ctx, j, te); err != nil || j.aurora == nil {
 		return err
 	}
-	s.lifecycle = e.lifecycle(j.aurora)
-	s.announcement, err = e.announcement(j.aurora)
+	te.lifecycle = e.lifecycle(j.aurora)
+	te.announcement, err = e.announcement(j.aurora)
 	return err
 }
 
-// taskEnvironment is Thermos's, and MESOS_SANDBOX where the task can reach that.
-func (e *executor) taskEnvironment(s *site) environment {
+// taskEnvironment returns the variables that Thermos sets, and MESOS_SANDBOX if
+// the task can reach that directory.
+func (e *executor) taskEnvironment(te *taskEnv) environment {
 	env := environment{}
 	if e.cfg.PreserveEnv {
 		env = ownEnvironment()
 	}
-	env["HOME"], env["USER"], env["LOGNAME"] = s.sandbox.InnerDir, s.user.Name, s.user.Name
+	env["HOME"], env["USER"], env["LOGNAME"] = te.sandbox.InnerDir, te.user.Name, te.user.Name
 	env["PATH"] = cmp.Or(os.Getenv("PATH"), defaultPath)
-	if s.sandbox.Root == "" {
+	if te.sandbox.Root == "" {
 		env["MESOS_SANDBOX"] = e.env.Sandbox
 	}
 	return env
 }
 
-// enter calls fork where the task's mounts are.
-func (s *site) enter(fork func()) {
+// enter calls fork in the task's mount namespace.
+func (te *taskEnv) enter(fork func()) {
 	// Enter fails only after close, which follows the last fork.
-	_ = s.sandbox.Enter(fork)
+	_ = te.sandbox.Enter(fork)
 }
 
-func (s *site) close() {
-	if s.control != nil {
-		s.control.close()
+func (te *taskEnv) close() {
+	if te.control != nil {
+		te.control.close()
 	}
-	if s.sandbox != nil {
-		s.sandbox.Close()
+	if te.sandbox != nil {
+		te.sandbox.Close()
 	}
 }
 
-func (e *executor) runnerConfig(j *job, s *site) runner.Config {
+func (e *executor) runnerConfig(j *job, te *taskEnv) runner.Config {
 	return runner.Config{
-		Task:     s.task,
+		Task:     te.task,
 		TaskID:   j.id,
-		Command:  s.command,
+		Command:  te.command,
 		Sandbox:  e.env.Sandbox,
-		Root:     s.sandbox.Root,
-		Dir:      s.sandbox.InnerDir,
-		Enter:    s.enter,
-		User:     s.user.credential(),
-		Env:      s.env.list(),
-		UserName: s.user.Name,
+		Root:     te.sandbox.Root,
+		Dir:      te.sandbox.InnerDir,
+		Enter:    te.enter,
+		User:     te.user.credential(),
+		Env:      te.vars.list(),
+		UserName: te.user.Name,
 		Hostname: j.hostname,
 		Ports:    j.ports,
 		Logger:   &e.cfg.Logger,
@@ -145,7 +136,7 @@ func (e *executor) runnerConfig(j *job, s *site) runner.Config {
 	}
 }
 
-func (e *executor) monitorConfig(j *job, s *site) monitor.Config {
+func (e *executor) monitorConfig(j *job, te *taskEnv) monitor.Config {
 	cfg := monitor.Config{
 		Sandbox:         e.env.Sandbox,
 		RecordDir:       filepath.Join(e.env.Sandbox, checkpoint.RecordDir(j.id)),
@@ -158,7 +149,7 @@ func (e *executor) monitorConfig(j *job, s *site) monitor.Config {
 		Run:             e.runTool,
 		Log:             e.log,
 	}
-	for _, p := range s.task.Processes {
+	for _, p := range te.task.Processes {
 		cfg.Processes = append(cfg.Processes, p.Name)
 	}
 	for _, path := range j.volumes {

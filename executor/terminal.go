@@ -14,9 +14,9 @@ import (
 	"github.com/dewar/dewar/runner"
 )
 
-// ending is how and why a task ends. Messages begin with Thermos's words, which
+// terminalStatus is how and why a task ends. Messages begin with Thermos's words, which
 // people search for and alert on.
-type ending struct {
+type terminalStatus struct {
 	state      mesos.TaskState
 	message    string
 	reason     *mesos.TaskStatus_Reason
@@ -24,22 +24,32 @@ type ending struct {
 	unhealthy  bool
 }
 
-func failed(message string) ending { return ending{state: mesos.TASK_FAILED, message: message} }
-func killed(message string) ending { return ending{state: mesos.TASK_KILLED, message: message} }
+func failed(message string) terminalStatus {
+	return terminalStatus{state: mesos.TASK_FAILED, message: message}
+}
+func killed(message string) terminalStatus {
+	return terminalStatus{state: mesos.TASK_KILLED, message: message}
+}
 
-func initFailed(err error) ending { return failed("Task initialization failed: " + err.Error()) }
+func sandboxFailed(err error) terminalStatus {
+	return failed("Failed to initialize sandbox: " + err.Error())
+}
 
-func killedDuringLaunch() ending {
+func initFailed(err error) terminalStatus {
+	return failed("Task initialization failed: " + err.Error())
+}
+
+func killedDuringLaunch() terminalStatus {
 	return killed("Instructed to kill task.").because(mesos.REASON_TASK_KILLED_DURING_LAUNCH)
 }
 
-func (why ending) because(reason mesos.TaskStatus_Reason) ending {
+func (why terminalStatus) because(reason mesos.TaskStatus_Reason) terminalStatus {
 	why.reason = &reason
 	return why
 }
 
-// outcome is the ending as the checkpoint records it.
-func (why ending) outcome() runner.Outcome {
+// outcome converts the status to what the checkpoint records.
+func (why terminalStatus) outcome() runner.Outcome {
 	state := checkpoint.TaskFailed
 	switch why.state {
 	case mesos.TASK_FINISHED:
@@ -50,7 +60,7 @@ func (why ending) outcome() runner.Outcome {
 	return runner.Outcome{State: state, Cause: why.message}
 }
 
-func diskExceeded(overrun monitor.Overrun) ending {
+func diskExceeded(overrun monitor.Overrun) terminalStatus {
 	// Thermos has two spaces here.
 	message := fmt.Sprintf("Disk limit exceeded.  Reserved %d bytes vs used %d bytes.", overrun.Reserved, overrun.Used)
 	var largest []string
@@ -70,17 +80,17 @@ func diskExceeded(overrun monitor.Overrun) ending {
 	return why
 }
 
-// verdict is the ending of a task whose processes have all gone.
-func (e *executor) verdict(summary *usage.Summary, last *monitor.Overrun) ending {
-	why := *e.task.cause
+// finalStatus adds the last measurements to the cause, once no process is left.
+func (t *taskState) finalStatus(summary *usage.Summary, last *monitor.Overrun) terminalStatus {
+	why := t.cause
 	// Otherwise a task's result would depend on whether it outran the monitor.
-	if overrun := cmp.Or(last, e.task.overrun); overrun != nil && why.state == mesos.TASK_FINISHED {
+	if overrun := cmp.Or(last, t.overrun); overrun != nil && why.state == mesos.TASK_FINISHED {
 		why = diskExceeded(*overrun)
 	}
 	if kills := summary.GetMemOomKills(); kills > 0 {
 		// On a line of its own: the message may end with the task's stderr.
 		why.message += fmt.Sprintf("\nOut of memory: the kernel killed %d of the task's processes", kills)
-		if limit := cmp.Or(e.task.monitor.Latest().GetMemLimitBytes(), summary.GetMemReservedBytes()); limit > 0 {
+		if limit := cmp.Or(t.monitor.Latest().GetMemLimitBytes(), summary.GetMemReservedBytes()); limit > 0 {
 			why.message += ", at a limit of " + units.Bytes(limit)
 		}
 		why.message += "."
@@ -88,11 +98,13 @@ func (e *executor) verdict(summary *usage.Summary, last *monitor.Overrun) ending
 	return why
 }
 
-// end sends the task's terminal update. After it the task has no events.
-func (e *executor) end(why ending, summary *usage.Summary) {
-	t := &e.task
-	t.over, t.senders = true, senders{}
-	t.stopServing()
-	e.conclude(t.job.id, why, summary)
-	e.leave()
+// statusOf converts the outcome of a task that ended by itself.
+func statusOf(outcome runner.Outcome) terminalStatus {
+	switch outcome.State {
+	case checkpoint.TaskSuccess:
+		return terminalStatus{state: mesos.TASK_FINISHED, message: outcome.Cause}
+	case checkpoint.TaskKilled:
+		return killed(outcome.Cause)
+	}
+	return failed(outcome.Cause)
 }

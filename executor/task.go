@@ -1,0 +1,191 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
+	"github.com/dewar/dewar/executor/internal/health"
+	"github.com/dewar/dewar/internal/async"
+	"github.com/dewar/dewar/monitor"
+	"github.com/dewar/dewar/proto/usage"
+	"github.com/dewar/dewar/runner"
+)
+
+// taskState is the executor's one task. Only the loop changes it.
+type taskState struct {
+	job *job
+	// ctx is cancelled when the task starts to stop. That ends prepare and the
+	// hooks' goroutines, which preparer and hookWork wait for.
+	ctx                context.Context
+	cancel             context.CancelFunc
+	preparer, hookWork sync.WaitGroup
+
+	// These are set from the phase running on.
+	env     *taskEnv
+	runner  taskRunner
+	monitor *monitor.Monitor
+	hooks   []hook
+	overrun *monitor.Overrun // if the monitor has reported one
+
+	// These are set from the phase draining on.
+	cause       terminalStatus // the first reason to end
+	deadlines   stopDeadlines
+	cancelDrain context.CancelFunc
+}
+
+// taskRunner is a *runner.Runner. Tests that control the clock cannot use a process.
+type taskRunner interface {
+	Stop(outcome runner.Outcome, grace time.Duration)
+	Finish(outcome runner.Outcome)
+}
+
+func newTaskState(j *job) *taskState {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &taskState{job: j, ctx: ctx, cancel: cancel, cancelDrain: func() {}}
+}
+
+// close waits for the clean-up of a task that has ended. Any of it can hang on a
+// file system.
+func (t *taskState) close() {
+	if t == nil {
+		return
+	}
+	async.WithTimeout(hungAfter, t.hookWork.Wait)
+	// A cancelled prepare has a user lookup to kill, or a FIFO to remove.
+	async.WithTimeout(time.Second, t.preparer.Wait)
+	if t.env != nil {
+		async.WithTimeout(time.Second, t.env.close)
+	}
+}
+
+func (e *executor) launchGroup(tasks []mesos.TaskInfo) {
+	if len(tasks) == 1 {
+		e.launch(&tasks[0])
+		return
+	}
+	why := failed(fmt.Sprintf("Dewar runs one task an executor, and this group has %d. Make them the processes of one task.", len(tasks)))
+	for _, info := range tasks {
+		e.refuse(info.TaskID.Value, why.because(mesos.REASON_TASK_GROUP_INVALID))
+	}
+}
+
+// refuse ends a task that was never accepted.
+func (e *executor) refuse(id string, why terminalStatus) {
+	e.sendTerminal(id, why, nil)
+	if e.task == nil {
+		e.exit()
+	}
+}
+
+func (e *executor) launch(info *mesos.TaskInfo) {
+	switch id := info.TaskID.Value; {
+	case e.task != nil && e.task.job.id == id: // the agent has sent it twice
+	case e.task != nil:
+		e.refuse(id, terminalStatus{state: mesos.TASK_LOST, message: "Task already running on this executor: " + e.task.job.id})
+	case e.phase == exiting:
+		e.refuse(id, terminalStatus{state: mesos.TASK_LOST, message: "The executor is exiting. Give each task an executor id of its own."})
+	case e.killedEarly[id]:
+		e.refuse(id, killedDuringLaunch())
+	default:
+		e.accept(info)
+	}
+}
+
+// accept begins the phase preparing.
+func (e *executor) accept(info *mesos.TaskInfo) {
+	j, err := decodeJob(info, &e.subscription, e.log)
+	if err != nil {
+		e.refuse(info.TaskID.Value, failed("Could not deserialize task. "+err.Error()).because(mesos.REASON_TASK_INVALID))
+		return
+	}
+	t := newTaskState(j)
+	e.phase, e.task = preparing, t
+	e.timer.Stop()
+	e.update(j.id, mesos.TASK_STARTING, "")
+	if limit := info.MaxCompletionTime; limit != nil {
+		go forward(e, time.After(time.Duration(limit.Nanoseconds)), func(time.Time) {
+			e.stop(failed("Task failed. It ran for its max_completion_time.").because(mesos.REASON_MAX_COMPLETION_TIME_REACHED), stopTimeouts{})
+		})
+	}
+	// A directory service or a file system can hang, and a KILL must not wait for it.
+	t.preparer.Go(func() {
+		te := &taskEnv{}
+		if failure := e.prepare(t.ctx, j, te); failure != nil {
+			te.close()
+			e.post(func() { e.end(*failure, nil) })
+		} else if !e.post(func() { e.start(te) }) {
+			te.close()
+		}
+	})
+}
+
+// start begins the phase running: it starts the monitor, and then the runner.
+func (e *executor) start(te *taskEnv) {
+	t := e.task
+	t.env, t.monitor = te, monitor.Start(e.monitorConfig(t.job, te))
+	cfg := e.runnerConfig(t.job, te)
+	cfg.OOMCounter, cfg.OnReaped = t.monitor.OOMCounterPath(), t.monitor.Reaped
+	r, err := runner.Start(cfg)
+	if err != nil {
+		t.monitor.Stop()
+		e.end(initFailed(err), nil)
+		return
+	}
+	e.phase, t.runner, t.hooks = running, r, e.newHooks()
+	go forward(e, r.Events(), e.handleRunnerEvent)
+	go forward(e, t.monitor.Overrun(), e.handleOverrun)
+	go forward(e, te.control.killRequests, func(struct{}) {
+		e.stop(killed("Instructed to kill task, by dewar kill."), e.killTimeouts(nil))
+	})
+}
+
+func (e *executor) handleRunnerEvent(event runner.Event) {
+	switch t := e.task; {
+	case event.Stage == runner.Started && e.phase == running:
+		// Under Aurora's health check, the health hook sends TASK_RUNNING.
+		if t.job.aurora == nil {
+			e.update(t.job.id, mesos.TASK_RUNNING, "")
+		} else if !t.job.hasAuroraCheck() {
+			e.update(t.job.id, mesos.TASK_RUNNING, health.Unchecked)
+		}
+		for _, h := range t.hooks {
+			h.start(t.ctx, &t.hookWork)
+		}
+	case event.Stage == runner.Ending && e.phase == running:
+		e.phase, t.cause = stopping, statusOf(event.Outcome)
+		t.cancel()
+	case event.Stage == runner.Ending && e.phase == draining:
+		e.stopRunner()
+	case event.Stage == runner.Ended:
+		summary, overrun := t.monitor.Stop()
+		why := t.finalStatus(summary, overrun)
+		if !async.WithTimeout(hungAfter, func() {
+			t.env.control.close()
+			t.runner.Finish(why.outcome())
+		}) {
+			e.log.Warn("the end of the task is not recorded yet: its sandbox does not answer")
+		}
+		e.end(why, summary)
+	}
+}
+
+func (e *executor) handleOverrun(overrun monitor.Overrun) {
+	if e.task.overrun == nil {
+		e.task.overrun = &overrun
+	}
+	// A task that is already stopping is left to its final processes.
+	if e.phase == running {
+		e.stop(diskExceeded(overrun), e.defaultTimeouts())
+	}
+}
+
+// end sends the task's terminal update, and begins the phase exiting.
+func (e *executor) end(why terminalStatus, summary *usage.Summary) {
+	e.task.cancel()
+	e.sendTerminal(e.task.job.id, why, summary)
+	e.exit()
+}
