@@ -15,7 +15,7 @@ import (
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
-// With this, only the tripwire can find an overrun in a test's time.
+// With this, only a poll can find an overrun in a test's time.
 const diskHourly = "--task_disk_collection_interval_secs=3600"
 
 func TestMonitorStopsAnOrphanThatFillsADeletedFile(t *testing.T) {
@@ -85,7 +85,7 @@ func TestMonitorMakesNoCallsForACollectorAtZero(t *testing.T) {
 }
 
 // BenchmarkRunawayWriter is the time from the start of a write to the terminal
-// update at the default interval, at worst, over a turn of the tripwire.
+// update at the default interval, at worst, over the time between polls.
 func BenchmarkRunawayWriter(b *testing.B) {
 	m := harness.New(b)
 	host := m.Agent(agent.Config{})

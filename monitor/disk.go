@@ -26,7 +26,7 @@ type Directory struct {
 }
 
 func (m *Monitor) diskCollector() func(context.Context) {
-	holders := &holders{warn: m.warn}
+	lister := &pidLister{warn: m.warn}
 	collector := disk.New(disk.Config{
 		Dir:        m.config.WorkDir,
 		Volumes:    m.config.Volumes,
@@ -34,11 +34,11 @@ func (m *Monitor) diskCollector() func(context.Context) {
 		Interval:   m.config.DiskInterval,
 		Origin:     m.origin(),
 		CPUBudget:  m.config.DiskCPUBudget,
-		PIDs:       holders.pids,
+		PIDs:       lister.pids,
 		Log:        m.log,
 	})
 	return func(ctx context.Context) {
-		defer holders.close()
+		defer lister.close()
 		defer collector.Close()
 		collector.Run(ctx, func(reading disk.Reading) {
 			if overrun := m.publishDisk(reading); overrun != nil {
@@ -78,40 +78,41 @@ func (m *Monitor) publishDisk(reading disk.Reading) *Overrun {
 	}
 	overrun := &Overrun{Reserved: reserved, Used: reading.UsedBytes}
 	for _, directory := range reading.Largest {
-		overrun.Largest = append(overrun.Largest, Directory{directory.Path, directory.Bytes})
+		overrun.Largest = append(overrun.Largest, Directory(directory))
 	}
 	return overrun
 }
 
-// holders lists the processes that may hold the task's files open. It has a
-// tree of its own, so that it needs no process collector and waits for none.
-type holders struct {
+// pidLister lists the task's processes. It has a tree of its own, so that it
+// needs no process collector and waits for none. It runs at each poll of a busy
+// task, where proctree would cost twenty times as much.
+type pidLister struct {
 	warn func(string, ...zap.Field)
 	mu   sync.Mutex
 	tree *procs.Tree
 }
 
-func (h *holders) pids() (pids []int) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (l *pidLister) pids() (pids []int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	var err error
-	if h.tree == nil {
-		h.tree, err = procs.Open(procRoot, 0)
+	if l.tree == nil {
+		l.tree, err = procs.Open(procRoot, 0)
 	}
 	if err == nil {
-		pids, err = h.tree.Descendants()
+		pids, err = l.tree.Descendants()
 	}
 	if err != nil {
-		h.warn("the task's processes cannot be listed: files that they deleted but hold open may not be counted", zap.Error(err))
+		l.warn("the task's processes cannot be listed: files that they deleted but hold open may not be counted", zap.Error(err))
 	}
 	return pids
 }
 
-func (h *holders) close() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.tree != nil {
-		h.tree.Close()
-		h.tree = nil
+func (l *pidLister) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.tree != nil {
+		l.tree.Close()
+		l.tree = nil
 	}
 }

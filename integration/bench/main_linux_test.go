@@ -65,7 +65,7 @@ func inOrder(t *task.Task) *task.Task {
 	return t
 }
 
-// plan gives the task a reservation, so that the disk tripwire is armed.
+// plan gives the task a reservation, so that the disk collector polls.
 func (r *rig) plan(t *task.Task, flags ...string) agent.Launch {
 	t.Resources = task.Resources{CPU: 1, RAMBytes: 8 << 30, DiskBytes: 4 << 30}
 	text, err := json.Marshal(t)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/monitor/internal/alarm"
 )
 
 // cpuOf returns the CPU time that the whole process spent during some work, so
@@ -105,7 +106,7 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 }
 
 // reaction is the time from an overrun to its report, in the worst case: just
-// after the tripwire has looked.
+// after a poll.
 func reaction(b *testing.B, dir string, used int64, pids func() []int, run func(string)) time.Duration {
 	readings, stop := running(b, Config{Dir: dir, PIDs: pids, LimitBytes: used + used/10 + 5*mib, Interval: time.Minute})
 	defer stop()
@@ -172,12 +173,12 @@ func BenchmarkLastSample(b *testing.B) {
 	b.ReportMetric(float64(last)/float64(median(5, func() time.Duration { return duCPU(b, dir) })), "last/du")
 }
 
-// BenchmarkIdle compares the tripwire with a timer of the same period that does nothing.
+// BenchmarkIdle compares polling with a timer of the same period that does nothing.
 func BenchmarkIdle(b *testing.B) {
-	const period = 10 * tripwirePeriod
-	ticker := time.NewTicker(tripwirePeriod)
+	const period = 10 * pollPeriod
+	ticker := time.NewTicker(pollPeriod)
 	bare := cpuOf(func() {
-		for range period / tripwirePeriod {
+		for range period / pollPeriod {
 			<-ticker.C
 		}
 	})
@@ -187,9 +188,31 @@ func BenchmarkIdle(b *testing.B) {
 	pids, _ := shell(b, dir, nil)
 	readings, _ := running(b, Config{Dir: dir, PIDs: pids, LimitBytes: 1 << 40, Interval: time.Minute})
 	await(b, readings, anyReading)
-	time.Sleep(2 * tripwirePeriod)
+	time.Sleep(2 * pollPeriod)
 	spent := cpuOf(func() { time.Sleep(period) })
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(100*float64(spent)/float64(period), "%core")
 	b.ReportMetric(float64(spent)/float64(bare), "idle/timer")
+}
+
+// BenchmarkStatfs compares a poll's raw call with the plain one, in a process
+// that does nothing else. The cost of waking up is in both.
+func BenchmarkStatfs(b *testing.B) {
+	fd, err := openDir(unix.AT_FDCWD, b.TempDir())
+	must(b, err)
+	defer unix.Close(fd)
+	clock := alarm.New(b.Context())
+	defer clock.Close()
+	spent := map[bool]time.Duration{}
+	for turn := range 10 {
+		a := &activity{fd: fd, rawStatfs: turn%2 == 0}
+		spent[a.rawStatfs] += cpuOf(func() {
+			for range 20 {
+				clock.Wait(time.Now().Add(60 * time.Millisecond))
+				a.spaceLost()
+			}
+		})
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(spent[false])/float64(spent[true]), "plain/raw")
 }

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -23,15 +24,9 @@ type Collector struct {
 // New opens the directory, so call it before the task can replace that. If it
 // cannot, it logs why, and the Collector has no readings.
 func New(config Config) *Collector {
-	if config.CPUBudget <= 0 {
-		config.CPUBudget = DefaultCPUBudget
-	}
-	if config.Origin.IsZero() {
-		config.Origin = time.Now()
-	}
-	if config.Log == nil {
-		config.Log = zap.NewNop()
-	}
+	config.CPUBudget = cmp.Or(max(0, config.CPUBudget), DefaultCPUBudget)
+	config.Origin = cmp.Or(config.Origin, time.Now())
+	config.Log = cmp.Or(config.Log, zap.NewNop())
 	if config.PIDs == nil {
 		config.PIDs = func() []int { return nil }
 	}
@@ -43,8 +38,7 @@ func New(config Config) *Collector {
 }
 
 // Run samples at once and then every Interval, until ctx ends. Between those it
-// also reports an overrun, or a change of 1% of the limit, that the tripwire
-// finds. It calls report on the caller's goroutine.
+// also reports an overrun, or a change of 1% of the limit, that a poll finds. It calls report on the caller's goroutine.
 func (c *Collector) Run(ctx context.Context, report func(Reading)) {
 	readings := make(chan Reading)
 	go c.use(func(s *sampler) { c.schedule(ctx, s, readings) })
@@ -107,8 +101,7 @@ func (c *Collector) use(work func(*sampler)) {
 	}
 }
 
-// schedule is the one loop, with one timer, behind scheduled samples and the
-// tripwire.
+// schedule is the one loop, with one timer, behind scheduled samples and polls.
 func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Reading) {
 	var (
 		limit, interval = c.config.LimitBytes, c.config.Interval
@@ -122,7 +115,7 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 		woke := time.Now()
 		why := scheduled
 		if woke.Before(due) {
-			why = s.tripped()
+			why = s.poll()
 		}
 		if why != noReason {
 			reading, err := s.sample(ctx, why)
@@ -134,7 +127,7 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 					c.config.Log.Warn("cannot measure disk use", zap.Error(err))
 				}
 				warned = true
-			case why == scheduled || isNews(reading, reported, limit):
+			case why == scheduled || worthRecording(reading, reported, limit):
 				reported = reading
 				select {
 				case readings <- reading:
@@ -143,26 +136,19 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 			}
 		}
 		if why == scheduled {
-			due = alarm.Next(c.config.Origin, interval, later(time.Now(), woke.Add(interval/2)))
+			due = alarm.Next(c.config.Origin, interval, woke.Add(max(time.Since(woke), interval/2)))
 		}
 
 		next := due
-		if look := alarm.Next(c.config.Origin, tripwirePeriod, woke); limit > 0 && look.Before(due) {
-			next = look
+		if poll := alarm.Next(c.config.Origin, pollPeriod, woke); limit > 0 && poll.Before(due) {
+			next = poll
 		}
 		clock.Wait(next)
 	}
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-// isNews says whether an unscheduled reading is worth a record.
-func isNews(now, before Reading, limit int64) bool {
+// worthRecording says whether an unscheduled reading is worth a record.
+func worthRecording(now, before Reading, limit int64) bool {
 	change := now.UsedBytes - before.UsedBytes
 	return now.Overrun != before.Overrun || max(change, -change) > limit/100
 }

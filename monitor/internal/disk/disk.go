@@ -2,9 +2,9 @@
 // that is certainly more than the task reserved.
 //
 // The figure is what du -sx would print, plus files that are deleted but still
-// open, minus volumes. A Collector keeps the schedule; its sampler chooses a
-// method and confirms an overrun; a tree holds a total for each directory and
-// re-reads all of them (the walk) or those that inotify marked (incremental).
+// open, minus volumes. A Collector keeps the schedule, and its sampler chooses a
+// method. A tree holds a total for each directory, watches mark those that
+// change, a walker reads them again, and a confirmation checks an overrun.
 // docs/disk.md describes the methods and their limits.
 package disk
 
@@ -20,12 +20,12 @@ type Config struct {
 	Dir string
 	// Volumes are absolute paths that are not counted.
 	Volumes []string
-	// LimitBytes is the reservation. Zero measures, but has no tripwire and
-	// never reports an overrun.
+	// LimitBytes is the reservation. Zero measures, but never polls or reports
+	// an overrun.
 	LimitBytes int64
 	// Interval is the time between scheduled samples. It must be positive.
 	Interval time.Duration
-	// Origin is a time with which samples and the tripwire keep in step. The zero
+	// Origin is a time with which samples and polls keep in step. The zero
 	// Time means that of the call to New.
 	Origin time.Time
 	// CPUBudget is the fraction of a core to use after the first sample.

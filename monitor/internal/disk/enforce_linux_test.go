@@ -98,14 +98,14 @@ func TestFileThatKeepsAheadOfEveryPassIsNoOverrun(t *testing.T) {
 	grow(t, at, 2*mib)
 	limit := du(t, dir) + mib
 	s := testSampler(t, Config{Dir: dir, LimitBytes: limit})
-	s.tree.mayWatch, s.tree.watchAbove = false, 1<<30
+	s.watches.allowed, s.watches.minWeight = false, 1<<30
 	take(t, s)
 
 	var highest int64
 	got, err := s.sample(chaser{context.Background(), func() {
 		highest = max(highest, s.tree.bytes)
 		for _, d := range s.tree.root.children {
-			if d.wanted == s.tree.round { // the next to be read
+			if d.wanted == s.walker.round { // the next to be read
 				must(t, os.Rename(at, dir+"/"+d.path("moving")))
 				at = dir + "/" + d.path("moving")
 				break
@@ -144,7 +144,7 @@ func TestFilesFromBeforeTheClockWasSetBackAreOld(t *testing.T) {
 	}
 }
 
-func TestTripwireFindsAWriterLongBeforeTheInterval(t *testing.T) {
+func TestPollFindsAWriterLongBeforeTheInterval(t *testing.T) {
 	for name, files := range map[string]int{"small": 1, "large": watchWeight} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -160,7 +160,7 @@ func TestTripwireFindsAWriterLongBeforeTheInterval(t *testing.T) {
 	}
 }
 
-func TestTripwireAmongNeighbours(t *testing.T) {
+func TestPollAmongNeighbours(t *testing.T) {
 	if !withOwnMounts(t) {
 		return
 	}
@@ -171,18 +171,18 @@ func TestTripwireAmongNeighbours(t *testing.T) {
 	s := testSampler(t, Config{Dir: disk + "/task", LimitBytes: 5 * mib, PIDs: pids})
 	quiet := func() {
 		t.Helper()
-		testenv.Until(t, "the tripwire to be quiet", func() bool {
+		testenv.Until(t, "a quiet poll", func() bool {
 			if got := take(t, s); got.Overrun {
 				t.Fatalf("got %+v", got)
 			}
-			s.lastSample = expense{}
-			return s.tripped() == noReason
+			s.lastSample = cost{}
+			return s.poll() == noReason
 		})
 	}
 	want := func(why reason) {
 		t.Helper()
-		if got := s.tripped(); got != why {
-			t.Fatalf("tripped for reason %d, want %d", got, why)
+		if got := s.poll(); got != why {
+			t.Fatalf("sampled for reason %d, want %d", got, why)
 		}
 	}
 	quiet()
@@ -197,7 +197,7 @@ func TestTripwireAmongNeighbours(t *testing.T) {
 
 	must(t, os.Truncate(disk+"/neighbour", 0))
 	run("head -c 20971520 /dev/zero >big")
-	if lost := s.wire.lost(); lost != 0 {
+	if lost := s.activity.spaceLost(); lost != 0 {
 		t.Fatalf("%d bytes of the write show in free space", lost)
 	}
 	want(taskRan)

@@ -107,14 +107,14 @@ func eachMethod(t *testing.T, test func(t *testing.T, open func(Config) *sampler
 		t.Run(method, func(t *testing.T) {
 			test(t, func(config Config) *sampler {
 				s := testSampler(t, config)
-				s.tree.watchAbove = weight
+				s.watches.minWeight = weight
 				return s
 			})
 		})
 	}
 }
 
-// take samples as the tripwire would, which never adds a cross-check.
+// take samples as a poll would, which never adds a cross-check.
 func take(t failer, s *sampler) Reading {
 	t.Helper()
 	reading, err := s.sample(context.Background(), spaceLost)

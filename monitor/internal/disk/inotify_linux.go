@@ -18,9 +18,9 @@ const changes = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MODIFY 
 // maxEventBytes bounds one drain, so that a flood cannot keep it going.
 const maxEventBytes = 4 << 20
 
-// watcher is an inotify instance. Nothing waits on it: events lie in the
+// inotify is an inotify instance. Nothing waits on it: events lie in the
 // kernel's queue until a sample wants them.
-type watcher struct {
+type inotify struct {
 	fd       int
 	share    *share
 	dirs     map[int32]*dir
@@ -28,7 +28,7 @@ type watcher struct {
 	buffer   []byte
 }
 
-func newWatcher(rootFD int) (*watcher, error) {
+func newInotify(rootFD int) (*inotify, error) {
 	var fs unix.Statfs_t
 	if err := unix.Fstatfs(rootFD, &fs); err != nil {
 		return nil, fmt.Errorf("statfs: %w", err)
@@ -49,20 +49,20 @@ func newWatcher(rootFD int) (*watcher, error) {
 		share.release()
 		return nil, fmt.Errorf("no inotify instance (raise fs.inotify.max_user_instances): %w", err)
 	}
-	return &watcher{fd: fd, share: share, dirs: map[int32]*dir{}, buffer: make([]byte, 16<<10)}, nil
+	return &inotify{fd: fd, share: share, dirs: map[int32]*dir{}, buffer: make([]byte, 16<<10)}, nil
 }
 
-func (w *watcher) close() {
-	_ = unix.Close(w.fd)
-	w.share.release()
+func (in *inotify) close() {
+	_ = unix.Close(in.fd)
+	in.share.release()
 }
 
 // add watches the directory open at fd. Unless everyEvent is set the watch fires
 // once, so a flood of writes costs neither the task nor the queue any more than
 // one write does.
-func (w *watcher) add(d *dir, fd int, everyEvent bool) error {
+func (in *inotify) add(d *dir, fd int, everyEvent bool) error {
 	if d.watch == 0 {
-		if err := w.share.cover(len(w.dirs) + 1); err != nil {
+		if err := in.share.cover(len(in.dirs) + 1); err != nil {
 			return err
 		}
 	}
@@ -70,57 +70,57 @@ func (w *watcher) add(d *dir, fd int, everyEvent bool) error {
 	if !everyEvent {
 		mask |= unix.IN_ONESHOT
 	}
-	watch, err := unix.InotifyAddWatch(w.fd, fdPath(fd), mask)
+	watch, err := unix.InotifyAddWatch(in.fd, fdPath(fd), mask)
 	if errors.Is(err, unix.ENOSPC) {
 		return errors.New("no inotify watches left (raise fs.inotify.max_user_watches)")
 	} else if err != nil {
 		return fmt.Errorf("adding an inotify watch: %w", err)
 	}
-	delete(w.dirs, d.watch)
+	delete(in.dirs, d.watch)
 	d.watch = int32(watch)
-	w.dirs[d.watch] = d
+	in.dirs[d.watch] = d
 	return nil
 }
 
-func (w *watcher) remove(d *dir) {
+func (in *inotify) remove(d *dir) {
 	if d.watch != 0 {
-		_, _ = unix.InotifyRmWatch(w.fd, uint32(d.watch)) // it may have gone with the directory
-		delete(w.dirs, d.watch)
+		_, _ = unix.InotifyRmWatch(in.fd, uint32(d.watch)) // it may have gone with the directory
+		delete(in.dirs, d.watch)
 		d.watch = 0
 	}
 }
 
 // end returns the position that the next event to be queued will have.
-func (w *watcher) end() int64 {
-	queued, err := unix.IoctlGetUint32(w.fd, unix.TIOCINQ) // FIONREAD
+func (in *inotify) end() int64 {
+	queued, err := unix.IoctlGetUint32(in.fd, unix.TIOCINQ) // FIONREAD
 	if err != nil {
 		return math.MaxInt64
 	}
-	return w.position + int64(queued)
+	return in.position + int64(queued)
 }
 
 // drain hands over the queued events, and says whether that was all of them.
-func (w *watcher) drain(handle func(*dir, event)) (complete bool) {
+func (in *inotify) drain(handle func(*dir, event)) (complete bool) {
 	const longestEvent = unix.SizeofInotifyEvent + unix.NAME_MAX + 1
 	complete = true
-	for stop := w.position + maxEventBytes; w.position < stop; {
-		n, err := unix.Read(w.fd, w.buffer)
+	for stop := in.position + maxEventBytes; in.position < stop; {
+		n, err := unix.Read(in.fd, in.buffer)
 		if err != nil {
 			return complete && errors.Is(err, unix.EAGAIN)
 		}
-		for e := range events(w.buffer[:n], w.position) {
+		for e := range events(in.buffer[:n], in.position) {
 			if e.mask&unix.IN_Q_OVERFLOW != 0 {
 				complete = false
-			} else if d := w.dirs[e.watch]; d != nil {
+			} else if d := in.dirs[e.watch]; d != nil {
 				if e.mask&unix.IN_IGNORED != 0 {
-					delete(w.dirs, e.watch)
+					delete(in.dirs, e.watch)
 					d.watch = 0
 				}
 				handle(d, e)
 			}
 		}
-		w.position += int64(n)
-		if n <= len(w.buffer)-longestEvent {
+		in.position += int64(n)
+		if n <= len(in.buffer)-longestEvent {
 			return complete
 		}
 	}

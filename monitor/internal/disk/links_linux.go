@@ -6,15 +6,15 @@ type link struct {
 	ino   uint64
 	bytes int64
 	read  uint64 // the pass that last measured it
-	born  uint64 // the pass that first saw it with several names
+	found uint64 // the pass that first saw it with several names
 	names uint32 // by the kernel's count
 	refs  uint32 // those that the tree knows
 
-	// settled is set once no directory can still be counting it as a file with
+	// resolved is set once no directory can still be counting it as a file with
 	// one name. Making a link raises no event where the first name is.
-	settled bool
-	moving  bool // it changed during the pass that last measured it
-	stirred bool // it is in tree.stirred
+	resolved bool
+	moving   bool // it changed during the pass that last measured it
+	queued   bool // it is in tree.changedLinks
 }
 
 // isLink keeps a file among the links while any directory has it there, even if
@@ -27,84 +27,84 @@ func (t *tree) isLink(info *inode) bool {
 	return l != nil && l.refs > 0
 }
 
-func (t *tree) addLink(d *dir, name []byte, info *inode) {
-	l := t.links[info.ino]
-	if l == nil {
-		l = &link{ino: info.ino, born: t.pass}
-		t.links[info.ino] = l
-	}
-	if l.refs > 0 {
-		t.bytes -= l.bytes
-	}
-	if l.read != t.pass {
-		l.read, l.bytes, l.moving = t.pass, info.bytes, false
-		t.observe(d, name, info)
-	}
-	t.bytes += l.bytes
-	l.names = info.names
-	l.moving = l.moving || info.changedSince(t.began)
-	l.refs++
-	d.links = append(d.links, l)
-	t.stir(l)
-}
-
 func (t *tree) releaseLinks(d *dir) {
 	for _, l := range d.links {
 		if l.refs--; l.refs == 0 {
 			t.bytes -= l.bytes
 		}
-		t.stir(l)
+		t.queueLink(l)
 	}
 	d.links = nil
 }
 
-func (t *tree) stir(l *link) {
-	if !l.stirred {
-		l.stirred = true
-		t.stirred = append(t.stirred, l)
+func (t *tree) queueLink(l *link) {
+	if !l.queued {
+		l.queued = true
+		t.changedLinks = append(t.changedLinks, l)
 	}
+}
+
+func (w *walker) addLink(d *dir, name []byte, info *inode) {
+	l := w.tree.links[info.ino]
+	if l == nil {
+		l = &link{ino: info.ino, found: w.pass}
+		w.tree.links[info.ino] = l
+	}
+	if l.refs > 0 {
+		w.tree.bytes -= l.bytes
+	}
+	if l.read != w.pass {
+		l.read, l.bytes, l.moving = w.pass, info.bytes, false
+		w.noteFile(d, name, info)
+	}
+	w.tree.bytes += l.bytes
+	l.names = info.names
+	l.moving = l.moving || info.changedSince(w.began)
+	l.refs++
+	d.links = append(d.links, l)
+	w.tree.queueLink(l)
 }
 
 // recheckLinks marks a directory for each file that lost a name and has not been
 // measured since: it may have been written through that name first.
-func (t *tree) recheckLinks() {
+func (w *walker) recheckLinks() {
 	stale := map[*link]bool{}
-	for _, l := range t.stirred {
-		if l.refs > 0 && l.read != t.pass {
+	for _, l := range w.tree.changedLinks {
+		if l.refs > 0 && l.read != w.pass {
 			stale[l] = true
 		}
 	}
-	for _, d := range t.dirs {
+	for _, d := range w.tree.dirs {
 		if len(stale) == 0 {
 			return
 		}
 		for _, l := range d.links {
 			if stale[l] {
 				delete(stale, l)
-				t.mark(d, dirty)
+				w.tree.mark(d, dirty)
 			}
 		}
 	}
 }
 
-// settleLinks ends a pass. A new link with a name that the tree cannot place
+// resolveLinks ends a pass. A new link with a name that the tree cannot place
 // takes a walk to resolve: the name is outside, or in a directory that counts
 // the file as its own.
-func (t *tree) settleLinks(whole bool) {
-	for _, l := range t.stirred {
-		l.stirred = false
+func (w *walker) resolveLinks() {
+	for _, l := range w.tree.changedLinks {
+		l.queued = false
 		switch placed := l.refs >= l.names; {
 		case l.refs == 0:
-			delete(t.links, l.ino)
-		case l.settled:
-		case whole && l.born != t.pass, (whole || placed) && !l.moving:
-			l.settled = true
+			delete(w.tree.links, l.ino)
+		case l.resolved:
+		case w.whole && l.found != w.pass, (w.whole || placed) && !l.moving:
+			l.resolved = true
 		case !placed:
-			t.distrust()
-			if t.proof != nil {
-				t.proof.doubt += l.bytes
+			w.watches.needWalk = true
+			if w.confirmation != nil {
+				w.confirmation.uncertain += l.bytes
 			}
 		}
 	}
-	t.stirred = nil
+	w.tree.changedLinks = nil
 }

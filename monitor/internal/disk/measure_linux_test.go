@@ -6,10 +6,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/internal/testutil/testenv"
@@ -70,7 +72,7 @@ func TestSkipsMountsOfTheSameDevice(t *testing.T) {
 	grow(t, dir+"/other/big", mib)
 	for _, noStatx := range []bool{false, true} {
 		s := testSampler(t, Config{Dir: dir})
-		s.tree.stat.noStatx = noStatx
+		s.walker.stat.noStatx = noStatx
 		if got := take(t, s).UsedBytes; got >= want+mib {
 			t.Errorf("noStatx=%v: got %d bytes, want about %d", noStatx, got, want)
 		}
@@ -138,7 +140,7 @@ func TestCountsWhatIsWrittenThroughAMapping(t *testing.T) {
 		s := open(Config{Dir: dir, PIDs: self})
 		empty := agree(t, s, nil).UsedBytes
 
-		s.tree.unsettled.take() // leave the mapping as the only clue
+		s.watches.resizable.take() // leave the mapping as the only clue
 		clear(pages)
 		full := agree(t, s, nil).UsedBytes
 		if full < empty+4*mib {
@@ -262,5 +264,36 @@ func TestNoLimitIsNeverOverrun(t *testing.T) {
 	grow(t, dir+"/file", mib)
 	if got := agree(t, testSampler(t, Config{Dir: dir}), nil); got.Overrun || got.Largest != nil {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestParseMappingAgreesWithProcfs(t *testing.T) {
+	file, err := os.Create(t.TempDir() + "/mapped file")
+	must(t, err)
+	defer file.Close()
+	pages, err := unix.Mmap(int(file.Fd()), 0, mib, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	must(t, err)
+	defer func() { must(t, unix.Munmap(pages)) }()
+	must(t, os.Remove(file.Name()))
+
+	var got, want []mapping
+	text, err := os.ReadFile("/proc/self/maps")
+	must(t, err)
+	for line := range strings.SplitSeq(string(text), "\n") {
+		if m, ok := parseMapping([]byte(line)); ok && m.path == file.Name() {
+			got = append(got, m)
+		}
+	}
+	process, err := procfs.Self()
+	must(t, err)
+	all, err := process.ProcMaps()
+	must(t, err)
+	for _, m := range all {
+		if m.Pathname == file.Name()+deletedSuffix {
+			want = append(want, mapping{fmt.Sprintf("%x-%x", m.StartAddr, m.EndAddr), m.Inode, file.Name(), true, m.Perms.Write && m.Perms.Shared})
+		}
+	}
+	if len(got) != 1 || !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

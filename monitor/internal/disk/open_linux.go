@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -28,23 +29,28 @@ type openFiles struct {
 // search is one look through the task's processes.
 type search struct {
 	openFiles
+	walker *walker
 	tree   *tree
 	root   string // the tree's path in this mount namespace
 	before map[uint64]int64
 }
 
-func findOpenFiles(t *tree, pids []int, before openFiles) (openFiles, error) {
+func findOpenFiles(w *walker, pids []int, before openFiles) (openFiles, error) {
 	if len(pids) == 0 {
 		return openFiles{}, nil
 	}
-	root, err := os.Readlink(fdPath(t.fd))
+	root, err := os.Readlink(fdPath(w.tree.fd))
 	if err != nil {
 		return openFiles{incomplete: true}, nil
 	}
-	s := search{tree: t, root: strings.TrimSuffix(root, deletedSuffix), before: before.sizes}
+	s := search{walker: w, tree: w.tree, root: strings.TrimSuffix(root, deletedSuffix), before: before.sizes}
 	s.sizes = map[uint64]int64{}
 	for _, pid := range pids {
-		p := &process{dir: "/proc/" + strconv.Itoa(pid)}
+		proc, err := procfs.NewProc(pid)
+		if s.failed(err) {
+			continue
+		}
+		p := &process{Proc: proc, dir: "/proc/" + strconv.Itoa(pid)}
 		incomplete := s.incomplete
 		if err := s.descriptors(p); err != nil {
 			return openFiles{}, err
@@ -66,30 +72,22 @@ func (s *search) failed(err error) bool {
 }
 
 func (s *search) descriptors(p *process) error {
-	fd, err := openDir(unix.AT_FDCWD, p.dir+"/fd")
-	if s.failed(err) {
-		return nil
-	}
-	defer unix.Close(fd)
-	for {
-		n, err := unix.Getdents(fd, s.tree.buffer)
-		if s.failed(err) || n == 0 {
-			return nil
-		}
-		for entry := range dirents(s.tree.buffer[:n]) {
-			s.descriptor(p, fd, string(entry.name))
-			if err := s.tree.pace.step(2); err != nil {
-				return err
-			}
+	numbers, err := p.FileDescriptors()
+	s.failed(err)
+	for _, number := range numbers {
+		s.descriptor(p, p.dir+"/fd/"+strconv.Itoa(int(number)))
+		if err := s.walker.pace.step(2); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 // descriptor reads the link before it follows it, so that it never waits for
 // some other file system.
-func (s *search) descriptor(p *process, dirfd int, number string) {
+func (s *search) descriptor(p *process, path string) {
 	var buffer [unix.PathMax]byte
-	n, err := unix.Readlinkat(dirfd, number, buffer[:])
+	n, err := unix.Readlink(path, buffer[:])
 	if s.failed(err) || buffer[0] != '/' {
 		return
 	}
@@ -98,22 +96,22 @@ func (s *search) descriptor(p *process, dirfd int, number string) {
 	if !inside {
 		return
 	}
-	info, err := statAt(dirfd, number, 0)
+	info, err := statAt(unix.AT_FDCWD, path, 0)
 	if s.failed(err) || info.dev != s.tree.dev || !info.isRegular() {
 		return
 	}
 	if info.names == 0 {
 		// The descriptor may have been closed, and its number reused, since the link was read.
-		if n, err = unix.Readlinkat(dirfd, number, buffer[:]); err == nil && string(buffer[:n]) == name+deletedSuffix {
+		if n, err = unix.Readlink(path, buffer[:]); err == nil && string(buffer[:n]) == name+deletedSuffix {
 			s.addDeleted(&info)
 		}
 		return
 	}
-	if s.tree.watcher == nil {
+	if s.walker.watches.inotify == nil {
 		return
 	}
 	// The link's own permissions are the descriptor's access mode.
-	if link, err := statAt(dirfd, number, unix.AT_SYMLINK_NOFOLLOW); err != nil || link.mode&unix.S_IWUSR == 0 {
+	if link, err := statAt(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW); err != nil || link.mode&unix.S_IWUSR == 0 {
 		return
 	}
 	s.sizes[info.ino] = info.bytes
@@ -130,12 +128,12 @@ func (s *search) mappings(p *process) error {
 	file := os.NewFile(uintptr(fd), "maps")
 	defer file.Close()
 	lines := bufio.NewScanner(file)
-	lines.Buffer(s.tree.buffer, 1<<20)
+	lines.Buffer(s.walker.buffer, 1<<20)
 	for lines.Scan() {
 		if m, ok := parseMapping(lines.Bytes()); ok {
 			s.mapping(p, m)
 		}
-		if err := s.tree.pace.step(1); err != nil {
+		if err := s.walker.pace.step(1); err != nil {
 			return err
 		}
 	}

@@ -45,8 +45,8 @@ type pacer struct {
 	ioPriority    uintptr // to restore
 }
 
-// expense is what some work cost, and when.
-type expense struct {
+// cost is what some work cost, and when.
+type cost struct {
 	cpu   time.Duration
 	ended time.Time
 }
@@ -85,12 +85,12 @@ func (p *pacer) step(work int) error {
 	if !p.free && !p.hurried {
 		p.lowerIO()
 	}
-	return p.settle()
+	return p.waitForCredit()
 }
 
 // yield ends the goroutine's turn before the runtime does. After each turn that
 // the runtime ends in a system call, its monitor thread goes back to polling every
-// 20 µs, at the walk's expense.
+// 20 µs, at the walk's cost.
 func (p *pacer) yield() {
 	if time.Since(p.yielded) > longestTurn {
 		runtime.Gosched()
@@ -98,8 +98,8 @@ func (p *pacer) yield() {
 	}
 }
 
-// settle pauses until any debt worth a pause is paid.
-func (p *pacer) settle() error {
+// waitForCredit pauses until any debt worth a pause is paid.
+func (p *pacer) waitForCredit() error {
 	for p.ctx.Err() == nil {
 		p.account()
 		if p.free || -p.credit < p.income(shortestPause) {
@@ -141,7 +141,7 @@ func (p *pacer) income(d time.Duration) time.Duration {
 }
 
 // affords says whether doing some work again now keeps it to a share of the budget.
-func (p *pacer) affords(last expense, share float64) bool {
+func (p *pacer) affords(last cost, share float64) bool {
 	return float64(time.Since(last.ended))*p.budget*share >= float64(last.cpu)
 }
 
@@ -152,8 +152,8 @@ func (*pacer) used() time.Duration {
 	return time.Duration(now.Nano())
 }
 
-func (p *pacer) since(used time.Duration) expense {
-	return expense{cpu: p.used() - used, ended: time.Now()}
+func (p *pacer) since(used time.Duration) cost {
+	return cost{cpu: p.used() - used, ended: time.Now()}
 }
 
 // From linux/ioprio.h. With a zero id, "process" means the calling thread.

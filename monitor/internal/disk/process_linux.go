@@ -8,12 +8,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
 // process is one of the task's. It may be in a mount namespace where the tree
 // has another path, as it is when the task has an image.
 type process struct {
+	procfs.Proc
 	dir      string
 	examined bool
 	chroot   string
@@ -23,8 +25,8 @@ type process struct {
 // exited says whether the process has let go of its memory. From then on its
 // files in /proc belong to root, though it holds nothing.
 func (p *process) exited() bool {
-	sizes, err := os.ReadFile(p.dir + "/statm")
-	return vanished(err) || bytes.HasPrefix(sizes, []byte("0 "))
+	sizes, err := p.Statm()
+	return vanished(err) || err == nil && sizes.Size == 0
 }
 
 // locate returns the path in the tree of a name in the process's namespace.

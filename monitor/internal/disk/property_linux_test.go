@@ -233,7 +233,7 @@ func TestEqualsDuAfterRandomOperations(t *testing.T) {
 				c := New(Config{Dir: w.root, CPUBudget: 100, PIDs: self})
 				defer c.Close()
 				s := c.sampler
-				s.tree.watchAbove, s.tree.followAbove = method.watchAbove, method.followAbove
+				s.watches.minWeight, s.watches.minHotEntries = method.watchAbove, method.followAbove
 				take(t, s)
 
 				actions := w.actions()
@@ -241,12 +241,12 @@ func TestEqualsDuAfterRandomOperations(t *testing.T) {
 					if rapid.IntRange(0, 2).Draw(t, "skip sample") == 2 {
 						return
 					}
-					if w.unseen && s.tree.watcher != nil {
+					if w.unseen && s.watches.inotify != nil {
 						if take(t, s).Method != MethodWalk {
-							if !s.tree.suspect {
+							if !s.watches.suspect {
 								t.Fatalf("no early cross-check is planned")
 							}
-							s.lastWalk = expense{}
+							s.lastWalk = cost{}
 							_, err := s.sample(context.Background(), scheduled)
 							must(t, err)
 						}

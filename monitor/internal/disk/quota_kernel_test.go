@@ -149,7 +149,7 @@ func TestPreallocationThatXFSTakesBackIsNoticed(t *testing.T) {
 	}
 	s := testSampler(t, Config{Dir: dir})
 	s.dropQuota()
-	s.tree.watchAbove = 0
+	s.watches.minWeight = 0
 	before := wantReading(t, s, MethodWalk)
 	const iocFreeEOFBlocks = 0x8080583a
 	request := [32]uint32{0: 1, 1: 1} // version 1, and wait

@@ -15,18 +15,18 @@ const quotaTolerance = 1 << 20
 // directory and little else. Mesos gives one to each sandbox, which is the
 // directory's parent.
 type quota struct {
-	task    *tree
+	task    *walker
 	project uint32
 	// rest is the parent without the task's directory: the executor's logs,
 	// checkpoints and fetched files. It is nil if the project begins at the
 	// task's directory.
-	rest *tree
+	rest *walker
 }
 
 // findQuota returns nil unless the project's count can stand for the task's.
-func findQuota(task *tree, config Config) *quota {
-	project := projectOf(task.fd, ".")
-	if project == 0 || projectOf(task.fd, "../..") == project {
+func findQuota(task *walker, config Config) *quota {
+	project := projectOf(task.tree.fd, ".")
+	if project == 0 || projectOf(task.tree.fd, "../..") == project {
 		return nil
 	}
 	// With an image, Mesos puts the writable layer in the project too.
@@ -34,28 +34,22 @@ func findQuota(task *tree, config Config) *quota {
 	if unix.Statfs("/", &root) != nil || root.Type == unix.OVERLAYFS_SUPER_MAGIC {
 		return nil
 	}
-	for _, volume := range task.volumes {
-		if projectOf(task.fd, volume) == project {
+	for _, volume := range task.tree.volumes {
+		if projectOf(task.tree.fd, volume) == project {
 			return nil
 		}
 	}
 	q := &quota{task: task, project: project}
-	if projectOf(task.fd, "..") == project {
-		dir, err := filepath.EvalSymlinks(fdPath(task.fd))
+	if projectOf(task.tree.fd, "..") == project {
+		dir, err := filepath.EvalSymlinks(fdPath(task.tree.fd))
 		if err != nil {
 			return nil
 		}
-		if q.rest, err = openTree(filepath.Dir(dir), []string{dir}, task.pace, config.Log); err != nil {
+		if q.rest, err = newWalker(filepath.Dir(dir), []string{dir}, task.pace, config.Log); err != nil {
 			return nil
 		}
 	}
 	return q
-}
-
-func (q *quota) close() {
-	if q.rest != nil {
-		q.rest.close()
-	}
 }
 
 // taskBytes returns false when the kernel gives no count, or only a clipped one.
@@ -67,12 +61,12 @@ func (q *quota) taskBytes() (int64, bool) {
 	if !ok || q.rest == nil {
 		return used, ok
 	}
-	q.rest.mayWatch = q.task.mayWatch
-	if _, err := q.rest.update(nil, nil); err != nil || len(q.rest.unreadable) > 0 {
+	q.rest.watches.allowed = q.task.watches.allowed
+	if _, err := q.rest.update(nil, nil); err != nil || len(q.rest.tree.unreadable) > 0 {
 		return 0, false
 	}
 	// The rest may have grown, or hold files of no project.
-	return used - q.rest.bytes, used >= q.rest.bytes
+	return used - q.rest.tree.bytes, used >= q.rest.tree.bytes
 }
 
 // From linux/fs.h, linux/quota.h and xfs/xfs_fs.h.
@@ -131,7 +125,7 @@ func projectOf(dirfd int, path string) uint32 {
 // byQuotactl works with or without limits, but takes CAP_SYS_ADMIN and Linux 5.14.
 func (q *quota) byQuotactl() (int64, bool) {
 	var count dqblk
-	_, _, errno := unix.Syscall6(unix.SYS_QUOTACTL_FD, uintptr(q.task.fd), getProjectQuota,
+	_, _, errno := unix.Syscall6(unix.SYS_QUOTACTL_FD, uintptr(q.task.tree.fd), getProjectQuota,
 		uintptr(q.project), uintptr(unsafe.Pointer(&count)), 0, 0)
 	return int64(count.usedBytes), errno == 0
 }
@@ -147,9 +141,9 @@ func (q *quota) byStatfs() (int64, bool) {
 		geometry xfsGeometry
 		counts   xfsCounts
 	)
-	if unix.Fstatfs(q.task.fd, &fs) != nil ||
-		ioctl(q.task.fd, iocXFSGeometry, unsafe.Pointer(&geometry)) != nil ||
-		ioctl(q.task.fd, iocXFSCounts, unsafe.Pointer(&counts)) != nil {
+	if unix.Fstatfs(q.task.tree.fd, &fs) != nil ||
+		ioctl(q.task.tree.fd, iocXFSGeometry, unsafe.Pointer(&geometry)) != nil ||
+		ioctl(q.task.tree.fd, iocXFSCounts, unsafe.Pointer(&counts)) != nil {
 		return 0, false
 	}
 	limited := fs.Blocks < geometry.dataBlocks-uint64(geometry.logBlocks)

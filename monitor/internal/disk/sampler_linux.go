@@ -12,15 +12,15 @@ type reason int
 
 const (
 	noReason  reason = iota
-	taskRan          // a precaution: a neighbour's deletions can hide the task's writes
+	taskRan          // a neighbour's deletions can hide the task's writes
 	spaceLost        // the file system lost more than the task's headroom
 	scheduled
 	final
 )
 
-// Work that is only a precaution gets a part of the CPU budget.
+// Work that may well find nothing gets a part of the CPU budget.
 const (
-	precautionShare = 1.0 / 4   // walks because the task ran
+	taskRanShare    = 1.0 / 4   // walks because the task ran
 	openFilesShare  = 1.0 / 8   // searches for open files because the task ran
 	suspicionShare  = 1.0 / 10  // cross-checks after names came or went
 	crossCheckShare = 1.0 / 200 // other cross-checks
@@ -28,48 +28,51 @@ const (
 
 const (
 	crossCheckPeriod = time.Hour
-	// proofAttempts bounds the passes that one sample spends on confirmation.
-	proofAttempts = 3
+	// confirmAttempts bounds the passes that one sample spends on confirmation.
+	confirmAttempts = 3
 )
 
 // sampler takes samples by the cheapest method that is right.
 type sampler struct {
-	config Config
-	pace   *pacer
-	tree   *tree
-	quota  *quota // nil without a project quota of the task's own
-	wire   *tripwire
+	config   Config
+	pace     *pacer
+	walker   *walker
+	tree     *tree    // the walker's
+	watches  *watches // likewise
+	quota    *quota   // nil without a project quota of the task's own
+	activity *activity
 
 	started bool
 	used    int64     // by the latest sample
 	open    openFiles // by the latest search
-	settled bool      // that search found nothing that can change while the task sleeps
+	static  bool      // that search found nothing that can change while the task sleeps
 
-	lastSample, lastWalk, lastSearch expense
+	lastSample, lastWalk, lastSearch cost
 }
 
 func newSampler(config Config) (*sampler, error) {
 	pace := &pacer{budget: config.CPUBudget}
-	tree, err := openTree(config.Dir, config.Volumes, pace, config.Log)
+	walker, err := newWalker(config.Dir, config.Volumes, pace, config.Log)
 	if err != nil {
 		return nil, err
 	}
-	s := &sampler{config: config, pace: pace, tree: tree, wire: newTripwire(tree.fd, config.PIDs)}
-	s.quota = findQuota(tree, config)
+	s := &sampler{config: config, pace: pace, walker: walker, tree: walker.tree, watches: walker.watches}
+	s.activity = newActivity(s.tree.fd, config.PIDs)
+	s.quota = findQuota(walker, config)
 	pace.urgent = s.urgent
 	return s, nil
 }
 
 func (s *sampler) close() {
 	s.dropQuota()
-	s.tree.close()
+	s.walker.close()
 }
 
 func (s *sampler) dropQuota() {
-	if s.quota != nil {
-		s.quota.close()
-		s.quota = nil
+	if s.quota != nil && s.quota.rest != nil {
+		s.quota.rest.close()
 	}
+	s.quota = nil
 }
 
 func (s *sampler) over(bytes int64) bool {
@@ -78,12 +81,12 @@ func (s *sampler) over(bytes int64) bool {
 
 func (s *sampler) headroom() int64 { return max(0, s.config.LimitBytes-s.used) }
 
-// tripped says whether to sample ahead of the schedule.
-func (s *sampler) tripped() reason {
+// poll says whether to sample ahead of the schedule.
+func (s *sampler) poll() reason {
 	// The clocks come first: a statfs may set the runtime's monitor thread polling.
-	ran := (s.tree.watcher != nil || s.pace.affords(s.lastSample, precautionShare)) && s.wire.taskRan()
+	ran := (s.watches.inotify != nil || s.pace.affords(s.lastSample, taskRanShare)) && s.activity.taskRan()
 	switch {
-	case s.wire.lost() > s.headroom():
+	case s.activity.spaceLost() > s.headroom():
 		return spaceLost
 	case ran:
 		return taskRan
@@ -97,7 +100,7 @@ func (s *sampler) urgent() bool {
 	if s.config.LimitBytes == 0 {
 		return false
 	}
-	return s.over(s.tree.bytes) || s.wire.lost() > s.headroom() && s.wire.taskWrote(s.headroom())
+	return s.over(s.tree.bytes) || s.activity.spaceLost() > s.headroom() && s.activity.taskWrote(s.headroom())
 }
 
 // sample fails if ctx ends or the directory itself cannot be read.
@@ -105,21 +108,18 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 	s.pace.begin(ctx, !s.started || why == final)
 	defer s.pace.end()
 	s.started = true
-	s.tree.mayWatch = why != final
-	if err := s.pace.settle(); err != nil {
+	s.watches.allowed = why != final
+	if err := s.pace.waitForCredit(); err != nil {
 		return Reading{}, err
 	}
 
 	began := s.pace.used()
-	var lost int64
-	if s.config.LimitBytes > 0 {
-		lost = s.wire.lost()
-	}
+	lost := s.activity.spaceLost()
 	reading, err := s.measure(why)
 	if err != nil {
 		return Reading{}, err
 	}
-	s.wire.explain(lost)
+	s.activity.lost -= lost // the reading accounts for it
 	s.used = reading.UsedBytes
 	s.lastSample = s.pace.since(began)
 	if reading.Overrun {
@@ -131,8 +131,8 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 func (s *sampler) measure(why reason) (Reading, error) {
 	if s.quota != nil {
 		if used, ok := s.quota.taskBytes(); ok {
-			s.wire.listTask()
-			s.settled = false
+			s.activity.listTask()
+			s.static = false
 			if s.over(used) {
 				return s.confirmQuota()
 			}
@@ -140,11 +140,11 @@ func (s *sampler) measure(why reason) (Reading, error) {
 		}
 	}
 	if why == scheduled && s.crossCheckDue() {
-		s.tree.distrust()
+		s.watches.needWalk = true
 	}
 	// A task that has not run holds the files that it held. Others may have
 	// deleted some of them, but that shows in the total.
-	idle := why != final && s.settled && !s.wire.taskRan()
+	idle := why != final && s.static && !s.activity.taskRan()
 	reading, err := s.pass(!idle && (why != taskRan || s.pace.affords(s.lastSearch, openFilesShare)), nil)
 	if err == nil && idle && reading.UsedBytes != s.used {
 		method := reading.Method
@@ -158,7 +158,7 @@ func (s *sampler) measure(why reason) (Reading, error) {
 }
 
 func (s *sampler) crossCheckDue() bool {
-	if s.tree.suspect {
+	if s.watches.suspect {
 		return s.pace.affords(s.lastWalk, suspicionShare)
 	}
 	return time.Since(s.lastWalk.ended) >= crossCheckPeriod && s.pace.affords(s.lastWalk, crossCheckShare)
@@ -166,24 +166,24 @@ func (s *sampler) crossCheckDue() bool {
 
 // pass brings the tree up to date. Open files come first, so that one which is
 // deleted meanwhile is not counted both by name and by descriptor.
-func (s *sampler) pass(search bool, proof *proof) (Reading, error) {
+func (s *sampler) pass(search bool, c *confirmation) (Reading, error) {
 	var written []string
 	if search {
 		began := s.pace.used()
-		s.settled = false
-		open, err := findOpenFiles(s.tree, s.wire.listTask(), s.open)
+		s.static = false
+		open, err := findOpenFiles(s.walker, s.activity.listTask(), s.open)
 		if err != nil {
 			return Reading{}, err
 		}
 		s.open, written, s.lastSearch = open, open.written, s.pace.since(began)
-		s.settled = open.deletedBytes == 0 && len(written) == 0 && !open.incomplete
+		s.static = open.deletedBytes == 0 && len(written) == 0 && !open.incomplete
 	}
 	began := s.pace.used()
-	whole, err := s.tree.update(written, proof)
+	whole, err := s.walker.update(written, c)
 	if err != nil {
 		return Reading{}, err
 	}
-	s.tree.suspect = s.tree.suspect || s.open.misplaced
+	s.watches.suspect = s.watches.suspect || s.open.misplaced
 	reading := Reading{
 		UsedBytes:  s.tree.bytes + s.open.deletedBytes,
 		Method:     MethodIncremental,
@@ -199,18 +199,18 @@ func (s *sampler) pass(search bool, proof *proof) (Reading, error) {
 // nothing, as a pass can meet a moving file twice.
 func (s *sampler) confirm() (reading Reading, err error) {
 	s.pace.hurry()
-	var proven int64
-	for range proofAttempts {
-		proof := newProof()
-		if reading, err = s.pass(true, proof); err != nil || !s.over(reading.UsedBytes) {
+	var certain int64
+	for range confirmAttempts {
+		c := newConfirmation()
+		if reading, err = s.pass(true, c); err != nil || !s.over(reading.UsedBytes) {
 			return reading, err
 		}
-		if proven = reading.UsedBytes - proof.doubt; s.over(proven) {
+		if certain = reading.UsedBytes - c.uncertain; s.over(certain) {
 			reading.Overrun = true
 			return reading, nil
 		}
 	}
-	reading.UsedBytes, reading.LowerBound = max(0, proven), true
+	reading.UsedBytes, reading.LowerBound = max(0, certain), true
 	return reading, nil
 }
 

@@ -10,25 +10,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const maxTickets = 64
+const maxSlots = 64
 
 // share is one task's part of the inotify limits, which all of a user's
 // processes draw on. The executors of a host have a quarter of the instances
-// and half of the watches between them, divided into tickets; one task holds at
-// most half of the tickets.
+// and half of the watches between them, divided into slots; one task holds at
+// most half of the slots.
 //
-// A ticket is held by binding an abstract socket name, which needs no common
+// A slot is held by binding an abstract socket name, which needs no common
 // directory and is given back by the kernel however the holder ends. The socket
 // never listens.
 type share struct {
-	prefix           string
-	tickets          int
-	watchesPerTicket int
-	next             int // the first ticket not yet tried
-	held             []int
+	prefix         string
+	slots          int
+	watchesPerSlot int
+	next           int // the first slot not yet tried
+	held           []int
 }
 
-// newShare returns a share with one ticket.
+// newShare returns a share with one slot.
 func newShare() (*share, error) {
 	instances, err := inotifyLimit("max_user_instances")
 	if err != nil {
@@ -43,8 +43,8 @@ func newShare() (*share, error) {
 }
 
 func divide(prefix string, instances, watches int) *share {
-	tickets := min(instances/4, maxTickets)
-	return &share{prefix: prefix, tickets: tickets, watchesPerTicket: watches / 2 / max(1, tickets)}
+	slots := min(instances/4, maxSlots)
+	return &share{prefix: prefix, slots: slots, watchesPerSlot: watches / 2 / max(1, slots)}
 }
 
 func inotifyLimit(name string) (int, error) {
@@ -55,27 +55,27 @@ func inotifyLimit(name string) (int, error) {
 	return strconv.Atoi(strings.TrimSpace(string(text)))
 }
 
-// cover takes tickets until they allow that many watches.
+// cover takes slots until they allow that many watches.
 func (s *share) cover(watches int) error {
-	for len(s.held)*s.watchesPerTicket < watches {
-		if len(s.held) >= s.tickets/2 || s.watchesPerTicket == 0 {
+	for len(s.held)*s.watchesPerSlot < watches {
+		if len(s.held) >= s.slots/2 || s.watchesPerSlot == 0 {
 			return fmt.Errorf("it has more directories than a task's share of %d watches (raise fs.inotify.max_user_watches)",
-				len(s.held)*s.watchesPerTicket)
+				len(s.held)*s.watchesPerSlot)
 		}
-		if err := s.takeTicket(); err != nil {
+		if err := s.takeSlot(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *share) takeTicket() error {
+func (s *share) takeSlot() error {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("claiming a share of inotify: %w", err)
 	}
-	for range s.tickets {
-		err = unix.Bind(fd, &unix.SockaddrUnix{Name: s.prefix + strconv.Itoa(s.next%s.tickets)})
+	for range s.slots {
+		err = unix.Bind(fd, &unix.SockaddrUnix{Name: s.prefix + strconv.Itoa(s.next%s.slots)})
 		s.next++
 		if err == nil {
 			s.held = append(s.held, fd)

@@ -1,22 +1,14 @@
 package disk
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 )
-
-// maxRounds bounds how often one update goes back for directories that moved
-// while it ran, or that it found reason to read again.
-const maxRounds = 3
 
 // state is how much of a directory must be read again.
 type state uint8
@@ -51,46 +43,25 @@ type dir struct {
 	read           uint64 // the pass that last listed it
 }
 
-// tree is the totals of all the directories beneath a root.
+// tree holds the totals of all the directories beneath a root, and which of them
+// are out of date. A walker updates it.
 type tree struct {
 	fd      int
 	dev     uint64
 	volumes []string // relative to the root
-	pace    *pacer
-	log     *zap.Logger
 
 	root    *dir
 	dirs    map[uint64]*dir
 	links   map[uint64]*link
-	bytes   int64 // of all of them
+	bytes   int64
 	entries int
 
-	queue      []*dir  // every directory that is not clean
-	orphans    []*dir  // missing from their parents, unless they turn up elsewhere
-	stirred    []*link // gained or lost a name in this pass
-	unreadable []*dir
-	missed     []*dir    // changed while their watches were being replaced
-	recent     sightings // changed around the last pass
-	unsettled  sightings // may change size with no event
-
-	watcher     *watcher // nil while every pass is a walk
-	mayWatch    bool
-	watchAbove  int       // the weight from which watching pays
-	followAbove int       // the entries from which a directory has hot files
-	watchAfter  time.Time // not before, following a refusal
-	distrusted  bool      // the next pass must be a walk
-	suspect     bool      // something may have changed unseen since the last walk
-
-	// The pass in progress.
-	pass, round, listing uint64
-	whole                bool  // it reads every directory
-	began, beganBefore   int64 // it and the one before, by fileClock
-	proof                *proof
-	stat                 statter
-	buffer               []byte
+	queue        []*dir  // every directory that is not clean
+	changedLinks []*link // gained or lost a name in this pass
+	unreadable   []*dir
 }
 
-func openTree(path string, volumes []string, pace *pacer, log *zap.Logger) (*tree, error) {
+func openTree(path string, volumes []string) (*tree, error) {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, &os.PathError{Op: "open", Path: path, Err: err}
@@ -100,11 +71,7 @@ func openTree(path string, volumes []string, pace *pacer, log *zap.Logger) (*tre
 		_ = unix.Close(fd)
 		return nil, &os.PathError{Op: "stat", Path: path, Err: err}
 	}
-	t := &tree{
-		fd: fd, dev: info.dev, pace: pace, log: log, distrusted: true,
-		watchAbove: watchWeight, followAbove: manyEntries,
-		root: &dir{ino: info.ino}, links: map[uint64]*link{}, buffer: make([]byte, 16<<10),
-	}
+	t := &tree{fd: fd, dev: info.dev, root: &dir{ino: info.ino}, links: map[uint64]*link{}}
 	t.dirs = map[uint64]*dir{info.ino: t.root}
 	// A volume may be named through the same symlinks as the root, or without.
 	given, _ := filepath.Abs(path)
@@ -120,133 +87,11 @@ func openTree(path string, volumes []string, pace *pacer, log *zap.Logger) (*tre
 	return t, nil
 }
 
-func (t *tree) close() {
-	t.stopWatching()
-	_ = unix.Close(t.fd)
-}
-
-// distrust makes the next update a walk.
-func (t *tree) distrust() { t.distrusted = true }
-
-// update brings t.bytes up to date, and says whether it read everything.
-// written names files that may have grown with no event. If there is a proof,
-// update fills it in. After an error the next update carries on.
-func (t *tree) update(written []string, proof *proof) (whole bool, err error) {
-	for {
-		whole, err = t.runPass(written, proof)
-		if errors.Is(err, errWorthWatching) {
-			t.startWatching()
-		} else if err != nil || whole || !t.distrusted {
-			return whole, err
-		}
-		// The next pass is a walk, and a proof must begin with its pass.
-		if proof != nil {
-			*proof = *newProof()
-		}
-	}
-}
-
-func (t *tree) runPass(written []string, proof *proof) (whole bool, err error) {
-	t.pass++
-	t.beganBefore, t.began, t.proof = t.began, fileClock(), proof
-	witnesses := t.recent.take()
-	if proof != nil {
-		t.restat(witnesses)
-	}
-	whole = t.markChanges()
-	t.whole = whole
-	holders := t.touchPaths(written, nil)
-	t.touchSettled()
-	if proof != nil {
-		t.vouch(witnesses)
-	}
-
-	for round := 0; round < maxRounds && t.plan(); round++ {
-		fd := t.fd
-		if err := t.visit(t.root, &fd, 0); err != nil {
-			t.distrusted = t.distrusted || whole
-			return false, err
-		}
-		t.dropOrphans()
-		t.recheckLinks()
-		if round == 0 { // only now do renamed directories have their new names
-			t.touchPaths(written, holders)
-		}
-	}
-	t.settleLinks(whole)
-	if proof != nil && t.plan() {
-		t.doubtStale()
-	}
-	if t.watcher != nil && t.weight() < t.watchAbove/4 {
-		t.stopWatching()
-	}
-	return whole, nil
-}
-
-// markChanges marks what the pass must read, and says whether that is everything.
-func (t *tree) markChanges() (whole bool) {
-	if t.watcher != nil {
-		t.readEvents()
-	}
-	for _, d := range slices.Concat(t.unreadable, t.missed) {
-		t.mark(d, dirty)
-	}
-	t.unreadable, t.missed = nil, nil
-	if t.watcher != nil && !t.distrusted {
-		return false
-	}
-	t.distrusted, t.suspect = false, false
-	for _, d := range t.dirs {
-		t.mark(d, dirty)
-	}
-	return true
-}
-
 func (t *tree) mark(d *dir, s state) {
 	d.state = max(d.state, s)
 	if !d.queued {
 		d.queued = true
 		t.queue = append(t.queue, d)
-	}
-}
-
-// plan starts a round by marking the way to every directory that is not clean.
-// It says whether there are any.
-func (t *tree) plan() bool {
-	t.round++
-	t.queue = slices.DeleteFunc(t.queue, func(d *dir) bool {
-		d.queued = d.state != clean && t.dirs[d.ino] == d
-		return !d.queued
-	})
-	for _, d := range t.queue {
-		for ; d != nil && d.wanted != t.round; d = d.parent {
-			d.wanted = t.round
-		}
-	}
-	return len(t.queue) > 0
-}
-
-// dropOrphans forgets the directories that were removed or moved out.
-func (t *tree) dropOrphans() {
-	gone := slices.DeleteFunc(t.orphans, func(d *dir) bool { return d.parent != nil })
-	t.orphans = nil
-	for len(gone) > 0 {
-		d := gone[len(gone)-1]
-		gone = gone[:len(gone)-1]
-		if t.dirs[d.ino] != d {
-			continue
-		}
-		delete(t.dirs, d.ino)
-		t.releaseLinks(d)
-		t.setTotals(d, 0, 0, 0)
-		if t.watcher != nil {
-			t.watcher.remove(d)
-		}
-		for _, child := range d.children {
-			if child.parent == d {
-				gone = append(gone, child)
-			}
-		}
 	}
 }
 
@@ -292,4 +137,43 @@ func beneath(root, path string) (string, bool) {
 
 func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-func rootError(err error) error { return fmt.Errorf("reading the task's directory: %w", err) }
+func (t *tree) isVolume(d *dir, name []byte) bool {
+	for _, volume := range t.volumes {
+		if volume[strings.LastIndexByte(volume, '/')+1:] == string(name) && volume == d.path(string(name)) {
+			return true
+		}
+	}
+	return false
+}
+
+// touch has one file measured again: by itself if it is hot, or else with its
+// whole directory, after which it is hot if there is room.
+func (t *tree) touch(d *dir, name []byte) {
+	file, hot := d.hot[string(name)]
+	if hot {
+		t.mark(d, touched)
+	} else {
+		t.mark(d, dirty)
+	}
+	if !file.touched && (hot || d.hot != nil && len(d.hot) < maxHotFiles) {
+		d.hot[string(name)] = hotFile{file.bytes, true}
+	}
+}
+
+func (t *tree) weight() int { return t.entries + dirWeight*len(t.dirs) }
+
+// restat measures a file again, if it is still where it was seen.
+func (t *tree) restat(file fileRef) (inode, bool) {
+	info, err := statAt(t.fd, file.dir.path(file.name), unix.AT_SYMLINK_NOFOLLOW)
+	return info, err == nil && info.ino == file.ino && info.dev == t.dev
+}
+
+// remeasure updates the sizes of files. One that is not found gets zero.
+func (t *tree) remeasure(files []fileRef) {
+	for i, file := range files {
+		files[i].bytes = 0
+		if info, ok := t.restat(file); ok {
+			files[i].bytes = info.bytes
+		}
+	}
+}

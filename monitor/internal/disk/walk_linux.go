@@ -2,8 +2,8 @@ package disk
 
 import (
 	"errors"
+	"fmt"
 	"io"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,42 +18,42 @@ const (
 
 // visit reads d if it is not clean, then the directories beneath it that this
 // round wants. It may replace *fd, with -1 if d could not be opened again.
-func (t *tree) visit(d *dir, fd *int, depth int) error {
+func (w *walker) visit(d *dir, fd *int, depth int) error {
 	d.onPath, d.wanted = true, 0
 	defer func() { d.onPath = false }()
 	if d.state == touched {
-		if err := t.readHotFiles(d, *fd); err != nil {
+		if err := w.readHotFiles(d, *fd); err != nil {
 			return err
 		}
 	}
 	if d.state == dirty {
-		if err := t.list(d, *fd); err != nil {
+		if err := w.list(d, *fd); err != nil {
 			return err
 		}
 	}
 	for _, child := range d.children {
-		if child.parent != d || child.wanted != t.round {
+		if child.parent != d || child.wanted != w.round {
 			continue
 		}
-		if err := t.pace.step(dirWeight); err != nil {
+		if err := w.pace.step(dirWeight); err != nil {
 			return err
 		}
-		childFD, err := t.enter(*fd, child.name, child)
+		childFD, err := w.enter(*fd, child.name, child)
 		if vanished(err) {
-			t.mark(d, dirty)
+			w.tree.mark(d, dirty)
 			continue
 		} else if err != nil {
-			t.giveUp(child, *fd)
+			w.markUnreadable(child, *fd)
 			continue
 		}
 		if depth >= maxOpenDirs {
 			_ = unix.Close(*fd)
 			*fd = -1
 		}
-		err = t.visit(child, &childFD, depth+1)
+		err = w.visit(child, &childFD, depth+1)
 		if childFD >= 0 {
 			if *fd < 0 {
-				*fd, _ = t.enter(childFD, "..", d) // on failure, the rest waits for the next round
+				*fd, _ = w.enter(childFD, "..", d) // on failure, the rest waits for the next round
 			}
 			_ = unix.Close(childFD)
 		}
@@ -65,13 +65,13 @@ func (t *tree) visit(d *dir, fd *int, depth int) error {
 }
 
 // enter opens a directory, and makes sure that it is the one expected.
-func (t *tree) enter(dirfd int, name string, want *dir) (int, error) {
+func (w *walker) enter(dirfd int, name string, want *dir) (int, error) {
 	fd, err := openDir(dirfd, name)
 	if err != nil {
 		return -1, err
 	}
 	info, err := statFD(fd)
-	if err == nil && (info.ino != want.ino || info.dev != t.dev) {
+	if err == nil && (info.ino != want.ino || info.dev != w.tree.dev) {
 		err = unix.ESTALE
 	}
 	if err != nil {
@@ -81,14 +81,14 @@ func (t *tree) enter(dirfd int, name string, want *dir) (int, error) {
 	return fd, nil
 }
 
-// giveUp counts a directory that cannot be opened as empty, as du does.
-func (t *tree) giveUp(d *dir, parentFD int) {
+// markUnreadable counts a directory that cannot be opened as empty, as du does.
+func (w *walker) markUnreadable(d *dir, parentFD int) {
 	info, _ := statAt(parentFD, d.name, unix.AT_SYMLINK_NOFOLLOW) // zero is a lower bound too
-	t.releaseLinks(d)
-	t.setTotals(d, info.bytes, 0, 0)
-	t.adopt(d, nil)
+	w.tree.releaseLinks(d)
+	w.tree.setTotals(d, info.bytes, 0, 0)
+	w.adopt(d, nil)
 	d.state, d.hot = clean, nil
-	t.unreadable = append(t.unreadable, d)
+	w.tree.unreadable = append(w.tree.unreadable, d)
 }
 
 // subdir is a directory as its parent lists it.
@@ -106,141 +106,183 @@ type listing struct {
 }
 
 // list reads all of one directory. If it fails, d stays dirty.
-func (t *tree) list(d *dir, fd int) error {
-	if d == t.root {
+func (w *walker) list(d *dir, fd int) error {
+	if d == w.tree.root {
 		if _, err := unix.Seek(fd, 0, io.SeekStart); err != nil {
-			return rootError(err)
+			return fmt.Errorf("reading the task's directory: %w", err)
 		}
 	}
-	t.listing++
-	t.watch(d, fd) // first, so that whatever the listing misses raises an event
-	t.releaseLinks(d)
+	w.listing++
+	w.watches.arm(d, fd) // first, so that whatever the listing misses raises an event
+	w.tree.releaseLinks(d)
 	for name := range d.hot {
 		d.hot[name] = hotFile{}
 	}
 
 	var found listing
 	for {
-		n, err := unix.Getdents(fd, t.buffer)
+		n, err := unix.Getdents(fd, w.buffer)
 		if errors.Is(err, unix.EINTR) {
 			continue
 		} else if err != nil && !vanished(err) {
-			if d == t.root {
-				return rootError(err)
+			if d == w.tree.root {
+				return fmt.Errorf("reading the task's directory: %w", err)
 			}
 			found.incomplete = true
 		}
 		if n <= 0 {
 			break
 		}
-		for entry := range dirents(t.buffer[:n]) {
-			t.add(d, fd, entry, &found)
-			if err := t.pace.step(1); err != nil {
+		for entry := range dirents(w.buffer[:n]) {
+			w.add(d, fd, entry, &found)
+			if err := w.pace.step(1); err != nil {
 				return err
 			}
 		}
-		if t.worthWatching(found.entries - d.entries) {
+		if w.watches.worthStarting(found.entries - d.entries) {
 			return errWorthWatching
 		}
 	}
 
-	t.setTotals(d, t.ownBytes(d, fd), found.files, found.entries)
-	d.state, d.read = clean, t.pass
-	t.adopt(d, found.subdirs)
-	t.followNames(d, fd)
+	w.tree.setTotals(d, w.ownBytes(d, fd), found.files, found.entries)
+	d.state, d.read = clean, w.pass
+	w.adopt(d, found.subdirs)
+	w.watches.updateHotFiles(d, fd)
 	if found.incomplete {
-		t.unreadable = append(t.unreadable, d)
+		w.tree.unreadable = append(w.tree.unreadable, d)
 	}
 	return nil
 }
 
 // add counts one entry of d.
-func (t *tree) add(d *dir, fd int, entry dirent, found *listing) {
+func (w *walker) add(d *dir, fd int, entry dirent, found *listing) {
 	found.entries++
 	_, hot := d.hot[string(entry.name)]
 	if hot {
 		delete(d.hot, string(entry.name)) // unless it proves to be a plain file
 	}
-	if t.isVolume(d, entry.name) {
+	if w.tree.isVolume(d, entry.name) {
 		return
 	}
 	var info inode
-	switch err := t.stat.entry(fd, entry.name, &info); {
+	switch err := w.stat.entry(fd, entry.name, &info); {
 	case vanished(err):
 		// A known directory was probably just renamed. Keeping it saves reading it
 		// all again, but its totals are no evidence until it has been seen.
-		if known := t.dirs[entry.ino]; entry.isDir && known != nil && known.parent == d {
+		if known := w.tree.dirs[entry.ino]; entry.isDir && known != nil && known.parent == d {
 			found.subdirs = append(found.subdirs, subdir{known.name, known.ino})
-			t.mark(known, dirty)
-			known.wanted = t.round
+			w.tree.mark(known, dirty)
+			known.wanted = w.round
 		}
 	case err != nil:
 		found.incomplete = true
-	case info.dev != t.dev || info.mountPoint:
+	case info.dev != w.tree.dev || info.mountPoint:
 	case info.isDir():
 		found.subdirs = append(found.subdirs, subdir{string(entry.name), info.ino})
-	case t.isLink(&info):
-		t.addLink(d, entry.name, &info)
+	case w.tree.isLink(&info):
+		w.addLink(d, entry.name, &info)
 	default:
 		found.files += info.bytes
-		t.observe(d, entry.name, &info)
+		w.noteFile(d, entry.name, &info)
 		if hot {
 			d.hot[string(entry.name)] = hotFile{bytes: info.bytes}
 		}
 	}
 }
 
-func (t *tree) isVolume(d *dir, name []byte) bool {
-	for _, volume := range t.volumes {
-		if volume[strings.LastIndexByte(volume, '/')+1:] == string(name) && volume == d.path(string(name)) {
-			return true
-		}
-	}
-	return false
-}
-
 // ownBytes measures the directory itself.
-func (t *tree) ownBytes(d *dir, fd int) int64 {
+func (w *walker) ownBytes(d *dir, fd int) int64 {
 	info, err := statFD(fd)
 	if err != nil {
-		t.unreadable = append(t.unreadable, d)
+		w.tree.unreadable = append(w.tree.unreadable, d)
 		return 0
 	}
 	// A second name for a file can be made, written through and removed without
 	// one event in the directory that counts the file.
-	t.suspect = t.suspect || !t.whole && info.changedSince(t.beganBefore)
-	if t.proof != nil && info.changedSince(t.proof.instant) {
-		t.proof.doubt += max(0, info.bytes-d.own)
+	w.watches.suspect = w.watches.suspect || !w.whole && info.changedSince(w.beganBefore)
+	if w.confirmation != nil && info.changedSince(w.confirmation.instant) {
+		w.confirmation.uncertain += max(0, info.bytes-d.own)
 	}
 	return info.bytes
 }
 
 // adopt makes subdirs the children of d, wherever they were before.
-func (t *tree) adopt(d *dir, subdirs []subdir) {
-	t.listing++
+func (w *walker) adopt(d *dir, subdirs []subdir) {
+	w.listing++
 	before := d.children
 	d.children = make([]*dir, 0, len(subdirs))
 	for _, sub := range subdirs {
-		child := t.dirs[sub.ino]
+		child := w.tree.dirs[sub.ino]
 		switch {
 		case child == nil:
-			child = &dir{ino: sub.ino, wanted: t.round}
-			t.dirs[sub.ino] = child
-			t.mark(child, dirty)
+			child = &dir{ino: sub.ino, wanted: w.round}
+			w.tree.dirs[sub.ino] = child
+			w.tree.mark(child, dirty)
 		case child.onPath: // an ancestor has been moved in here
-			t.mark(d, dirty)
+			w.tree.mark(d, dirty)
 			continue
-		case child.listed == t.listing: // renamed during the listing
+		case child.listed == w.listing: // renamed during the listing
 			child.name = sub.name
 			continue
 		}
-		child.parent, child.name, child.listed = d, sub.name, t.listing
+		child.parent, child.name, child.listed = d, sub.name, w.listing
 		d.children = append(d.children, child)
 	}
 	for _, child := range before {
-		if child.parent == d && child.listed != t.listing {
+		if child.parent == d && child.listed != w.listing {
 			child.parent = nil
-			t.orphans = append(t.orphans, child)
+			w.orphans = append(w.orphans, child)
 		}
+	}
+}
+
+// readHotFiles measures the touched files of d. It leaves d dirty if one of
+// them is no longer a plain file.
+func (w *walker) readHotFiles(d *dir, fd int) error {
+	w.listing++
+	for name, file := range d.hot {
+		if !file.touched {
+			continue
+		}
+		if err := w.pace.step(1); err != nil {
+			return err
+		}
+		var info inode
+		entry := append([]byte(name), 0)[:len(name)]
+		switch err := w.stat.entry(fd, entry, &info); {
+		case vanished(err):
+			info.bytes = 0
+			delete(d.hot, name)
+		case err != nil, info.isDir(), info.dev != w.tree.dev, info.mountPoint, w.tree.isLink(&info), w.tree.isVolume(d, entry):
+			d.state = dirty
+			return nil
+		default:
+			w.noteFile(d, entry, &info)
+			d.hot[name] = hotFile{bytes: info.bytes}
+		}
+		w.tree.setTotals(d, d.own, d.files+info.bytes-file.bytes, d.entries)
+	}
+	if w.watches.inotify == nil { // the hot files were forgotten after d was marked
+		d.state = dirty
+		return nil
+	}
+	w.tree.setTotals(d, w.ownBytes(d, fd), d.files, d.entries)
+	d.state = clean
+	return nil
+}
+
+// noteFile is told of each file that a pass counts.
+func (w *walker) noteFile(d *dir, name []byte, info *inode) {
+	if info.bytes == 0 {
+		return
+	}
+	if info.changedSince(w.began - int64(recently)) {
+		w.changing.add(d, name, info)
+	}
+	if w.watches.inotify != nil && mayResize(info, w.began) {
+		w.watches.resizable.add(d, name, info)
+	}
+	if w.confirmation != nil {
+		w.confirmation.count(d, w.listing, info)
 	}
 }

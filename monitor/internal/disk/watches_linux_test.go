@@ -12,7 +12,7 @@ import (
 // listings counts the directories that the latest pass read in full.
 func listings(s *sampler) (n int) {
 	for _, d := range s.tree.dirs {
-		if d.read == s.tree.pass {
+		if d.read == s.walker.pass {
 			n++
 		}
 	}
@@ -32,12 +32,12 @@ func TestOnlyLargeTreesAreWatched(t *testing.T) {
 	populate(t, dir, 10, 10)
 	s := testSampler(t, Config{Dir: dir})
 	take(t, s)
-	if wantMethod(t, take(t, s), MethodWalk); s.tree.watcher != nil {
+	if wantMethod(t, take(t, s), MethodWalk); s.watches.inotify != nil {
 		t.Fatal("a small tree has an inotify instance")
 	}
 
 	populate(t, dir+"/big", 10, watchWeight/10)
-	if _, err := s.sample(context.Background(), final); err != nil || s.tree.watcher != nil {
+	if _, err := s.sample(context.Background(), final); err != nil || s.watches.inotify != nil {
 		t.Fatalf("the last sample began to watch, or failed: %v", err)
 	}
 	wantMethod(t, agree(t, s, nil), MethodWalk)
@@ -48,7 +48,7 @@ func TestOnlyLargeTreesAreWatched(t *testing.T) {
 	wantListings(t, s, 2)
 
 	must(t, os.RemoveAll(dir+"/d1"))
-	if agree(t, s, nil); s.tree.watcher != nil {
+	if agree(t, s, nil); s.watches.inotify != nil {
 		t.Fatal("a tree that has shrunk keeps its inotify instance")
 	}
 }
@@ -91,7 +91,7 @@ func TestBlocksThatWritebackAddsAreNoticed(t *testing.T) {
 		must(t, err)
 	}
 	s := testSampler(t, Config{Dir: dir})
-	s.tree.watchAbove = 0
+	s.watches.minWeight = 0
 	agree(t, s, nil)
 	agree(t, s, nil)
 	must(t, file.Sync())
@@ -124,7 +124,7 @@ func TestFloodOfWrites(t *testing.T) {
 	wantQuiet := func(flooded string) {
 		t.Helper()
 		flood(t, flooded, queue+100)
-		if queued := s.tree.watcher.end() - s.tree.watcher.position; queued > 100 {
+		if queued := s.watches.inotify.end() - s.watches.inotify.position; queued > 100 {
 			t.Fatalf("%d bytes of events are queued", queued)
 		}
 		wantListings(t, s, 1)
@@ -146,14 +146,14 @@ func TestRefusedWatchesFallBackToTheWalk(t *testing.T) {
 	s := testSampler(t, Config{Dir: dir})
 	take(t, s)
 	wantListings(t, s, 0)
-	s.tree.watcher.share.release()
-	s.tree.watcher.share = divide("@"+dir, 8, 40)
+	s.watches.inotify.share.release()
+	s.watches.inotify.share = divide("@"+dir, 8, 40)
 
 	populate(t, dir+"/more", 20, 1)
 	grow(t, dir+"/more/d19/f0", mib)
 	agree(t, s, nil)
 	grow(t, dir+"/d0/f0", mib)
-	if wantMethod(t, agree(t, s, nil), MethodWalk); s.tree.watcher != nil {
+	if wantMethod(t, agree(t, s, nil), MethodWalk); s.watches.inotify != nil {
 		t.Fatal("still watching")
 	}
 }

@@ -1,0 +1,126 @@
+package disk
+
+import (
+	"cmp"
+	"os"
+	"strconv"
+	"time"
+	"unsafe"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/monitor/internal/procs"
+)
+
+// pollPeriod leaves time, of the two seconds that are promised, to confirm an
+// overrun and stop the task. It divides the default intervals, so that the
+// collectors share their wake-ups.
+const pollPeriod = 1250 * time.Millisecond
+
+// activity gathers cheap signs that the task may have grown since the last sample.
+type activity struct {
+	rawStatfs bool // statfs only reads counters in memory, so it cannot hang
+	fd        int
+	pids      func() []int
+
+	free, lost int64 // see spaceLost
+
+	// cpu has the CPU time of each of the task's processes when they were last
+	// listed, or unread for one that was new then.
+	cpu map[int]time.Duration
+
+	written   uint64
+	writtenAt time.Time
+}
+
+const unread time.Duration = -1
+
+func newActivity(fd int, pids func() []int) *activity {
+	var fs unix.Statfs_t
+	var attr fsxattr
+	// The call has another layout on 32-bit machines. In a project ext4 may read
+	// its quota file. XFS, in some kernels, waits for deletions.
+	raw := strconv.IntSize == 64 && unix.Fstatfs(fd, &fs) == nil && (fs.Type == unix.TMPFS_MAGIC ||
+		fs.Type == unix.EXT4_SUPER_MAGIC && ioctl(fd, iocGetXattr, unsafe.Pointer(&attr)) == nil && attr.flags&projectInherit == 0)
+	return &activity{fd: fd, pids: pids, rawStatfs: raw}
+}
+
+// statfs is raw where it can be. The plain call wakes the runtime's monitor
+// thread, which makes an idle poll cost half as much again: see BenchmarkStatfs.
+func (a *activity) statfs(into *unix.Statfs_t) bool {
+	if !a.rawStatfs {
+		return unix.Fstatfs(a.fd, into) == nil
+	}
+	_, _, errno := unix.RawSyscall(unix.SYS_FSTATFS, uintptr(a.fd), uintptr(unsafe.Pointer(into)), 0)
+	return errno == 0
+}
+
+// spaceLost returns the free space that went and that no sample has accounted for.
+// Space that comes back is not set against it, as it may be a neighbour's.
+func (a *activity) spaceLost() int64 {
+	var fs unix.Statfs_t
+	if a.statfs(&fs) { // otherwise taskRan is the only sign
+		free := int64(fs.Bfree) * blockSize(&fs)
+		a.lost += max(0, a.free-free)
+		a.free = free
+	}
+	return a.lost
+}
+
+// listTask returns the task's processes, and starts taskRan afresh. The clocks
+// are read before the list, so a child that is missing from the list moves its
+// parent's clock afterwards.
+func (a *activity) listTask() []int {
+	before := a.cpu
+	for pid := range before {
+		before[pid] = processCPU(pid)
+	}
+	pids, self := a.pids(), os.Getpid()
+	a.cpu = make(map[int]time.Duration, len(pids))
+	for _, pid := range pids {
+		if cpu, known := before[pid]; known {
+			a.cpu[pid] = cpu
+		} else if pid != self { // this process runs whenever it looks
+			a.cpu[pid] = unread
+		}
+	}
+	return pids
+}
+
+// taskRan is false only if no process of the task has run since listTask.
+func (a *activity) taskRan() bool {
+	for pid, before := range a.cpu {
+		if before == unread || processCPU(pid) != before {
+			return true
+		}
+	}
+	return len(a.cpu) == 0
+}
+
+// processCPU is unread for a process that has gone.
+func processCPU(pid int) time.Duration { return cmp.Or(procs.CPUClock(pid), unread) }
+
+// taskWrote says whether the task's processes, and the children that they have
+// reaped, wrote more than bytes since it last said so.
+func (a *activity) taskWrote(bytes int64) bool {
+	if time.Since(a.writtenAt) < pollPeriod/2 {
+		return false
+	}
+	a.writtenAt = time.Now()
+	var written uint64
+	for _, pid := range a.pids() {
+		// A process that has gone, or may not be read, adds no evidence.
+		if process, err := procfs.NewProc(pid); err == nil {
+			if io, err := process.IO(); err == nil {
+				written += max(io.WriteBytes, io.WChar) // tmpfs shows only in the second, mmap only in the first
+			}
+		}
+	}
+	a.written = min(a.written, written)
+	if written-a.written <= uint64(bytes) {
+		return false
+	}
+	a.written = written
+	return true
+}
