@@ -9,8 +9,6 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
-
-	"github.com/dewar/dewar/internal/mesos/protocol"
 )
 
 // The least that a group's executor may have, in thousandths.
@@ -66,6 +64,14 @@ func checkFramework(info *mesos.FrameworkInfo, suppressed []string) error {
 				return fmt.Errorf("'FrameworkInfo.roles' contains invalid role: '%s'", role)
 			}
 		}
+	}
+	return nil
+}
+
+func checkID(what, id string) error {
+	if id == "" || id == "." || id == ".." || len(id) > 255 ||
+		strings.ContainsFunc(id, func(r rune) bool { return r < ' ' || r == 0x7f || r == '/' || r == '\\' }) {
+		return fmt.Errorf("%s ID '%s' is invalid", what, id)
 	}
 	return nil
 }
@@ -126,7 +132,7 @@ func checkTask(o *offer, info mesos.TaskInfo, l launch) error {
 	case l.group && info.Executor != nil && !info.Executor.Equal(l.executor):
 		return fmt.Errorf("The `ExecutorInfo` of task '%s' is different from executor '%s'", info.TaskID.Value, l.executor.ExecutorID.Value)
 	}
-	return cmp.Or(protocol.CheckID("task", info.TaskID.Value), checkResources(info.Resources, o.role))
+	return cmp.Or(checkID("Task", info.TaskID.Value), checkResources(info.Resources, o.role))
 }
 
 func checkExecutor(o *offer, l launch) error {
@@ -151,5 +157,5 @@ func checkExecutor(o *offer, l launch) error {
 	case l.group && own.sum("disk") == 0:
 		return fmt.Errorf("Executor '%s' uses no disk", e.ExecutorID.Value)
 	}
-	return cmp.Or(protocol.CheckID("executor", e.ExecutorID.Value), checkResources(e.Resources, o.role))
+	return cmp.Or(checkID("Executor", e.ExecutorID.Value), checkResources(e.Resources, o.role))
 }
