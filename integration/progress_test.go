@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"os"
 	"testing"
 
 	"github.com/dewar/dewar/integration/internal/harness"
@@ -26,4 +27,15 @@ func TestUnfinishedLinesAreShownWhileTheTaskRuns(t *testing.T) {
 	m.Sandbox().Touch("go")
 	run.Wait().Expect(0)
 	tail.Wait().Expect(0)
+}
+
+func TestAnyClusterShowsUnfinishedLinesWhileTheTaskRuns(t *testing.T) {
+	t.Parallel()
+	c := anyCluster(t)
+	p := c.start(c.Write("task.yaml", unfinishedLinesTask))
+	for _, text := range []string{"prompt | Name? ", "dots   | .", "bar    | \rfetched 1"} {
+		p.Await(text)
+	}
+	p.Signal(os.Interrupt)
+	p.Wait().Expect(1, "TASK_KILLED")
 }
