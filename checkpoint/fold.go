@@ -85,7 +85,7 @@ func (s *State) applyProcess(u *thermos.ProcessStatus) error {
 		return fmt.Errorf("sequence number %d after %d", *u.Seq, p.Seq)
 	case !mayFollow(p.Last().State, next):
 		return fmt.Errorf("%v after %v", next, p.Last().State)
-	case !complete(u):
+	case !hasRequiredFields(u):
 		return fmt.Errorf("%v without the fields that it needs", next)
 	}
 
@@ -161,8 +161,8 @@ func mayFollow(last, next RunState) bool {
 	return false
 }
 
-// complete reports whether a record has the fields that its state requires.
-func complete(u *thermos.ProcessStatus) bool {
+// hasRequiredFields reports whether a record has the fields that its state requires.
+func hasRequiredFields(u *thermos.ProcessStatus) bool {
 	switch RunState(*u.State) {
 	case RunForked:
 		return u.CoordinatorPid != nil && u.ForkTime != nil

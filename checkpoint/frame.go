@@ -34,16 +34,10 @@ func appendFrame(dst, payload []byte) []byte {
 }
 
 // readFrames calls each with every whole frame in r, whose first byte is at
-// offset in its file, and returns the offset after the last one. The payload
-// is valid only during the call. An error from each is damage at that frame.
-func readFrames(r io.Reader, offset int64, each func(payload []byte) error) (end int64, err error) {
-	end, _, err = scanFrames(r, offset, each)
-	return end, err
-}
-
-// scanFrames is readFrames, and also returns what there is of an unfinished
-// last frame's payload.
-func scanFrames(r io.Reader, offset int64, each func(payload []byte) error) (end int64, torn []byte, err error) {
+// offset in its file. It returns the offset after the last one, and the partial
+// payload of a torn frame after that. A payload is valid only during the call.
+// An error from each is damage at that frame.
+func readFrames(r io.Reader, offset int64, each func(payload []byte) error) (end int64, torn []byte, err error) {
 	in := bufio.NewReader(r)
 	var (
 		length  [lengthBytes]byte

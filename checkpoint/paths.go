@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// Names in a Mesos sandbox. They are Thermos's, but for ControlFile.
+// Names in a Mesos sandbox. All except ControlFile are Thermos's.
 const (
 	// WorkDir is the task's working directory, in the sandbox.
 	WorkDir = "sandbox"

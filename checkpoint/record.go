@@ -37,7 +37,7 @@ func AppendRecord(dst []byte, record *thermos.RunnerCkpt) ([]byte, error) {
 // writer leaves when it is interrupted or still busy, is not an error. Anything
 // else that is wrong, and any error from each, is a *DamageError.
 func ReadRecords(r io.Reader, offset int64, each func(*thermos.RunnerCkpt) error) (end int64, err error) {
-	end, torn, err := scanFrames(r, offset, func(payload []byte) error {
+	end, torn, err := readFrames(r, offset, func(payload []byte) error {
 		record, unread, err := decodeRecord(payload)
 		if err != nil {
 			return err

@@ -31,8 +31,8 @@ const (
 // To follow a file, call again from the offset returned, and start over from
 // zero when os.SameFile says that the name leads to a new file.
 func ReadUsage(r io.Reader, offset int64, each func(*usage.Sample) error) (end int64, err error) {
-	var refused error
-	end, err = readFrames(r, offset, func(payload []byte) error {
+	var eachErr error
+	end, _, err = readFrames(r, offset, func(payload []byte) error {
 		if len(payload) == 0 || len(payload) > maxSampleBytes {
 			return fmt.Errorf("a sample has 1 to %d bytes, not %d", maxSampleBytes, len(payload))
 		}
@@ -40,11 +40,11 @@ func ReadUsage(r io.Reader, offset int64, each func(*usage.Sample) error) (end i
 		if err := sample.Unmarshal(payload); err != nil {
 			return err
 		}
-		refused = each(sample)
-		return refused
+		eachErr = each(sample)
+		return eachErr
 	})
-	if refused != nil {
-		return end, refused
+	if eachErr != nil {
+		return end, eachErr
 	}
 	return end, err
 }
@@ -116,8 +116,8 @@ func (w *UsageWriter) makeRoom(bytes int64) (err error) {
 
 // replace puts a thinned copy in the file's place.
 func (w *UsageWriter) replace() error {
-	const draft = UsageFile + ".new"
-	file, err := w.dir.Create(draft, os.O_RDWR, 0o644)
+	const tempName = UsageFile + ".new"
+	file, err := w.dir.Create(tempName, os.O_RDWR, 0o644)
 	if err != nil {
 		return err
 	}
@@ -137,10 +137,10 @@ func (w *UsageWriter) replace() error {
 		err = out.Flush()
 	}
 	if err == nil {
-		err = w.dir.Rename(draft, w.dir, UsageFile)
+		err = w.dir.Rename(tempName, w.dir, UsageFile)
 	}
 	if err != nil {
-		return errors.Join(err, file.Close(), w.dir.Remove(draft))
+		return errors.Join(err, file.Close(), w.dir.Remove(tempName))
 	}
 	w.file.Close()
 	w.file, w.size, w.torn = file, size, false

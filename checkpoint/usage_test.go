@@ -195,7 +195,7 @@ func FuzzReadUsage(f *testing.F) {
 			t.Errorf("the %d sound bytes read as %d: %v", end, same, err)
 		}
 		for i := 1; i < len(samples); i++ {
-			absorb(samples[i], samples[i-1])
+			mergeEarlier(samples[i], samples[i-1])
 		}
 	})
 }

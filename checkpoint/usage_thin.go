@@ -75,7 +75,7 @@ func (w *UsageWriter) thin(old int, span float64, cost func(*usage.Sample) int, 
 		}
 		old -= cost(sample)
 		if earlier := open[sample.Collector]; earlier != nil {
-			absorb(sample, earlier)
+			mergeEarlier(sample, earlier)
 		}
 		open[sample.Collector] = sample
 		if sample.IntervalSecs >= span {
@@ -102,16 +102,16 @@ func (w *UsageWriter) replay(each func(*usage.Sample) error) error {
 	return err
 }
 
-// absorb makes sample stand for an earlier one of its collector as well.
-func absorb(sample, earlier *usage.Sample) {
+// mergeEarlier merges an earlier sample of the same collector into sample.
+func mergeEarlier(sample, earlier *usage.Sample) {
 	sample.IntervalSecs += earlier.IntervalSecs
-	raise(&sample.CpusRate, earlier.CpusRate)
-	raise(&sample.MemRssBytes, earlier.MemRssBytes)
-	raise(&sample.MemCacheBytes, earlier.MemCacheBytes)
-	raise(&sample.Processes, earlier.Processes)
-	raise(&sample.Threads, earlier.Threads)
-	raise(&sample.Pids, earlier.Pids)
-	raise(&sample.DiskUsedBytes, earlier.DiskUsedBytes)
+	keepMax(&sample.CpusRate, earlier.CpusRate)
+	keepMax(&sample.MemRssBytes, earlier.MemRssBytes)
+	keepMax(&sample.MemCacheBytes, earlier.MemCacheBytes)
+	keepMax(&sample.Processes, earlier.Processes)
+	keepMax(&sample.Threads, earlier.Threads)
+	keepMax(&sample.Pids, earlier.Pids)
+	keepMax(&sample.DiskUsedBytes, earlier.DiskUsedBytes)
 	sample.DiskLowerBound = sample.DiskLowerBound || earlier.DiskLowerBound
 
 	shares := make(map[string]*usage.Process, len(sample.ByProcess))
@@ -120,10 +120,10 @@ func absorb(sample, earlier *usage.Sample) {
 	}
 	for _, before := range earlier.ByProcess {
 		if share := shares[before.Name]; share != nil {
-			raise(&share.CpusRate, before.CpusRate)
-			raise(&share.MemRssBytes, before.MemRssBytes)
-			raise(&share.Processes, before.Processes)
-			raise(&share.Threads, before.Threads)
+			keepMax(&share.CpusRate, before.CpusRate)
+			keepMax(&share.MemRssBytes, before.MemRssBytes)
+			keepMax(&share.Processes, before.Processes)
+			keepMax(&share.Threads, before.Threads)
 		}
 	}
 
@@ -136,15 +136,15 @@ func absorb(sample, earlier *usage.Sample) {
 			continue
 		}
 		gpu := sample.Gpus[i]
-		raise(&gpu.UtilizationPercent, before.UtilizationPercent)
-		raise(&gpu.MemUsedBytes, before.MemUsedBytes)
-		raise(&gpu.MemTotalBytes, before.MemTotalBytes)
-		raise(&gpu.TemperatureCelsius, before.TemperatureCelsius)
-		raise(&gpu.PowerWatts, before.PowerWatts)
+		keepMax(&gpu.UtilizationPercent, before.UtilizationPercent)
+		keepMax(&gpu.MemUsedBytes, before.MemUsedBytes)
+		keepMax(&gpu.MemTotalBytes, before.MemTotalBytes)
+		keepMax(&gpu.TemperatureCelsius, before.TemperatureCelsius)
+		keepMax(&gpu.PowerWatts, before.PowerWatts)
 	}
 }
 
-func raise[T cmp.Ordered](figure **T, other *T) {
+func keepMax[T cmp.Ordered](figure **T, other *T) {
 	if other != nil && (*figure == nil || **figure < *other) {
 		*figure = other
 	}

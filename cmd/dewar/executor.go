@@ -35,9 +35,9 @@ Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 			return badUsage(err)
 		}
 		limitProcessors()
-		debug.SetGCPercent(50) // by default Go would let 4 MB of garbage lie
-		cfg.Log = newExecutorLog()
-		cfg.Log.Info("dewar executor", flags.inForce()...)
+		debug.SetGCPercent(50) // by default Go would keep 4 MB of garbage
+		cfg.Log = newLog()
+		cfg.Log.Info("dewar executor", flags.logFields()...)
 
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
 		defer stop()
@@ -53,7 +53,7 @@ Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 	return cmd
 }
 
-func newExecutorLog() *zap.Logger {
+func newLog() *zap.Logger {
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
 		TimeKey:        "time",
 		LevelKey:       "level",

@@ -100,8 +100,8 @@ func (f *executorFlags) args() (args []string) {
 	return args
 }
 
-// inForce returns every setting that has a value, after config.
-func (f *executorFlags) inForce() (fields []zap.Field) {
+// logFields returns every setting that has a value, after config.
+func (f *executorFlags) logFields() (fields []zap.Field) {
 	f.set.VisitAll(func(flag *pflag.Flag) {
 		if value := flag.Value.String(); !flag.Hidden && value != "" && value != "false" {
 			fields = append(fields, zap.String(strings.ReplaceAll(flag.Name, "-", "_"), value))

@@ -2,5 +2,5 @@
 
 package main
 
-// leakedGoroutines looks for none, except in the fault campaign's build.
+// leakedGoroutines does nothing, except in the fault campaign's build.
 func leakedGoroutines() error { return nil }

@@ -46,8 +46,8 @@ the flags of thermos_observer, but listens on loopback until --ip says otherwise
 		if err != nil {
 			return badUsage(fmt.Errorf("--ip %q is not an IP address; give one such as 127.0.0.1, or 0.0.0.0 for all", *ip))
 		}
-		cfg.Roots, cfg.Address, cfg.Log = roots.dirs, netip.AddrPortFrom(address, *port), newExecutorLog()
-		fs.Visit(func(flag *pflag.Flag) { warnOfThermosFlag(cfg.Log, flag.Name) })
+		cfg.Roots, cfg.Address, cfg.Log = roots.dirs, netip.AddrPortFrom(address, *port), newLog()
+		fs.Visit(func(flag *pflag.Flag) { warnIfIgnored(cfg.Log, flag.Name) })
 		server, err := observer.New(cfg)
 		if err != nil {
 			return badUsage(err)
@@ -73,8 +73,8 @@ func addThermosObserverFlags(fs *pflag.FlagSet) {
 		[]string{"disable-task-resource-collection", "enable-mesos-disk-collector", "app-daemonize", "app-profiling", "app-rc-filename"})
 }
 
-// warnOfThermosFlag tells of an ignored flag whose effect its user will miss.
-func warnOfThermosFlag(log *zap.Logger, name string) {
+// warnIfIgnored warns of an ignored Thermos flag whose effect its user will miss.
+func warnIfIgnored(log *zap.Logger, name string) {
 	switch name {
 	case "task-process-collection-interval-secs", "task-disk-collection-interval-secs":
 		log.Warn("--" + name + " is ignored: it belongs on the executor, which does the measuring")

@@ -20,7 +20,7 @@ func execute(args []string) int {
 		// Every task waits for this, so no command tree is built for it.
 		return report(os.Stderr, runner.Serve())
 	}
-	if standsInForThermos(program, args) {
+	if invokedAsThermos(program, args) {
 		args = append([]string{"executor"}, args...)
 	}
 	root := newRoot()
@@ -38,10 +38,10 @@ func execute(args []string) int {
 	return report(os.Stderr, err)
 }
 
-// standsInForThermos reports whether the command line is Aurora's, which names
+// invokedAsThermos reports whether the command line is Aurora's, which names
 // no command: the program has Thermos's name, or is a copy that an agent has
 // fetched into the sandbox.
-func standsInForThermos(program string, args []string) bool {
+func invokedAsThermos(program string, args []string) bool {
 	if name := filepath.Base(program); name == "thermos_executor" || name == "thermos_executor.pex" {
 		return true
 	}

@@ -22,7 +22,7 @@ func addRoots(cmd *cobra.Command) *roots {
 	return r
 }
 
-// find returns the task with that id, or the only one whose id begins so.
+// find returns the task with that id, or the only one whose id has that prefix.
 func (r *roots) find(id string) (*index.Task, error) {
 	task, err := index.Find(r.dirs, id)
 	return task, printable.Error(err)

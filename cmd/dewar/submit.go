@@ -79,7 +79,7 @@ invalid. The executor's flags are passed on.`, submit.DefaultCPUs, submit.Defaul
 }
 
 // remoteConfig is config for an executor on another machine, where our own
-// variables and files mean nothing. It spoils args.
+// variables and files mean nothing. Call f.args first: this marks every flag as given.
 func remoteConfig(f *executorFlags) (executor.Config, error) {
 	f.set.VisitAll(func(flag *pflag.Flag) { flag.Changed = true })
 	f.cfg.Announcer.AuthFile = ""

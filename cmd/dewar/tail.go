@@ -34,7 +34,7 @@ line starts with a name. ID may be any prefix that only one task has.`,
 			opts.Process = args[1]
 		}
 		err = inspect.Tail(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), t, opts)
-		if errors.Is(err, syscall.EPIPE) { // the reader has had enough
+		if errors.Is(err, syscall.EPIPE) { // the reader has closed the pipe, as head does
 			return nil
 		}
 		return err

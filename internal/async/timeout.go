@@ -30,7 +30,7 @@ func WithTimeout(timeout time.Duration, do func()) bool {
 	}
 }
 
-// ErrStalled says that a write has outlasted a TimeoutWriter's timeout.
+// ErrStalled means that a write has outlasted a TimeoutWriter's timeout.
 var ErrStalled = errors.New("it is not taking any")
 
 // TimeoutWriter drops data for as long as an earlier write is stalled. It is safe for

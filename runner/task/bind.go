@@ -55,7 +55,7 @@ func (t *Task) Ports() []string {
 		if name, ok := schema.PortName(address); ok {
 			names[name] = true
 		}
-		return schema.Later(address)
+		return schema.LookupLater(address)
 	}})
 	return slices.Sorted(maps.Keys(names))
 }
@@ -95,7 +95,7 @@ func (t *Task) resolve(resolver *schema.Resolver) (*Task, error) {
 			return nil, p
 		}
 		resolved := t.clone()
-		resolved.dropOverlooked(resolver.Warnings.Add)
+		resolved.dropIgnored(resolver.Warnings.Add)
 		return resolved, nil
 	}
 

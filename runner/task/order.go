@@ -118,8 +118,8 @@ func (t *Task) describeCycle(cycle []int) string {
 	return strings.Join(append(names, names[0]), " -> ")
 }
 
-// dropOverlooked removes what Thermos accepts but never acts on, and reports each.
-func (t *Task) dropOverlooked(report func(*document.Problem)) {
+// dropIgnored removes what Thermos accepts but never acts on, and reports each.
+func (t *Task) dropIgnored(report func(*document.Problem)) {
 	index := t.index()
 	processes := t.Processes[:0]
 	for i, p := range t.Processes {

@@ -23,7 +23,7 @@ func (w Warning) String() string { return (*document.Problem)(&w).Error() }
 // defaults. Templates that name the task's own fields are filled in; the others,
 // and escapes, are left for [Task.Bind].
 //
-// What Thermos would overlook is dropped with a warning: all but the last
+// What Thermos would ignore is dropped with a warning: all but the last
 // process of a name, and an order that names no process. So are unknown fields.
 // An error names the line, the field and the fix, and may come with warnings.
 func Parse(data []byte) (*Task, []Warning, error) {
@@ -31,7 +31,7 @@ func Parse(data []byte) (*Task, []Warning, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	resolver := schema.Resolver{Lookup: schema.Later}
+	resolver := schema.Resolver{Lookup: schema.LookupLater}
 	t, err := decode(node, &resolver)
 	var warnings []Warning
 	for _, w := range resolver.Warnings {
@@ -55,7 +55,7 @@ func decode(node *document.Node, resolver *schema.Resolver) (*Task, error) {
 		p.Line = root.LineOf(p.Field)
 		return nil, p
 	}
-	t.dropOverlooked(func(p *document.Problem) {
+	t.dropIgnored(func(p *document.Problem) {
 		p.Line = root.LineOf(p.Field)
 		resolver.Warnings.Add(p)
 	})

@@ -19,8 +19,8 @@ type Task struct {
 	MaxConcurrency int
 	// FinalizationWait bounds stopping the processes and running the final ones.
 	FinalizationWait time.Duration
-	// Bound is set by Bind and UnmarshalJSON. It makes Validate take all text as
-	// it stands, since braces that were escaped now look like templates.
+	// Bound is set by Bind and UnmarshalJSON. It makes Validate take all text
+	// literally, since braces that were escaped now look like templates.
 	Bound bool
 }
 

@@ -31,7 +31,7 @@ func (t *Task) Validate() error {
 		}
 		return t.checkDistinct()
 	}
-	resolved, err := t.resolve(&schema.Resolver{Lookup: schema.Later})
+	resolved, err := t.resolve(&schema.Resolver{Lookup: schema.LookupLater})
 	if err != nil || len(resolved.Processes) == len(t.Processes) {
 		return err
 	}

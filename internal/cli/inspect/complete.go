@@ -11,11 +11,11 @@ import (
 // tab and the task's state.
 func CompleteTask(roots []string, prefix string, activeOnly bool) []string {
 	x := index.New(roots...)
-	_ = x.Refresh() // a completion has nowhere to complain; the command will
+	_ = x.Refresh() // a completion cannot show errors; the command itself will
 	var words []string
 	seen := map[string]bool{}
 	for _, t := range x.Tasks() {
-		if !seen[t.ID] && (t.Active() || !activeOnly) && completes(prefix, t.ID) {
+		if !seen[t.ID] && (t.Active() || !activeOnly) && isCompletion(prefix, t.ID) {
 			words = append(words, t.ID+"\t"+t.State.String())
 		}
 		seen[t.ID] = true
@@ -31,16 +31,16 @@ func CompleteProcess(roots []string, id, prefix string) []string {
 	}
 	var words []string
 	for _, p := range t.Processes {
-		if completes(prefix, p.Name) {
+		if isCompletion(prefix, p.Name) {
 			words = append(words, p.Name+"\t"+p.Last().State.String())
 		}
 	}
 	return words
 }
 
-// completes leaves out any word that a shell could take for more than a word:
-// a task chooses it, and the shell may be root's.
-func completes(prefix, word string) bool {
+// isCompletion matches the prefix, and rejects characters special to a shell:
+// a task chooses the word, and the shell may be root's.
+func isCompletion(prefix, word string) bool {
 	special := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.:+@", r)
 	}

@@ -14,40 +14,40 @@ import (
 const (
 	// The alternate screen, no cursor, and no wrapping: a terminal that thinks
 	// some character wider than we do then clips a row instead of scrolling.
-	takeScreen    = "\x1b[?1049h\x1b[?25l\x1b[?7l"
-	releaseScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
-	cursorHome    = "\x1b[H"
-	eraseToEnd    = "\x1b[K"
+	enterFullScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l"
+	leaveFullScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
+	cursorHome      = "\x1b[H"
+	eraseToEnd      = "\x1b[K"
 )
 
-// console is a terminal that is taken over to be redrawn.
+// console is a terminal in raw, full-screen mode.
 type console struct {
 	in    *os.File
 	out   io.Writer
-	saved *term.State // nil unless taken
+	saved *term.State // nil until enter
 }
 
-// take may be called again, after something else has had the terminal.
-func (c *console) take() error {
+// enter may be called again, after the process was stopped.
+func (c *console) enter() error {
 	before, err := term.MakeRaw(int(c.in.Fd()))
 	if err != nil {
 		return err
 	}
 	if c.saved == nil {
 		c.saved = before
-		_, err = io.WriteString(c.out, takeScreen)
+		_, err = io.WriteString(c.out, enterFullScreen)
 	}
 	return err
 }
 
-// release leaves the terminal as take found it.
-func (c *console) release() error {
+// restore leaves the terminal as enter found it.
+func (c *console) restore() error {
 	if c.saved == nil {
 		return nil
 	}
 	saved := c.saved
 	c.saved = nil
-	_, err := io.WriteString(c.out, releaseScreen)
+	_, err := io.WriteString(c.out, leaveFullScreen)
 	return errors.Join(err, term.Restore(int(c.in.Fd()), saved))
 }
 
@@ -56,7 +56,7 @@ func (c *console) release() error {
 func (c *console) draw(s ansi.Screen, lines []text) error {
 	rows := make([]string, len(lines))
 	for i, line := range lines {
-		// After a full row the cursor is on its last character, which would go.
+		// After a full row the cursor is on its last character, which would be erased.
 		if rows[i] = render(s, line); line.width() < s.Width {
 			rows[i] += eraseToEnd
 		}
@@ -66,7 +66,7 @@ func (c *console) draw(s ansi.Screen, lines []text) error {
 }
 
 // readKeys sends what is typed, and keyEOF if the terminal goes away. A read
-// cannot be called off, so it may outlast done by one.
+// cannot be cancelled, so the last one may outlast done.
 func (c *console) readKeys(keys chan<- key, done <-chan struct{}) {
 	buffer := make([]byte, 4096)
 	for {

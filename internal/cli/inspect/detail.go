@@ -18,27 +18,27 @@ import (
 
 const labelColumns = 9
 
-// detailLines is the page of one task: its facts, resources and processes.
+// detailLines is the page of one task: its fields, resources and processes.
 func detailLines(t *index.Task, now time.Time, width int) []text {
 	lines := []text{slices.Concat(styled(ansi.Bold, "%s", t.ID), blank(2), stateCell(t), styled(ansi.Plain, " %s", age(t, now)))}
-	fact := func(label string, s ansi.Style, value string) {
+	addField := func(label string, s ansi.Style, value string) {
 		if value != "" {
 			lines = append(lines, paragraph(label, s, value, width)...)
 		}
 	}
-	fact("Cause", ansi.Plain, t.Cause)
+	addField("Cause", ansi.Plain, t.Cause)
 	if t.Err != nil {
-		fact("Error", ansi.Red, t.Err.Error())
+		addField("Error", ansi.Red, t.Err.Error())
 	}
 	if t.Name != t.ID {
-		fact("Name", ansi.Plain, t.Name)
+		addField("Name", ansi.Plain, t.Name)
 	}
 	started := t.Header.Launched.UTC().Format("2006-01-02 15:04:05 UTC")
 	if t.Header.User != "" {
 		started += fmt.Sprintf(", as %s on %s", t.Header.User, t.Header.Hostname)
 	}
-	fact("Started", ansi.Plain, started)
-	fact("Ports", ansi.Plain, units.Ports(t.Header.Ports))
+	addField("Started", ansi.Plain, started)
+	addField("Ports", ansi.Plain, units.Ports(t.Header.Ports))
 	// One line whatever the width, so that it can be copied.
 	lines = append(lines, labelled("Sandbox", styled(ansi.Plain, "%s", t.Sandbox)), nil)
 	return slices.Concat(lines, resourceLines(t, now, width), []text{nil}, processLines(t, now, width))
@@ -58,8 +58,8 @@ func labelled(label string, value text) text {
 	return slices.Concat(styled(ansi.Dim, "%-*s", labelColumns, label), value)
 }
 
-// paragraph wraps value at spaces. Its every line is indented, so that none can
-// pass for a fact of its own.
+// paragraph wraps value at spaces. Every line is indented, so that a task's
+// text cannot imitate a field.
 func paragraph(label string, s ansi.Style, value string, width int) (lines []text) {
 	for line := range strings.Lines(strings.TrimSpace(value)) {
 		rest := printable.Line(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
@@ -97,10 +97,10 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 	}
 
 	var rows [][]text
-	stale := gaugesOf(t, now).cpu.overdue
+	stale := gaugesOf(t, now).cpu.staleAge
 	for _, p := range t.Processes {
 		run, share := p.Last(), cmp.Or(shares[p.Name], &usage.Process{})
-		cpu, memory := gauge{format: units.Cores, overdue: stale}, gauge{format: size, overdue: stale}
+		cpu, memory := gauge{format: units.Cores, staleAge: stale}, gauge{format: size, staleAge: stale}
 		if !run.State.Terminal() {
 			cpu.used, memory.used = share.CpusRate, float(share.MemRssBytes)
 		}
@@ -120,18 +120,18 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 		}
 	}
 	columns := []column{
-		{title: "PROCESS", least: 12},
-		{title: "STATE", least: 24},
-		{title: "RUNS", right: true, spare: 1},
-		{title: "TIME", right: true, spare: 2},
+		{title: "PROCESS", minWidth: 12},
+		{title: "STATE", minWidth: 24},
+		{title: "RUNS", right: true, dropRank: 1},
+		{title: "TIME", right: true, dropRank: 2},
 		{title: "CPU", right: true},
 		{title: "MEMORY", right: true},
-		{title: "CPU-TIME", right: true, spare: 4},
-		{title: "COMMAND", least: 14, spare: 3},
+		{title: "CPU-TIME", right: true, dropRank: 4},
+		{title: "COMMAND", minWidth: 14, dropRank: 3},
 	}
 	if !t.Active() {
-		columns, rows = without("CPU", columns, rows)
-		columns, rows = without("MEMORY", columns, rows)
+		columns, rows = dropColumn("CPU", columns, rows)
+		columns, rows = dropColumn("MEMORY", columns, rows)
 	}
 	lines := table(columns, rows, width)
 	if err != nil {
@@ -140,15 +140,15 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 	return lines
 }
 
-// runCell is a run's state, and how it ended unless that goes without saying.
+// runCell is a run's state, and how it ended unless it succeeded.
 func runCell(t *index.Task, run *checkpoint.Run) text {
 	switch {
 	case run.State == checkpoint.RunSuccess:
 		return styled(ansi.Green, "%v", run.State)
 	case run.Failed() || run.State == checkpoint.RunLost:
-		return styled(ansi.Red, "%s", joinKnown(" ", run.State.String(), describeEnd(run)))
+		return styled(ansi.Red, "%s", joinNonEmpty(" ", run.State.String(), describeEnd(run)))
 	case run.State.Terminal():
-		return styled(ansi.Yellow, "%s", joinKnown(" ", run.State.String(), describeEnd(run)))
+		return styled(ansi.Yellow, "%s", joinNonEmpty(" ", run.State.String(), describeEnd(run)))
 	case !t.Active():
 		return styled(ansi.Yellow, "was %v", run.State)
 	}

@@ -18,11 +18,11 @@ type gauge struct {
 	used     *float64 // nil if unknown
 	reserved float64  // zero if nothing is
 	format   func(float64) string
-	// soft says that using more than was reserved does no harm.
+	// soft is set if exceeding the reservation does not end the task.
 	soft    bool
 	atLeast bool
-	// overdue is the age of a stale sample, else zero.
-	overdue time.Duration
+	// staleAge is the age of a stale sample, else zero.
+	staleAge time.Duration
 }
 
 type gauges struct{ cpu, memory, disk, gpu gauge }
@@ -42,13 +42,13 @@ func gaugesOf(t *index.Task, now time.Time) gauges {
 		g.cpu.used, g.memory.used, g.disk.used = s.CpusRate, float(s.MemRssBytes), float(s.DiskUsedBytes)
 		g.gpu.used, _, _ = s.GPUTotals()
 		g.disk.atLeast = s.DiskLowerBound
-		g.cpu.overdue, g.disk.overdue, g.gpu.overdue = overdue(t.Latest.Process, now), overdue(t.Latest.Disk, now), overdue(t.Latest.GPU, now)
-		g.memory.overdue = g.cpu.overdue
+		g.cpu.staleAge, g.disk.staleAge, g.gpu.staleAge = staleAge(t.Latest.Process, now), staleAge(t.Latest.Disk, now), staleAge(t.Latest.GPU, now)
+		g.memory.staleAge = g.cpu.staleAge
 	}
 	return g
 }
 
-func overdue(sample *usage.Sample, now time.Time) time.Duration {
+func staleAge(sample *usage.Sample, now time.Time) time.Duration {
 	if sample == nil || !sample.Stale(now) {
 		return 0
 	}
@@ -64,8 +64,8 @@ func float(n *uint64) *float64 {
 
 func size(bytes float64) string { return units.Bytes(int64(min(bytes, 1<<62))) }
 
-// short turns "1.5 MiB" into "1.5M", as in top and du.
-func short(figure string) string {
+// compact turns "1.5 MiB" into "1.5M", as in top and du.
+func compact(figure string) string {
 	return strings.Replace(strings.TrimSuffix(figure, "iB"), " ", "", 1)
 }
 
@@ -79,7 +79,7 @@ func (g gauge) share() (share float64, known bool) {
 
 // style warns of use near or above the reservation.
 func (g gauge) style(otherwise ansi.Style) ansi.Style {
-	if g.used == nil || g.overdue > 0 {
+	if g.used == nil || g.staleAge > 0 {
 		return ansi.Dim
 	}
 	share, _ := g.share()
@@ -95,10 +95,10 @@ func (g gauge) figure() string {
 
 // brief is the use alone, as one word, with a star if it is stale.
 func (g gauge) brief() text {
-	if g.used != nil && g.overdue > 0 {
-		return styled(ansi.Dim, "%s*", short(g.figure()))
+	if g.used != nil && g.staleAge > 0 {
+		return styled(ansi.Dim, "%s*", compact(g.figure()))
 	}
-	return styled(g.style(ansi.Plain), "%s", short(g.figure()))
+	return styled(g.style(ansi.Plain), "%s", compact(g.figure()))
 }
 
 // cell is "USED/RESERVED".
@@ -106,7 +106,7 @@ func (g gauge) cell() text {
 	if g.reserved <= 0 {
 		return g.brief()
 	}
-	return slices.Concat(g.brief(), styled(ansi.Dim, "/%s", short(g.format(g.reserved))))
+	return slices.Concat(g.brief(), styled(ansi.Dim, "/%s", compact(g.format(g.reserved))))
 }
 
 // bar draws the share, or leaves its place empty.

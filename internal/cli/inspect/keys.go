@@ -23,7 +23,7 @@ const (
 )
 
 // parseKeys splits one read from a terminal into keys. It drops the escape
-// sequences that it does not know, whose letters would pass for keys.
+// sequences that it does not know, whose letters would be read as keys.
 func parseKeys(input string) (keys []key) {
 	named := map[string]key{
 		"A": keyUp, "B": keyDown, "C": keyRight, "D": keyLeft, "5~": keyPageUp, "6~": keyPageDown,

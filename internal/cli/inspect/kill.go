@@ -27,11 +27,11 @@ func Kill(stdout io.Writer, t *index.Task, wait bool) error {
 	if !t.Active() {
 		return alreadyEnded(t)
 	}
-	if err := tell(t, "kill\n"); err != nil {
+	if err := sendControl(t, "kill\n"); err != nil {
 		if t = t.Reload(); !t.Active() {
 			return alreadyEnded(t)
 		}
-		return explainRefusal(t, err)
+		return explainSendError(t, err)
 	}
 	s := ansi.ScreenOf(stdout)
 	if err := printLines(s, stdout, styled(ansi.Plain, "Asked the executor to stop %s.", t.ID)); err != nil || !wait {
@@ -47,13 +47,13 @@ func Kill(stdout io.Writer, t *index.Task, wait bool) error {
 			}
 		}
 		// No end will show in a damaged checkpoint, but the executor's exit does.
-		if t.Err != nil && tell(t, "") != nil {
+		if t.Err != nil && sendControl(t, "") != nil {
 			return fmt.Errorf("the executor of task %s has gone, but how the task ended is unknown: %w", t.ID, t.Err)
 		}
 		time.Sleep(killPoll)
 	}
 	cause, _, _ := strings.Cut(t.Cause, "\n")
-	return printLines(s, stdout, append(stateCell(t), styled(ansi.Plain, " %s", joinKnown(": ", "after "+wholeSeconds(time.Since(asked)), cause))...))
+	return printLines(s, stdout, append(stateCell(t), styled(ansi.Plain, " %s", joinNonEmpty(": ", "after "+wholeSeconds(time.Since(asked)), cause))...))
 }
 
 func stage(state checkpoint.TaskState) string {
@@ -67,7 +67,7 @@ func alreadyEnded(t *index.Task) error {
 	return fmt.Errorf("task %s has already ended: it is %v, so there is nothing to kill", t.ID, t.State)
 }
 
-func explainRefusal(t *index.Task, err error) error {
+func explainSendError(t *index.Task, err error) error {
 	const scheduler = "kill the task through its scheduler"
 	switch {
 	case t.Thermos:
@@ -82,10 +82,10 @@ func explainRefusal(t *index.Task, err error) error {
 	return fmt.Errorf("cannot reach the executor of task %s: %w; %s", t.ID, err, scheduler)
 }
 
-// tell writes to the executor's control FIFO, without ever blocking. The task
+// sendControl writes to the executor's control FIFO, without ever blocking. The task
 // can put anything under that name and the caller may be root, so it follows no
 // link, and looks before it opens: opening a device can be enough to act on it.
-func tell(t *index.Task, request string) error {
+func sendControl(t *index.Task, request string) error {
 	sandbox, err := dirfd.Open(t.Sandbox)
 	if err != nil {
 		return err

@@ -57,7 +57,7 @@ func TestKillSaysWhyItCannot(t *testing.T) {
 	orphan, deaf := newSandbox(t, root, "orphan"), newSandbox(t, root, "deaf")
 	testenv.Must(t, unix.Mkfifo(orphan.record(checkpoint.ControlFile), 0o600))
 	listen(t, deaf.record(checkpoint.ControlFile))
-	for task := deaf.task(); tell(task, strings.Repeat("x", 512)) == nil; {
+	for task := deaf.task(); sendControl(task, strings.Repeat("x", 512)) == nil; {
 		continue // until the FIFO is full
 	}
 	for want, s := range map[string]*sandbox{

@@ -30,17 +30,17 @@ func partition(tasks []*index.Task) (active, finished []*index.Task) {
 // activeTable returns a line of titles and a line for each task.
 func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []text {
 	columns := []column{
-		{title: "TASK", least: 26, marked: by == byTask},
-		{title: "STATE", spare: 2},
-		{title: "TIME", right: true, spare: 4, marked: by == byTime},
-		{title: "CPU", right: true, marked: by == byCPU},
-		{title: "MEMORY", right: true, marked: by == byMemory},
-		{title: "DISK", right: true, spare: 1, marked: by == byDisk},
-		{title: "GPU", right: true, spare: 3, marked: by == byGPU},
-		{title: "PROCS", right: true, spare: 7},
-		{title: "RESTARTS", right: true, spare: 5},
-		{title: "USER", least: 8, spare: 8},
-		{title: "NOTE", least: 16, spare: 6},
+		{title: "TASK", minWidth: 26, sorted: by == byTask},
+		{title: "STATE", dropRank: 2},
+		{title: "TIME", right: true, dropRank: 4, sorted: by == byTime},
+		{title: "CPU", right: true, sorted: by == byCPU},
+		{title: "MEMORY", right: true, sorted: by == byMemory},
+		{title: "DISK", right: true, dropRank: 1, sorted: by == byDisk},
+		{title: "GPU", right: true, dropRank: 3, sorted: by == byGPU},
+		{title: "PROCS", right: true, dropRank: 7},
+		{title: "RESTARTS", right: true, dropRank: 5},
+		{title: "USER", minWidth: 8, dropRank: 8},
+		{title: "NOTE", minWidth: 16, dropRank: 6},
 	}
 	var rows [][]text
 	gpus, notes := by == byGPU, false
@@ -57,15 +57,15 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 		gpus, notes = gpus || t.Header.GPUs > 0 || g.gpu.used != nil, notes || remark.width() > 0
 	}
 	if !gpus {
-		columns, rows = without("GPU", columns, rows)
+		columns, rows = dropColumn("GPU", columns, rows)
 	}
 	if !notes {
-		columns, rows = without("NOTE", columns, rows)
+		columns, rows = dropColumn("NOTE", columns, rows)
 	}
 	return table(columns, rows, width)
 }
 
-func without(title string, columns []column, rows [][]text) ([]column, [][]text) {
+func dropColumn(title string, columns []column, rows [][]text) ([]column, [][]text) {
 	i := slices.IndexFunc(columns, func(c column) bool { return c.title == title })
 	for r := range rows {
 		rows[r] = slices.Delete(rows[r], i, i+1)
@@ -75,14 +75,14 @@ func without(title string, columns []column, rows [][]text) ([]column, [][]text)
 
 func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 	columns := []column{
-		{title: "TASK", least: 20},
+		{title: "TASK", minWidth: 20},
 		{title: "STATE"},
-		{title: "AGO", right: true, spare: 1},
-		{title: "RAN", right: true, spare: 2},
-		{title: "CPU-TIME", right: true, spare: 4},
-		{title: "PEAK-MEM", right: true, spare: 3},
-		{title: "PEAK-DISK", right: true, spare: 5},
-		{title: "CAUSE", least: 36},
+		{title: "AGO", right: true, dropRank: 1},
+		{title: "RAN", right: true, dropRank: 2},
+		{title: "CPU-TIME", right: true, dropRank: 4},
+		{title: "PEAK-MEM", right: true, dropRank: 3},
+		{title: "PEAK-DISK", right: true, dropRank: 5},
+		{title: "CAUSE", minWidth: 36},
 	}
 	var rows [][]text
 	for _, t := range tasks {
@@ -113,7 +113,7 @@ func stateStyle(state checkpoint.TaskState) ansi.Style {
 	return ansi.Yellow
 }
 
-// stateCell doubts the state of a task whose files cannot all be read.
+// stateCell adds "?" to the state of a task whose files cannot all be read.
 func stateCell(t *index.Task) text {
 	if t.Err != nil {
 		return styled(ansi.Red, "%v?", t.State)
@@ -121,16 +121,16 @@ func stateCell(t *index.Task) text {
 	return styled(stateStyle(t.State), "%v", t.State)
 }
 
-// note is what most needs saying about a task, on one line.
+// note returns a task's error, cause or origin, on one line.
 func note(t *index.Task) text {
-	const most = 200
+	const maxColumns = 200
 	// The state beside it already says so.
 	cause := strings.Join(strings.Fields(strings.TrimPrefix(t.Cause, "Task failed. ")), " ")
 	switch {
 	case t.Err != nil:
-		return styled(ansi.Red, "%v", t.Err).fit(most)
+		return styled(ansi.Red, "%v", t.Err).fit(maxColumns)
 	case cause != "":
-		return styled(ansi.Plain, "%s", cause).fit(most)
+		return styled(ansi.Plain, "%s", cause).fit(maxColumns)
 	case t.Thermos:
 		return styled(ansi.Dim, "run by Thermos")
 	}

@@ -22,7 +22,7 @@ import (
 	"github.com/dewar/dewar/proto/thermos"
 )
 
-const whereCheckpointsAre = "a sandbox has it at " + checkpoint.RecordsDir + "/TASK_ID/" + checkpoint.RunnerFile
+const checkpointHint = "a sandbox has it at " + checkpoint.RecordsDir + "/TASK_ID/" + checkpoint.RunnerFile
 
 // Read prints the runner checkpoint at path: a line for each record, or their
 // fold as JSON. Damage is returned after what comes before it has been printed.
@@ -35,7 +35,7 @@ func Read(stdout, stderr io.Writer, path string, asJSON bool) error {
 	defer file.Close()
 	counted := &countingReader{r: file}
 	in := bufio.NewReader(counted)
-	if err := beginsAsCheckpoint(in, path); err != nil {
+	if err := checkFirstRecord(in, path); err != nil {
 		return err
 	}
 
@@ -81,12 +81,12 @@ func newReadJSON(state *checkpoint.State, damage *checkpoint.DamageError) readJS
 	return out
 }
 
-// beginsAsCheckpoint refuses what would otherwise pass for a torn first record.
-func beginsAsCheckpoint(in *bufio.Reader, path string) error {
+// checkFirstRecord rejects other files, which would look like a torn first record.
+func checkFirstRecord(in *bufio.Reader, path string) error {
 	start, err := in.Peek(5)
 	switch {
 	case errors.Is(err, syscall.EISDIR):
-		return fmt.Errorf("%s is a directory; name a runner checkpoint (%s)", path, whereCheckpointsAre)
+		return fmt.Errorf("%s is a directory; name a runner checkpoint (%s)", path, checkpointHint)
 	case err != nil && !errors.Is(err, io.EOF):
 		return err
 	case len(start) == 0:
@@ -104,10 +104,10 @@ func notACheckpoint(path string, cause error) error {
 	if filepath.Base(path) == checkpoint.UsageFile {
 		return fmt.Errorf(`%s is not a runner checkpoint; "dewar usage TASK_ID" prints a task's samples`, path)
 	}
-	return fmt.Errorf("%s is not a runner checkpoint (%w); %s", path, cause, whereCheckpointsAre)
+	return fmt.Errorf("%s is not a runner checkpoint (%w); %s", path, cause, checkpointHint)
 }
 
-// countingReader tells the size of a pipe too, and of a file that is growing.
+// countingReader finds the size of its input, even a pipe or a growing file.
 type countingReader struct {
 	r     io.Reader
 	bytes int64
@@ -133,7 +133,7 @@ func printRecord(w io.Writer, state *checkpoint.State, record *thermos.RunnerCkp
 		line(state.Header.Launched, "header", describeHeader(state.Header))
 	case record.TaskStatus != nil:
 		status := state.Current()
-		line(status.Time, status.State.String(), joinKnown(": ", "task", status.Cause))
+		line(status.Time, status.State.String(), joinNonEmpty(": ", "task", status.Cause))
 	default:
 		process := state.Process(record.ProcessStatus.GetProcess())
 		run := process.Last()
@@ -141,7 +141,7 @@ func printRecord(w io.Writer, state *checkpoint.State, record *thermos.RunnerCkp
 		if !run.State.Terminal() && run.PID != 0 {
 			at, detail = run.Started, fmt.Sprint("pid ", run.PID)
 		}
-		line(at, run.State.String(), joinKnown(": ", fmt.Sprintf("process %s, run %d", process.Name, run.Number), detail))
+		line(at, run.State.String(), joinNonEmpty(": ", fmt.Sprintf("process %s, run %d", process.Name, run.Number), detail))
 	}
 }
 
@@ -173,7 +173,7 @@ func describeEnd(run *checkpoint.Run) string {
 	return fmt.Sprint("return code ", *run.ReturnCode)
 }
 
-// joinKnown joins the parts that are not empty.
-func joinKnown(separator string, parts ...string) string {
+// joinNonEmpty joins the parts that are not empty.
+func joinNonEmpty(separator string, parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }

@@ -22,9 +22,9 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 		if g.reserved > 0 {
 			reserved = g.format(g.reserved)
 		}
-		remark := styled(ansi.Plain, "%s", joinKnown(", ", remarks...))
-		if g.overdue > 0 {
-			remark = slices.Concat(styled(ansi.Yellow, "stale: %s old ", wholeSeconds(g.overdue)), remark.in(ansi.Dim))
+		remark := styled(ansi.Plain, "%s", joinNonEmpty(", ", remarks...))
+		if g.staleAge > 0 {
+			remark = slices.Concat(styled(ansi.Yellow, "stale: %s old ", wholeSeconds(g.staleAge)), remark.in(ansi.Dim))
 		}
 		rows = append(rows, []text{styled(ansi.Plain, "%-*s", labelColumns-columnGap, name),
 			styled(g.style(ansi.Plain), "%s", g.figure()), styled(ansi.Plain, "%s", reserved), g.bar(), remark})
@@ -34,16 +34,16 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 	if s.CpusUserTimeSecs == nil || s.CpusSystemTimeSecs == nil {
 		total = ""
 	}
-	add("CPU", g.cpu, total, ifAny("throttled for %s", s.CpusThrottledTimeSecs, units.Seconds))
+	add("CPU", g.cpu, total, ifNonZero("throttled for %s", s.CpusThrottledTimeSecs, units.Seconds))
 	cache := ""
 	if t.Active() {
-		cache = ifAny("%s of cache besides", s.MemCacheBytes, units.Bytes)
+		cache = ifNonZero("%s of cache besides", s.MemCacheBytes, units.Bytes)
 	}
-	add("Memory", g.memory, ifAny("out-of-memory kills: %s", s.MemOomKills, units.Count), cache)
-	add("Disk", g.disk, ifAny("read %s", s.IoReadBytes, units.Bytes), ifAny("wrote %s", s.IoWriteBytes, units.Bytes))
+	add("Memory", g.memory, ifNonZero("out-of-memory kills: %s", s.MemOomKills, units.Count), cache)
+	add("Disk", g.disk, ifNonZero("read %s", s.IoReadBytes, units.Bytes), ifNonZero("wrote %s", s.IoWriteBytes, units.Bytes))
 
 	whole := func(percent *float64) gauge {
-		return gauge{used: percent, reserved: 100, format: units.Percent, soft: true, overdue: g.gpu.overdue}
+		return gauge{used: percent, reserved: 100, format: units.Percent, soft: true, staleAge: g.gpu.staleAge}
 	}
 	switch summary := cmp.Or(t.Summary, &usage.Summary{}); {
 	case t.Active() && len(s.Gpus) > 0:
@@ -53,14 +53,14 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 		}
 	case t.Header.GPUs > 0:
 		add("GPUs", whole(g.gpu.used), fmt.Sprint(t.Header.GPUs, " reserved"),
-			ifAny("mean %s", summary.GpusMeanUtilizationPercent, units.Percent), ifAny("at most %s", summary.GpusMemPeakBytes, units.Bytes))
+			ifNonZero("mean %s", summary.GpusMeanUtilizationPercent, units.Percent), ifNonZero("at most %s", summary.GpusMemPeakBytes, units.Bytes))
 	}
 
 	used := "NOW"
 	if !t.Active() {
 		used = "PEAK"
 	}
-	lines := table([]column{{}, {title: used, right: true}, {title: "RESERVED", right: true}, {spare: 2}, {least: 20, spare: 1}}, rows, width)
+	lines := table([]column{{}, {title: used, right: true}, {title: "RESERVED", right: true}, {dropRank: 2}, {minWidth: 20, dropRank: 1}}, rows, width)
 	switch {
 	case t.Thermos:
 		lines = append(lines, styled(ansi.Dim, "Thermos runs this task, and records no usage."))
@@ -72,8 +72,8 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 	return lines
 }
 
-// ifAny formats a figure that is worth a word only if it is known and not zero.
-func ifAny[T uint64 | float64](phrase string, figure *T, format func(T) string) string {
+// ifNonZero formats a figure, or returns "" if it is unknown or zero.
+func ifNonZero[T uint64 | float64](phrase string, figure *T, format func(T) string) string {
 	if figure == nil || *figure == 0 {
 		return ""
 	}

@@ -34,7 +34,7 @@ func List(stdout io.Writer, options ListOptions) error {
 	if err != nil {
 		return err
 	}
-	unread := x.Refresh()
+	readErr := x.Refresh()
 	now := time.Now()
 	if options.JSON {
 		tasks := []taskJSON{}
@@ -42,14 +42,14 @@ func List(stdout io.Writer, options ListOptions) error {
 			tasks = append(tasks, newTaskJSON(t, newestRuns(t), now))
 		}
 		err = writeJSON(stdout, tasks, "  ")
-	} else if len(x.Tasks()) > 0 || unread == nil {
+	} else if len(x.Tasks()) > 0 || readErr == nil {
 		s := ansi.ScreenOf(stdout)
 		err = printLines(s, stdout, listLines(x, s, options.All, now)...)
 	}
 	if err != nil {
 		return err
 	}
-	return unread
+	return readErr
 }
 
 // newIndex refuses a root that was named but is not there: a typing mistake
@@ -155,7 +155,7 @@ func newTaskJSON(t *index.Task, state *checkpoint.State, now time.Time) taskJSON
 	}
 	// The index knows more than the checkpoint: that a task was abandoned.
 	out.TaskID, out.State, out.Cause, out.EndTime = &t.ID, &t.State, t.Cause, epoch(t.Ended)
-	// JSON has no NaN, and one task's damaged sample must not cost the others.
+	// JSON has no NaN, and one task's damaged sample must not fail the whole list.
 	if _, err := json.Marshal([]any{out.Usage, out.Summary}); err != nil {
 		out.Usage, out.Summary, out.Error = nil, nil, "the usage file holds a figure that is not a number"
 	}

@@ -162,7 +162,7 @@ func TestEveryViewFitsItsTerminal(t *testing.T) {
 	for width := 1; width < 200; width += 7 {
 		lines := slices.Concat(activeTable(active, byGPU, now, width), finishedTable(finished, now, width))
 		for _, each := range tasks {
-			b := board{tasks: tasks, chosen: each.Sandbox, opened: width%2 == 0}
+			b := topView{tasks: tasks, selected: each.Sandbox, showDetail: width%2 == 0}
 			frame := b.frame(ansi.Screen{Width: width, Height: 1 + width%30}, now)
 			if lines = append(lines, frame...); len(frame) != 1+width%30 {
 				t.Fatalf("%d lines on a screen of %d", len(frame), 1+width%30)

@@ -8,17 +8,16 @@ import (
 
 const columnGap = 2
 
-// column describes one column of a table, and how it gives way on a narrow
-// terminal.
+// column describes one column of a table, and how it shrinks on a narrow terminal.
 type column struct {
 	title string
 	right bool
-	// least, if above zero, is the width down to which cells may be shortened.
-	least int
-	// spare, if above zero, lets the column be left out: the highest first.
-	spare int
-	// marked shows that the rows are in this column's order.
-	marked bool
+	// minWidth, if above zero, is the width down to which cells may be shortened.
+	minWidth int
+	// dropRank, if above zero, lets the column be left out: the highest first.
+	dropRank int
+	// sorted is set if the rows are in this column's order.
+	sorted bool
 }
 
 // table lays rows out beneath a line of titles, within width unless that is zero.
@@ -26,7 +25,7 @@ func table(columns []column, rows [][]text, width int) []text {
 	titles := make([]text, len(columns))
 	for i, c := range columns {
 		titles[i] = styled(ansi.Dim, "%s", c.title)
-		if c.marked {
+		if c.sorted {
 			titles[i] = styled(ansi.Bold+";"+ansi.Cyan, "%s", c.title)
 		}
 	}
@@ -70,15 +69,15 @@ func narrow(columns []column, wanted []int, room int) []int {
 	widths := slices.Clone(wanted)
 	room += columnGap
 	for i, c := range columns {
-		if c.least > 0 {
-			widths[i] = min(widths[i], c.least)
+		if c.minWidth > 0 {
+			widths[i] = min(widths[i], c.minWidth)
 		}
 		room -= widths[i] + columnGap
 	}
 	for room < 0 {
 		drop := -1
 		for i, c := range columns {
-			if widths[i] > 0 && c.spare > 0 && !c.marked && (drop < 0 || c.spare > columns[drop].spare) {
+			if widths[i] > 0 && c.dropRank > 0 && !c.sorted && (drop < 0 || c.dropRank > columns[drop].dropRank) {
 				drop = i
 			}
 		}

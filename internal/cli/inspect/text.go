@@ -67,7 +67,7 @@ func printLines(s ansi.Screen, w io.Writer, lines ...text) error {
 	return err
 }
 
-// warn writes a remark that does not fail the command.
+// warn writes a message that does not fail the command.
 func warn(stderr io.Writer, format string, args ...any) {
-	_ = printLines(ansi.Screen{}, stderr, styled(ansi.Plain, "dewar: "+format, args...)) // nowhere is left to report that
+	_ = printLines(ansi.Screen{}, stderr, styled(ansi.Plain, "dewar: "+format, args...)) // stderr has no fallback
 }

@@ -32,21 +32,21 @@ func Top(stdin *os.File, stdout io.Writer, options TopOptions) error {
 	if err != nil {
 		return err
 	}
-	b := &board{roots: x.Roots(), by: cmp.Or(options.Sort, byCPU), reverse: options.Reverse, unread: x.Refresh()}
+	b := &topView{roots: x.Roots(), by: cmp.Or(options.Sort, byCPU), reverse: options.Reverse, readErr: x.Refresh()}
 	b.tasks = x.Tasks()
 	s := ansi.ScreenOf(stdout)
 	if !s.Escapes || !term.IsTerminal(int(stdin.Fd())) {
-		return cmp.Or(printLines(s, stdout, b.snapshot(time.Now(), s.Width)...), b.unread)
+		return cmp.Or(printLines(s, stdout, b.snapshot(time.Now(), s.Width)...), b.readErr)
 	}
 	return watch(&console{in: stdin, out: stdout}, b, x, options.Interval)
 }
 
-func watch(c *console, b *board, x *index.Index, interval time.Duration) (err error) {
+func watch(c *console, b *topView, x *index.Index, interval time.Duration) (err error) {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGWINCH, unix.SIGTSTP, unix.SIGCONT)
 	defer signal.Stop(signals)
-	defer func() { err = errors.Join(err, c.release()) }()
-	if err := c.take(); err != nil {
+	defer func() { err = errors.Join(err, c.restore()) }()
+	if err := c.enter(); err != nil {
 		return err
 	}
 
@@ -68,7 +68,7 @@ func watch(c *console, b *board, x *index.Index, interval time.Duration) (err er
 			}
 		}
 		select {
-		case b.unread = <-refreshed:
+		case b.readErr = <-refreshed:
 			b.tasks = x.Tasks()
 		case k := <-keys:
 			switch k {
@@ -77,7 +77,7 @@ func watch(c *console, b *board, x *index.Index, interval time.Duration) (err er
 			case keySuspend:
 				err = suspend(c, 0) // the whole job, as the terminal would have
 			default:
-				b.press(k, max(1, s.Height-4), time.Now())
+				b.handleKey(k, max(1, s.Height-4), time.Now())
 			}
 		case received := <-signals:
 			switch received {
@@ -85,7 +85,7 @@ func watch(c *console, b *board, x *index.Index, interval time.Duration) (err er
 			case unix.SIGTSTP:
 				err = suspend(c, os.Getpid())
 			case unix.SIGCONT:
-				err = c.take()
+				err = c.enter()
 			default:
 				return nil
 			}
@@ -114,11 +114,11 @@ func refreshEvery(interval time.Duration, x *index.Index, refreshed chan<- error
 // suspend gives the terminal back and stops a process, or with zero this
 // process's group. It uses SIGSTOP, since Go never restores SIGTSTP's default.
 func suspend(c *console, pid int) error {
-	// In the group of its session's leader it has no shell to continue it.
+	// In the session leader's group there is no shell to continue it.
 	if session, err := unix.Getsid(0); err != nil || session == unix.Getpgrp() {
 		return err
 	}
-	if err := c.release(); err != nil {
+	if err := c.restore(); err != nil {
 		return err
 	}
 	return unix.Kill(pid, unix.SIGSTOP)

@@ -46,10 +46,10 @@ func TestTopsKeys(t *testing.T) {
 	for i := range 30 {
 		sandboxes = append(sandboxes, newSandbox(t, root, fmt.Sprintf("task%02d", i)).use(float64(i), uint64(30-i)))
 	}
-	b, s := board{tasks: tasksIn(t, root), by: byCPU}, ansi.Screen{Width: 80, Height: 10}
+	b, s := topView{tasks: tasksIn(t, root), by: byCPU}, ansi.Screen{Width: 80, Height: 10}
 	after := func(typed string) (frame, cursor string) {
 		for _, k := range parseKeys(typed) {
-			b.press(k, 6, time.Now())
+			b.handleKey(k, 6, time.Now())
 		}
 		lines := b.frame(s, time.Now())
 		for _, line := range lines {

@@ -76,13 +76,13 @@ func whyNoSamples(t *index.Task) string {
 // fitSamples lays the lines of usagefmt out again for a terminal, where they
 // would wrap: without the columns that are never known, then the least useful.
 func fitSamples(samples string, summary *usage.Summary, width int) (lines []text) {
-	spare := map[string]int{"PROCS": 1, "CPU-TIME": 2, "CACHE": 3, "GPU-MEM": 4, "WRITTEN": 5, "READ": 6}
+	dropRank := map[string]int{"PROCS": 1, "CPU-TIME": 2, "CACHE": 3, "GPU-MEM": 4, "WRITTEN": 5, "READ": 6}
 	var columns []column
 	for _, title := range strings.Fields(strings.Replace(usagefmt.Header(), " (", "(", 1)) {
-		columns = append(columns, column{title: strings.Replace(title, "(", " (", 1), right: true, spare: spare[title]})
+		columns = append(columns, column{title: strings.Replace(title, "(", " (", 1), right: true, dropRank: dropRank[title]})
 	}
 	last := len(columns) - 1
-	columns[0].right, columns[last].right, columns[last].least = false, false, 12
+	columns[0].right, columns[last].right, columns[last].minWidth = false, false, 12
 
 	var rows [][]text
 	known := make([]bool, len(columns))
@@ -98,7 +98,7 @@ func fitSamples(samples string, summary *usage.Summary, width int) (lines []text
 	}
 	for i, c := range slices.Clone(columns) {
 		if !known[i] && !slices.Contains([]string{"%CPU", "RSS", "DISK"}, c.title) {
-			columns, rows = without(c.title, columns, rows)
+			columns, rows = dropColumn(c.title, columns, rows)
 		}
 	}
 	if len(rows) > 0 {

@@ -36,7 +36,7 @@ type Request struct {
 	GPUs                *int
 }
 
-// Task is valid, and ready to launch once it lacks no port.
+// Task is valid, and ready to launch once every port has a number.
 type Task struct {
 	ID, Name string
 	// File is nil for a Command.
@@ -140,9 +140,9 @@ func (t *Task) ProcessNames() []string {
 
 // newID returns an id that is easy to type and begins with the task's name.
 func newID(name string) string {
-	const mostWords = 40
+	const maxPrefixBytes = 40
 	words := strings.Join(strings.FieldsFunc(name, func(r rune) bool {
 		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_'
 	}), "-")
-	return cmp.Or(words[:min(len(words), mostWords)], "task") + "-" + strings.ToLower(rand.Text()[:6])
+	return cmp.Or(words[:min(len(words), maxPrefixBytes)], "task") + "-" + strings.ToLower(rand.Text()[:6])
 }

@@ -9,10 +9,10 @@ import (
 // megabyte is Mesos's MB.
 const megabyte = 1 << 20
 
-// reserve lays the request's resources over the task's own.
+// reserve overrides the task's resources with the request's.
 func (t *Task) reserve(r Request) error {
-	// Mesos keeps three decimals. The most is beyond any machine, yet fits an int64 in bytes.
-	const least, most = 0.001, 1e12
+	// Mesos keeps three decimals. The maximum is beyond any machine, but fits an int64 in bytes.
+	const minAmount, maxAmount = 0.001, 1e12
 	for _, flag := range []struct {
 		name, unit string
 		value      *float64
@@ -25,8 +25,8 @@ func (t *Task) reserve(r Request) error {
 		if flag.value == nil {
 			continue
 		}
-		if x := *flag.value; !(x >= least && x <= most) {
-			return fmt.Errorf("--%s is %v; give a number of %s from %v to %v, or leave it out", flag.name, x, flag.unit, least, most)
+		if x := *flag.value; !(x >= minAmount && x <= maxAmount) {
+			return fmt.Errorf("--%s is %v; give a number of %s from %v to %v, or leave it out", flag.name, x, flag.unit, minAmount, maxAmount)
 		}
 		flag.set(*flag.value)
 	}

@@ -134,7 +134,7 @@ func (c *Console) output(stderr bool, data []byte) error {
 	case c.showsOutput:
 		return c.screen.output(c.writer, stderr, data)
 	case !c.hasOutput && !c.Quiet: // only the executor writes here, so this is a crash
-		c.screen.say("executor: " + printable.Text(strings.TrimSuffix(string(data), "\n")))
+		c.screen.printEvent("executor: " + printable.Text(strings.TrimSuffix(string(data), "\n")))
 	}
 	return nil
 }

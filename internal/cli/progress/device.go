@@ -17,7 +17,7 @@ const eraseLine = "\r\x1b[K"
 type device struct {
 	ansi.Screen
 	w        io.Writer
-	file     *os.File // nil if w is none
+	file     *os.File // nil unless w is a file
 	terminal bool
 	pipe     bool
 	// cursor is shared by two devices that lead to the same place.
@@ -46,7 +46,7 @@ func newDevice(w io.Writer) (*device, fs.FileInfo) {
 	}
 	info, err := file.Stat()
 	if err != nil {
-		return d, nil // writing will tell
+		return d, nil // the first write reports it
 	}
 	d.file, d.pipe = file, info.Mode()&fs.ModeNamedPipe != 0
 	d.Screen = ansi.ScreenOf(file)
@@ -60,8 +60,8 @@ func (d *device) write(data []byte) {
 	}
 }
 
-// probe notices a pipe that has lost its reader, without writing to it.
-func (d *device) probe() {
+// checkPipe notices a pipe that has lost its reader, without writing to it.
+func (d *device) checkPipe() {
 	if !d.pipe || d.err != nil {
 		return
 	}

@@ -38,13 +38,13 @@ type Display struct {
 	prefixed    bool
 	nameColumns int
 	streams     map[string][2]*processOutput // stdout and stderr, by process
-	order       []string                     // the keys of streams, as they came
+	order       []string                     // the keys of streams, oldest first
 	scratch     []byte
 	console     *Console // nil until NewConsole
 
 	latest usage.Latest
-	// redraws says that usage is one line that is redrawn; drawn, that it is
-	// on the screen now.
+	// redraws is set if usage is one line that is redrawn in place, and drawn
+	// while that line is on the screen.
 	redraws, drawn bool
 	usageShown     time.Time
 }
@@ -66,13 +66,13 @@ func New(stdout, stderr io.Writer, processes []string) *Display {
 func (d *Display) Begin(t *launch.Task) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	// What reads a pipe may write to the same terminal, across a redrawn line.
+	// A pipe's reader may write to the same terminal, over a redrawn line.
 	d.reserved, d.redraws = t.Reserved, d.errs.Escapes && !d.out.pipe
-	d.say("task " + d.errs.Paint(ansi.Bold, printable.Text(t.ID)) + ", " + describeReservation(t.Reserved))
+	d.printEvent("task " + d.errs.Paint(ansi.Bold, printable.Text(t.ID)) + ", " + describeReservation(t.Reserved))
 	if len(t.Ports) > 0 {
-		d.say("ports " + printable.Text(units.Ports(t.Ports)))
+		d.printEvent("ports " + printable.Text(units.Ports(t.Ports)))
 	}
-	// The executor finds a payload's mistakes again, but gets other tasks without theirs.
+	// The executor repeats a payload's warnings itself. Other tasks reach it cleaned.
 	if t.File != nil && t.File.Job == nil {
 		for _, warning := range t.File.Warnings {
 			d.warn(warning.String())
@@ -100,11 +100,11 @@ func describeReservation(r task.Resources) string {
 	return "reserving " + strings.Join(parts, ", ")
 }
 
-// Note shows a remark.
+// Note shows a message.
 func (d *Display) Note(text string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.say(printable.Text(text))
+	d.printEvent(printable.Text(text))
 }
 
 // Warn shows something that the user should look into.
@@ -115,7 +115,7 @@ func (d *Display) Warn(text string) {
 }
 
 func (d *Display) warn(text string) {
-	d.say(d.errs.Paint(ansi.Yellow, "warning:") + " " + printable.Text(text))
+	d.printEvent(d.errs.Paint(ansi.Yellow, "warning:") + " " + printable.Text(text))
 }
 
 // Status shows an update. The terminal one goes to Finish instead.
@@ -136,7 +136,7 @@ func (d *Display) status(status mesos.TaskStatus, s ansi.Style) {
 	if message := strings.TrimSpace(status.GetMessage()); message != "" {
 		text += "  " + printable.Text(message)
 	}
-	d.say(text)
+	d.printEvent(text)
 }
 
 // Run shows that a run has started or ended. Its output should come between.
@@ -148,7 +148,7 @@ func (d *Display) Run(process string, run checkpoint.Run) {
 		name += fmt.Sprintf(" (run %d)", run.Number)
 	}
 	if !run.State.Terminal() {
-		d.say(d.errs.Paint(ansi.Dim, name+" started"))
+		d.printEvent(d.errs.Paint(ansi.Dim, name+" started"))
 		return
 	}
 	d.flush(process)
@@ -170,7 +170,7 @@ func (d *Display) Run(process string, run checkpoint.Run) {
 	} else if run.State == checkpoint.RunSuccess {
 		s = ansi.Dim
 	}
-	d.say(d.errs.Paint(s, name+" "+how))
+	d.printEvent(d.errs.Paint(s, name+" "+how))
 }
 
 // Tick shows unfinished lines and redraws the usage. It fails once stdout can no
@@ -184,7 +184,7 @@ func (d *Display) Tick() error {
 	d.releaseOverdue()
 	d.drawn = d.drawn && d.paintLive()
 	d.drawLive()
-	d.out.probe()
+	d.out.checkPipe()
 	return d.out.err
 }
 
@@ -205,8 +205,8 @@ func (d *Display) close() {
 	}
 }
 
-// say writes a line of our own, which is told from the task's by its time.
-func (d *Display) say(text string) {
+// printEvent writes one of Dewar's own lines, marked by the elapsed time.
+func (d *Display) printEvent(text string) {
 	stamp := fmt.Sprintf("[%6s]", d.elapsed())
 	text = strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", len(stamp)+1))
 	d.print(d.errs.Paint(ansi.Dim, stamp) + " " + text + "\n")

@@ -25,12 +25,12 @@ func (d *Display) Sample(sample *usage.Sample) {
 		d.drawLive()
 		return
 	}
-	// Where CPU is measured, its samples set the pace, and the first has no rate.
-	paces := sample.CpusRate != nil || d.latest.Process == nil && time.Since(d.started) >= plainUsageInterval
-	if paces && sample.Summary == nil && time.Since(d.usageShown) >= plainUsageInterval {
+	// Print with each CPU rate or, if CPU is not measured, with any sample.
+	due := sample.CpusRate != nil || d.latest.Process == nil && time.Since(d.started) >= plainUsageInterval
+	if due && sample.Summary == nil && time.Since(d.usageShown) >= plainUsageInterval {
 		d.usageShown = time.Now()
 		text, _ := d.usageLine(0)
-		d.say(text)
+		d.printEvent(text)
 	}
 }
 
@@ -59,8 +59,7 @@ func (d *Display) bar(g gauge, cells int) string {
 	return d.errs.Paint(ansi.ShareStyle(g.share, g.name == "cpu", ansi.Green), full) + d.errs.Paint(ansi.Dim, empty)
 }
 
-// usageLine returns the newest figures, with bars of so many cells, and the
-// columns that they take.
+// usageLine returns the newest figures, with bars cells wide, and their width.
 func (d *Display) usageLine(cells int) (text string, columns int) {
 	sample := d.latest.Merged()
 	if sample == nil {
@@ -98,8 +97,8 @@ func (d *Display) drawLive() {
 	}
 }
 
-// paintLive writes the widest form of that line that fits, for one that wraps
-// cannot be erased. It reports whether any did.
+// paintLive writes the widest form of the usage line that fits, because a wrapped
+// line cannot be erased. It reports whether any form fitted.
 func (d *Display) paintLive() bool {
 	stamp := fmt.Sprintf("[%6s] ", d.elapsed())
 	room := ansi.ScreenOf(d.errs.w).Width - 1

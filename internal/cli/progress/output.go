@@ -46,9 +46,9 @@ func (d *Display) Output(process string, stderr bool, data []byte) error {
 }
 
 func (d *Display) output(process string, stderr bool, data []byte) error {
-	s := d.streamsOf(process)[0]
+	s := d.outputsOf(process)[0]
 	if stderr {
-		s = d.streamsOf(process)[1]
+		s = d.outputsOf(process)[1]
 	}
 	s.held, s.maxTicks = append(s.held, data...), holdTicks
 	if len(data)%stdioBlock == 0 && !s.to.terminal {
@@ -64,7 +64,7 @@ func (d *Display) output(process string, stderr bool, data []byte) error {
 	return d.out.err
 }
 
-func (d *Display) streamsOf(process string) [2]*processOutput {
+func (d *Display) outputsOf(process string) [2]*processOutput {
 	pair, ok := d.streams[process]
 	if ok {
 		return pair

@@ -37,15 +37,15 @@ func (d *Display) Finish(status mesos.TaskStatus) (succeeded bool) {
 	}
 	summary, err := usagefmt.FromLabels(labels)
 	if err != nil {
-		d.say("no summary: " + printable.Text(err.Error()))
+		d.printEvent("no summary: " + printable.Text(err.Error()))
 	}
-	if summary != nil && measured(summary) {
+	if summary != nil && hasFigures(summary) {
 		d.print("\n" + d.table(summary) + d.advice(summary, succeeded))
 	}
 	return succeeded
 }
 
-func measured(s *usage.Summary) bool {
+func hasFigures(s *usage.Summary) bool {
 	return s.CpusTimeSecs != nil || s.MemPeakBytes != nil || s.DiskPeakBytes != nil || s.GpusPeakUtilizationPercent != nil
 }
 
@@ -90,7 +90,7 @@ func (d *Display) table(s *usage.Summary) string {
 	return table.String()
 }
 
-// peakCores is at least the mean, which is all that a short task has.
+// peakCores is at least the mean, since a short task has no sampled peak.
 func peakCores(s *usage.Summary) *float64 {
 	if s.CpusTimeSecs == nil || s.WallTimeSecs <= 0 {
 		return s.CpusPeakRate

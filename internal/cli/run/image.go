@@ -63,8 +63,8 @@ func inSandbox(containerPath string) string {
 	return strings.TrimPrefix(path.Join("/", containerPath), "/")
 }
 
-// describe tells the executor of the volumes, as Aurora's scheduler does.
-func (img *image) describe(info mesos.ExecutorInfo) mesos.ExecutorInfo {
+// withVolumes adds the volumes to the ExecutorInfo, as Aurora's scheduler does.
+func (img *image) withVolumes(info mesos.ExecutorInfo) mesos.ExecutorInfo {
 	if img.dir == "" {
 		return info
 	}
@@ -94,7 +94,7 @@ func (img *image) mount(sandbox string, warn func(string)) error {
 		return err
 	}
 	defer tree.Close()
-	if err := place(tree, imageDir, img.dir, true); err != nil {
+	if err := addToSandbox(tree, imageDir, img.dir, true); err != nil {
 		return fmt.Errorf("mount the image: %w", err)
 	}
 	for _, volume := range img.container.Volumes {
@@ -107,7 +107,7 @@ func (img *image) mount(sandbox string, warn func(string)) error {
 			warn(fmt.Sprintf("this machine has no %s, so the volume at %s is empty", volume.HostPath, volume.ContainerPath))
 			err = tree.MkdirAll(name, 0o755)
 		} else {
-			err = place(tree, name, volume.HostPath, volume.ReadOnly)
+			err = addToSandbox(tree, name, volume.HostPath, volume.ReadOnly)
 		}
 		if err != nil {
 			return fmt.Errorf("provide the volume at %s: %w", volume.ContainerPath, err)
@@ -116,8 +116,8 @@ func (img *image) mount(sandbox string, warn func(string)) error {
 	return nil
 }
 
-// place makes source appear in tree under a new name.
-func place(tree *os.Root, name, source string, readOnly bool) error {
+// addToSandbox makes source appear in tree under a new name.
+func addToSandbox(tree *os.Root, name, source string, readOnly bool) error {
 	source, err := filepath.Abs(source)
 	if err != nil {
 		return err

@@ -44,7 +44,7 @@ func unmountBeneath(dir string) error {
 	var points []string
 	for _, mount := range mounts {
 		if point := mount.MountPoint; strings.HasPrefix(point, dir+"/") {
-			// Or unmounting a task's copy of a shared tree would take the original apart.
+			// Otherwise unmounting a task's copy of a shared tree would unmount the original.
 			if err := unix.Mount("", point, "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 				return &fs.PathError{Op: "unmount", Path: point, Err: err}
 			}

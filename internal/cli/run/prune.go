@@ -25,7 +25,7 @@ func prune(dir string, keep int) error {
 	var runs []run
 	for _, executor := range subdirs(filepath.Join(dir, "slaves", agentID, "frameworks", frameworkID, "executors")) {
 		for _, sandbox := range subdirs(filepath.Join(executor, "runs")) {
-			if info, err := os.Lstat(sandbox); err == nil && !held(sandbox) {
+			if info, err := os.Lstat(sandbox); err == nil && !isLocked(sandbox) {
 				runs = append(runs, run{sandbox, info.ModTime()})
 			}
 		}
@@ -44,7 +44,7 @@ func prune(dir string, keep int) error {
 	return first
 }
 
-// subdirs leaves out links. What cannot be read has none.
+// subdirs lists directories, not links. It ignores errors.
 func subdirs(dir string) (paths []string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -55,8 +55,8 @@ func subdirs(dir string) (paths []string) {
 	return paths
 }
 
-// held reports whether a command still holds a sandbox, or may do.
-func held(sandbox string) bool {
+// isLocked reports whether a command is using a sandbox. If in doubt, it is.
+func isLocked(sandbox string) bool {
 	dir, err := os.Open(sandbox)
 	if err != nil {
 		return true
@@ -88,7 +88,7 @@ func remove(sandbox string) error {
 }
 
 // makeWritable opens up the read-only directories that tools such as Go leave.
-// Whatever it cannot, the removal will report.
+// The removal reports whatever this could not fix.
 func makeWritable(dir string) {
 	tree, err := os.OpenRoot(dir)
 	if err != nil {

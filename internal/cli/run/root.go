@@ -17,10 +17,10 @@ import (
 // A root is the agent's work directory.
 type root struct {
 	path string
-	// ours is set unless the user named it. Only then is it pruned.
-	ours bool
-	// guest is the user of the task's processes, if that is not us.
-	guest *user.User
+	// isDefault is set unless the user named it. Only then is it pruned.
+	isDefault bool
+	// taskUser is the user of the task's processes, if that is not us.
+	taskUser *user.User
 	// note explains a surprising choice.
 	note string
 }
@@ -28,46 +28,46 @@ type root struct {
 // chooseRoot creates the named directory, or else the state directory, or else
 // shared: the first that the task's user can reach.
 func chooseRoot(named, shared, userName string) (r *root, err error) {
-	r = &root{path: named, ours: named == ""}
+	r = &root{path: named, isDefault: named == ""}
 	if userName != "" && os.Geteuid() == 0 {
 		// The executor deals with a user that is unknown here, or says why not.
 		if account, err := user.Lookup(userName); err == nil && account.Uid != "0" {
-			r.guest = account
+			r.taskUser = account
 		}
 	}
-	if r.ours {
+	if r.isDefault {
 		if r.path, err = index.StateDir(); err != nil {
 			return nil, UsageError{err}
 		}
 	}
-	closed, err := r.create()
-	if closed != "" && r.ours {
-		r.note = fmt.Sprintf("the task runs as %s, who cannot enter %s, so its sandbox is beneath %s", userName, closed, shared)
+	blocked, err := r.create()
+	if blocked != "" && r.isDefault {
+		r.note = fmt.Sprintf("the task runs as %s, who cannot enter %s, so its sandbox is beneath %s", userName, blocked, shared)
 		r.path = shared
-		closed, err = r.create()
+		blocked, err = r.create()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("no place for the sandbox: %w; name another directory with --mesos-root", err)
 	}
-	if closed != "" {
-		return nil, UsageError{fmt.Errorf("the task runs as %s, who cannot enter %s; name a directory elsewhere with --mesos-root, or run it as yourself with --nosetuid", userName, closed)}
+	if blocked != "" {
+		return nil, UsageError{fmt.Errorf("the task runs as %s, who cannot enter %s; name a directory elsewhere with --mesos-root, or run it as yourself with --nosetuid", userName, blocked)}
 	}
 	return r, nil
 }
 
-// create makes the directory. It returns any that keeps the guest out of it.
-func (r *root) create() (closed string, err error) {
+// create makes the directory. It returns any parent that the task's user cannot enter.
+func (r *root) create() (blocked string, err error) {
 	if r.path, err = filepath.Abs(r.path); err != nil {
 		return "", err
 	}
-	if err := os.MkdirAll(r.path, 0o755); err != nil || r.guest == nil {
+	if err := os.MkdirAll(r.path, 0o755); err != nil || r.taskUser == nil {
 		return "", err
 	}
 	target, err := filepath.EvalSymlinks(r.path)
 	if err != nil {
 		return "", err
 	}
-	groups, err := r.guest.GroupIds()
+	groups, err := r.taskUser.GroupIds()
 	if err != nil {
 		return "", err
 	}
@@ -77,12 +77,12 @@ func (r *root) create() (closed string, err error) {
 			if err != nil {
 				return "", err
 			}
-			if !mayEnter(info, r.guest.Uid, groups) {
-				closed = dir
+			if !mayEnter(info, r.taskUser.Uid, groups) {
+				blocked = dir
 			}
 		}
 	}
-	return closed, nil
+	return blocked, nil
 }
 
 func mayEnter(dir fs.FileInfo, uid string, groups []string) bool {
@@ -95,31 +95,31 @@ func mayEnter(dir fs.FileInfo, uid string, groups []string) bool {
 	return dir.Mode()&bit != 0
 }
 
-// hold marks a new sandbox as in use for as long as the result is open.
-func (r *root) hold(sandbox string) (*os.File, error) {
-	// Whatever the umask, the guest must get through the agent's own directories.
-	for dir := filepath.Dir(sandbox); r.guest != nil && len(dir) > len(r.path); dir = filepath.Dir(dir) {
+// lock marks a new sandbox as in use for as long as the result is open.
+func (r *root) lock(sandbox string) (*os.File, error) {
+	// Whatever the umask, the task's user must get through the agent's own directories.
+	for dir := filepath.Dir(sandbox); r.taskUser != nil && len(dir) > len(r.path); dir = filepath.Dir(dir) {
 		if err := os.Chmod(dir, 0o755); err != nil {
 			return nil, err
 		}
 	}
-	held, err := os.Open(sandbox)
+	locked, err := os.Open(sandbox)
 	if err != nil {
 		return nil, err
 	}
-	if err := syscall.Flock(int(held.Fd()), syscall.LOCK_SH); err != nil && r.ours {
-		held.Close()
+	if err := syscall.Flock(int(locked.Fd()), syscall.LOCK_SH); err != nil && r.isDefault {
+		locked.Close()
 		return nil, fmt.Errorf("lock %s: %w", sandbox, err)
 	}
-	return held, nil
+	return locked, nil
 }
 
-// release dates a finished run, and makes room for it among the others.
-func (r *root) release(held *os.File) error {
+// unlockAndPrune stamps a finished run with its end time, and removes old runs.
+func (r *root) unlockAndPrune(locked *os.File) error {
 	now := time.Now()
-	_ = os.Chtimes(held.Name(), now, now) // else it counts from its start
-	held.Close()
-	if !r.ours {
+	_ = os.Chtimes(locked.Name(), now, now) // if this fails, it is dated by its start
+	locked.Close()
+	if !r.isDefault {
 		return nil
 	}
 	return prune(r.path, keptRuns)

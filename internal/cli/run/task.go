@@ -29,9 +29,9 @@ func allocatePorts(t *launch.Task) error {
 	return nil
 }
 
-// anchorCommand lets "./build.sh" mean what it does in a shell, though the
+// makeCommandAbsolute lets "./build.sh" mean what it does in a shell, though the
 // command starts in its sandbox.
-func anchorCommand(t *launch.Task) error {
+func makeCommandAbsolute(t *launch.Task) error {
 	if len(t.Command) == 0 || !strings.Contains(t.Command[0], "/") || filepath.IsAbs(t.Command[0]) {
 		return nil
 	}

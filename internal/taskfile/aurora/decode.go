@@ -119,7 +119,7 @@ func (j *Job) lookup(address string) (string, error) {
 			return j.Environment, nil
 		}
 	}
-	return schema.Later(address)
+	return schema.LookupLater(address)
 }
 
 // readTask hands the task, with the job's fields now filled in, to its own parser.
@@ -155,7 +155,7 @@ func containerFrom(from *wire.Container) Container {
 	return c
 }
 
-// resourcesFrom lays what the scheduler reserved over what the task asks for.
+// resourcesFrom overrides the task's resources with those that the scheduler reserved.
 func resourcesFrom(reserved []*wire.Resource, r task.Resources) task.Resources {
 	const maxMB = 1 << 40 // beyond any machine, and safe to turn into bytes
 	for _, one := range reserved {

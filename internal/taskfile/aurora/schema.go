@@ -71,7 +71,7 @@ func lifecycleType() schema.Type {
 func announceType() schema.Type {
 	return schema.Type{Name: "announce", Kind: schema.Struct, Fields: []schema.Type{
 		{Name: "primary_port", Default: "http"},
-		{Name: "portmap", Kind: schema.Map, Item: &schema.Type{}, Most: maxPortmap, Default: `{"aurora": "{{primary_port}}"}`},
+		{Name: "portmap", Kind: schema.Map, Item: &schema.Type{}, MaxItems: maxPortmap, Default: `{"aurora": "{{primary_port}}"}`},
 		{Name: "zk_path"},
 	}}
 }

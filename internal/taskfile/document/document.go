@@ -72,9 +72,9 @@ func problemAt(line int, format string, args ...any) error {
 // Quote makes text from a document fit for a message: short, on one line and
 // free of control characters.
 func Quote(text string) string {
-	const most = 80
-	if len(text) > most {
-		return strconv.Quote(strings.ToValidUTF8(text[:most], "")) + "..."
+	const maxBytes = 80
+	if len(text) > maxBytes {
+		return strconv.Quote(strings.ToValidUTF8(text[:maxBytes], "")) + "..."
 	}
 	return strconv.Quote(text)
 }
@@ -94,10 +94,10 @@ func Parse(data []byte) (*Node, error) {
 	return parseYAML(data)
 }
 
-// allowance counts a tree's values against the limits as it is built.
-type allowance struct{ values int }
+// valueCounter counts a tree's values against the limits as it is built.
+type valueCounter struct{ values int }
 
-func (a *allowance) spend(line, depth int) error {
+func (a *valueCounter) count(line, depth int) error {
 	if depth > maxDepth {
 		return problemAt(line, "nested deeper than the limit of %d levels; a task needs 5", maxDepth)
 	}

@@ -45,7 +45,7 @@ func explainJSON(data []byte) error {
 	case strings.Contains(cause, "unexpected end"):
 		cause = "it is cut short; close every string, list and object"
 	case strings.Contains(cause, "max depth"):
-		return new(allowance).spend(lineAt(data, at), maxDepth+1)
+		return new(valueCounter).count(lineAt(data, at), maxDepth+1)
 	case strings.Contains(cause, "in string literal"):
 		cause = `a string holds a raw line break, tab or control character; close the string, or write \n or \t`
 	case strings.Contains(cause, "escape"):
@@ -70,7 +70,7 @@ func explainJSON(data []byte) error {
 // jsonReader walks text that is known to be valid JSON. The standard decoder
 // gives no positions, and its token stream allocates for every token.
 type jsonReader struct {
-	allowance
+	valueCounter
 	text     string
 	at, line int
 	pending  []Node // the items of the lists and objects that are open
@@ -91,7 +91,7 @@ func (r *jsonReader) next() byte {
 
 func (r *jsonReader) value(depth int) (node Node, err error) {
 	first := r.next()
-	if err := r.spend(r.line, depth); err != nil {
+	if err := r.count(r.line, depth); err != nil {
 		return node, err
 	}
 	node = Node{Kind: Scalar, Line: int32(r.line)}

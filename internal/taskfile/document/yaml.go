@@ -66,22 +66,22 @@ func explainYAML(data []byte, err error) error {
 		_, cause, _ = strings.Cut(cause, ": ")
 	}
 	if strings.Contains(cause, "max depth") {
-		return new(allowance).spend(line, maxDepth+1)
+		return new(valueCounter).count(line, maxDepth+1)
 	}
 	// The library may blame the line before or after, and does not number the first.
 	number := 0
 	for text := range bytes.Lines(data) {
 		if number++; number >= line-1 && number <= line+1 {
-			if slip := commonSlip(text); slip != "" {
-				return problemAt(number, "invalid YAML: %s", slip)
+			if mistake := commonMistake(text); mistake != "" {
+				return problemAt(number, "invalid YAML: %s", mistake)
 			}
 		}
 	}
 	return problemAt(line, `invalid YAML: %.200s; check the indentation, and quote a value that holds ": " or begins with a symbol`, cause)
 }
 
-// commonSlip names what editors and web pages do to a line that YAML forbids.
-func commonSlip(line []byte) string {
+// commonMistake names what editors and web pages do to a line that YAML forbids.
+func commonMistake(line []byte) string {
 	text := bytes.TrimLeft(line, " ")
 	switch {
 	case bytes.HasPrefix(text, []byte("\t")):
@@ -116,14 +116,14 @@ func findBangs(data []byte) map[position]bool {
 
 // yamlReader copies the library's tree, following aliases and merges.
 type yamlReader struct {
-	allowance
+	valueCounter
 	textBytes int
 	bangs     map[position]bool
 }
 
 func (r *yamlReader) value(from *yaml.Node, depth int) (Node, error) {
 	node := Node{Line: int32(from.Line)}
-	if err := r.spend(from.Line, depth); err != nil {
+	if err := r.count(from.Line, depth); err != nil {
 		return node, err
 	}
 	if r.bangs[position{from.Line, from.Column}] || from.Tag != "" && !strings.HasPrefix(from.Tag, "!!") {
@@ -147,10 +147,10 @@ func (r *yamlReader) value(from *yaml.Node, depth int) (Node, error) {
 			node.Kind, node.Text = Scalar, from.Value
 		}
 	}
-	return node, r.spendText(from)
+	return node, r.countText(from)
 }
 
-func (r *yamlReader) spendText(from *yaml.Node) error {
+func (r *yamlReader) countText(from *yaml.Node) error {
 	if r.textBytes += len(from.Value); r.textBytes > MaxBytes {
 		return problemAt(from.Line, "YAML aliases expand past the limit of %d MiB; use fewer", MaxBytes>>20)
 	}
@@ -167,7 +167,7 @@ func (r *yamlReader) object(from *yaml.Node, depth int) (Node, error) {
 		}
 		item, err := r.value(from.Content[i+1], depth+1)
 		if err == nil {
-			err = r.spendText(key)
+			err = r.countText(key)
 		}
 		switch {
 		case err != nil:

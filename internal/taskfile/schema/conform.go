@@ -62,14 +62,14 @@ func (v *Value) conform(node *document.Node, warnings *Warnings) error {
 	return nil
 }
 
-// typeLike returns the type that an unchecked value turns out to have.
+// typeLike infers the type of a value of kind Any.
 func typeLike(node *document.Node, unchecked *Type) *Type {
-	const most = 1024 // a Map is searched from end to end
+	const maxMapItems = 1024 // a Map is searched from end to end
 	switch node.Kind {
 	case document.List:
-		return &Type{Kind: List, Item: unchecked, Most: len(node.Items)}
+		return &Type{Kind: List, Item: unchecked, MaxItems: len(node.Items)}
 	case document.Object:
-		return &Type{Kind: Map, Item: unchecked, Most: most}
+		return &Type{Kind: Map, Item: unchecked, MaxItems: maxMapItems}
 	}
 	return &Type{}
 }
@@ -87,8 +87,8 @@ func describe(node *document.Node) string {
 }
 
 func (v *Value) conformItems(node *document.Node, warnings *Warnings) error {
-	if len(node.Items) > v.typ.Most {
-		return v.Problem("%d items are over the limit of %d; use fewer", len(node.Items), v.typ.Most)
+	if len(node.Items) > v.typ.MaxItems {
+		return v.Problem("%d items are over the limit of %d; use fewer", len(node.Items), v.typ.MaxItems)
 	}
 	v.items = make([]*Value, 0, len(node.Items))
 	for i := range node.Items {
@@ -111,7 +111,7 @@ func (v *Value) conformFields(node *document.Node, warnings *Warnings) error {
 		member := &node.Items[i]
 		at := v.typ.field(member.Key)
 		if at < 0 || given[at] != nil {
-			v.warnOf(member, at >= 0, warnings)
+			v.warnAbout(member, at >= 0, warnings)
 		}
 		if at >= 0 {
 			given[at] = member
@@ -144,7 +144,7 @@ func (v *Value) conformFields(node *document.Node, warnings *Warnings) error {
 	return nil
 }
 
-func (v *Value) warnOf(member *document.Node, repeated bool, warnings *Warnings) {
+func (v *Value) warnAbout(member *document.Node, repeated bool, warnings *Warnings) {
 	// As in Compose files, "x-" fields are a place for YAML anchors.
 	if warnings.full() || strings.HasPrefix(member.Key, "x-") {
 		return

@@ -79,8 +79,8 @@ var ErrUnbound = errors.New("unbound")
 // Lookup gives the text for an address that no field of the document has.
 type Lookup func(address string) (string, error)
 
-// Later is the Lookup that leaves in place the templates that are bound at launch.
-func Later(address string) (string, error) {
+// LookupLater is the Lookup that leaves in place the templates that are bound at launch.
+func LookupLater(address string) (string, error) {
 	switch address {
 	case "thermos.task_id", "thermos.user", "mesos.instance", "mesos.hostname":
 	default:

@@ -6,7 +6,7 @@ const (
 	MaxOrdered   = 4 * MaxProcesses // names in all the constraints together
 )
 
-// Task returns the type of Thermos's task. It stands here because it is both a
+// Task returns the type of Thermos's task. It is here because it is both a
 // document of its own and a field of Aurora's job.
 func Task() Type {
 	resources := Type{Name: "resources", Kind: Struct, Fields: []Type{
@@ -34,12 +34,12 @@ func Task() Type {
 		resources, // only templates see it
 	}}
 	constraint := Type{Kind: Struct, Fields: []Type{
-		{Name: "order", Kind: List, Required: true, Item: &Type{}, Most: MaxOrdered},
+		{Name: "order", Kind: List, Required: true, Item: &Type{}, MaxItems: MaxOrdered},
 	}}
 	return Type{Name: "task", Kind: Struct, Required: true, Fields: []Type{
-		{Name: "processes", Kind: List, Required: true, Item: &process, Most: MaxProcesses},
+		{Name: "processes", Kind: List, Required: true, Item: &process, MaxItems: MaxProcesses},
 		{Name: "name", Default: "{{processes[0].name}}"},
-		{Name: "constraints", Kind: List, Item: &constraint, Most: MaxOrdered},
+		{Name: "constraints", Kind: List, Item: &constraint, MaxItems: MaxOrdered},
 		resources,
 		{Name: "max_failures", Kind: Integer, Default: "1"},
 		{Name: "max_concurrency", Kind: Integer, Default: "0"},

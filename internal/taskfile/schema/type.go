@@ -32,10 +32,10 @@ type Type struct {
 	// Default stands in for an absent value. For a Struct, List or Map it is JSON.
 	Default string
 
-	Fields []Type   // of a Struct
-	Item   *Type    // of a List or Map
-	Most   int      // the limit on the items of a List or Map
-	OneOf  []string // of a String
+	Fields   []Type   // of a Struct
+	Item     *Type    // of a List or Map
+	MaxItems int      // the limit on the items of a List or Map
+	OneOf    []string // of a String
 }
 
 // Empty is the default that gives a Struct its fields' defaults.

@@ -16,28 +16,28 @@ type Label struct{ Key, Value string }
 
 // figure points at a field of a Summary, which is of one kind or the other.
 type figure struct {
-	name  string
-	real  **float64
-	whole **uint64
+	name    string
+	float   **float64
+	integer **uint64
 }
 
 func figures(s *usage.Summary, wallTime **float64) []figure {
 	return []figure{
-		{name: "wall_time_secs", real: wallTime},
-		{name: "cpus_time_secs", real: &s.CpusTimeSecs},
-		{name: "cpus_peak_rate", real: &s.CpusPeakRate},
-		{name: "cpus_throttled_time_secs", real: &s.CpusThrottledTimeSecs},
-		{name: "cpus_reserved", real: &s.CpusReserved},
-		{name: "mem_peak_bytes", whole: &s.MemPeakBytes},
-		{name: "mem_reserved_bytes", whole: &s.MemReservedBytes},
-		{name: "mem_oom_kills", whole: &s.MemOomKills},
-		{name: "disk_peak_bytes", whole: &s.DiskPeakBytes},
-		{name: "disk_reserved_bytes", whole: &s.DiskReservedBytes},
-		{name: "gpus_mean_utilization_percent", real: &s.GpusMeanUtilizationPercent},
-		{name: "gpus_peak_utilization_percent", real: &s.GpusPeakUtilizationPercent},
-		{name: "gpus_mem_peak_bytes", whole: &s.GpusMemPeakBytes},
-		{name: "gpus_mem_total_bytes", whole: &s.GpusMemTotalBytes},
-		{name: "gpus_reserved", whole: &s.GpusReserved},
+		{name: "wall_time_secs", float: wallTime},
+		{name: "cpus_time_secs", float: &s.CpusTimeSecs},
+		{name: "cpus_peak_rate", float: &s.CpusPeakRate},
+		{name: "cpus_throttled_time_secs", float: &s.CpusThrottledTimeSecs},
+		{name: "cpus_reserved", float: &s.CpusReserved},
+		{name: "mem_peak_bytes", integer: &s.MemPeakBytes},
+		{name: "mem_reserved_bytes", integer: &s.MemReservedBytes},
+		{name: "mem_oom_kills", integer: &s.MemOomKills},
+		{name: "disk_peak_bytes", integer: &s.DiskPeakBytes},
+		{name: "disk_reserved_bytes", integer: &s.DiskReservedBytes},
+		{name: "gpus_mean_utilization_percent", float: &s.GpusMeanUtilizationPercent},
+		{name: "gpus_peak_utilization_percent", float: &s.GpusPeakUtilizationPercent},
+		{name: "gpus_mem_peak_bytes", integer: &s.GpusMemPeakBytes},
+		{name: "gpus_mem_total_bytes", integer: &s.GpusMemTotalBytes},
+		{name: "gpus_reserved", integer: &s.GpusReserved},
 	}
 }
 
@@ -49,11 +49,11 @@ func Labels(summary *usage.Summary) []Label {
 	var labels []Label
 	for _, f := range figures(summary, new(&summary.WallTimeSecs)) {
 		switch {
-		case f.real != nil && *f.real != nil:
-			rounded := math.Round(**f.real*1e6) / 1e6
+		case f.float != nil && *f.float != nil:
+			rounded := math.Round(**f.float*1e6) / 1e6
 			labels = append(labels, Label{labelPrefix + f.name, strconv.FormatFloat(rounded, 'f', -1, 64)})
-		case f.whole != nil && *f.whole != nil:
-			labels = append(labels, Label{labelPrefix + f.name, strconv.FormatUint(**f.whole, 10)})
+		case f.integer != nil && *f.integer != nil:
+			labels = append(labels, Label{labelPrefix + f.name, strconv.FormatUint(**f.integer, 10)})
 		}
 	}
 	return labels
@@ -81,12 +81,12 @@ func FromLabels(labels []Label) (*usage.Summary, error) {
 }
 
 func (f figure) set(text string) bool {
-	if f.whole != nil {
+	if f.integer != nil {
 		n, err := strconv.ParseUint(text, 10, 64)
-		*f.whole = &n
+		*f.integer = &n
 		return err == nil
 	}
 	x, err := strconv.ParseFloat(text, 64)
-	*f.real = &x
+	*f.float = &x
 	return err == nil && x >= 0 && x <= math.MaxUint64
 }

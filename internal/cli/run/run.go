@@ -33,7 +33,7 @@ type Config struct {
 	// Program is the dewar binary, and ExecutorFlags go to its executor command.
 	Program       string
 	ExecutorFlags []string
-	// Executor is what those flags and the environment come to.
+	// Executor is the configuration that those flags and the environment give.
 	Executor executor.Config
 	// Root holds the sandbox. If empty it is the state directory, which is pruned.
 	Root string
@@ -41,7 +41,7 @@ type Config struct {
 	TaskFS string
 
 	Stdout, Stderr io.Writer
-	// Interrupts delivers the user's wishes to stop: the first kills the task,
+	// Interrupts delivers requests to stop: the first kills the task,
 	// the second does so without grace, and the third destroys its container.
 	Interrupts <-chan os.Signal
 }
@@ -59,15 +59,15 @@ func Run(ctx context.Context, cfg Config) (succeeded bool, err error) {
 	if err != nil {
 		return false, UsageError{err}
 	}
-	home, err := chooseRoot(cfg.Root, index.SharedRoot, cfg.user())
+	workDir, err := chooseRoot(cfg.Root, index.SharedRoot, cfg.user())
 	if err != nil {
 		return false, err
 	}
 	flags, err := cfg.executorFlags()
-	if err := errors.Join(err, allocatePorts(t), anchorCommand(t)); err != nil {
+	if err := errors.Join(err, allocatePorts(t), makeCommandAbsolute(t)); err != nil {
 		return false, err
 	}
-	a, err := agent.Start(agent.Config{WorkDir: home.path, ID: agentID, Env: environment()})
+	a, err := agent.Start(agent.Config{WorkDir: workDir.path, ID: agentID, Env: environment()})
 	if err != nil {
 		return false, fmt.Errorf("start the agent: %w", err)
 	}
@@ -75,39 +75,39 @@ func Run(ctx context.Context, cfg Config) (succeeded bool, err error) {
 
 	screen := progress.New(cfg.Stdout, cfg.Stderr, t.ProcessNames())
 	screen.Begin(t)
-	if home.note != "" {
-		screen.Note(home.note)
+	if workDir.note != "" {
+		screen.Note(workDir.note)
 	}
-	var held *os.File
+	var locked *os.File
 	container, err := a.Launch(agent.Launch{
 		Framework: mesos.FrameworkInfo{
 			ID:           &mesos.FrameworkID{Value: frameworkID},
 			Name:         "dewar run",
 			Capabilities: []mesos.FrameworkInfo_Capability{{Type: mesos.FrameworkInfo_Capability_TASK_KILLING_STATE}},
 		},
-		Executor: img.describe(t.ExecutorInfo(cfg.Program, flags)),
+		Executor: img.withVolumes(t.ExecutorInfo(cfg.Program, flags)),
 		Tasks:    []mesos.TaskInfo{t.TaskInfo()},
 		Group:    t.Group(),
 		Prepare: func(sandbox string) (err error) {
-			if held, err = home.hold(sandbox); err != nil {
+			if locked, err = workDir.lock(sandbox); err != nil {
 				return err
 			}
 			return img.mount(sandbox, screen.Warn)
 		},
 	})
 	if err != nil {
-		held.Close()
+		locked.Close()
 		return false, errors.Join(err, screen.Close(), img.unmount())
 	}
 	succeeded, err = supervise(ctx, cfg, container, screen)
 	err = errors.Join(err, img.unmount())
-	if pruneErr := home.release(held); pruneErr != nil && err == nil {
+	if pruneErr := workDir.unlockAndPrune(locked); pruneErr != nil && err == nil {
 		screen.Warn("old runs could not be removed: " + pruneErr.Error())
 	}
 	return succeeded, err
 }
 
-// user returns who a root executor runs the task as, or nothing for itself.
+// user returns the user that a root executor runs the task as, or "" for root.
 func (cfg *Config) user() string {
 	file := cfg.Task.File
 	if cfg.Executor.ExecuteAsUser != "" || cfg.Executor.NoSetuid || file == nil || file.Job == nil || file.Job.Container.Docker {
@@ -116,7 +116,7 @@ func (cfg *Config) user() string {
 	return file.Job.Role
 }
 
-// executorFlags makes the one flag that names a file hold in the sandbox too.
+// executorFlags makes the auth file's path absolute: the executor starts in its sandbox.
 func (cfg *Config) executorFlags() ([]string, error) {
 	file := cfg.Executor.Announcer.AuthFile
 	if file == "" || filepath.IsAbs(file) {
@@ -126,8 +126,8 @@ func (cfg *Config) executorFlags() ([]string, error) {
 	return append(slices.Clip(cfg.ExecutorFlags), "--announcer-zookeeper-auth-config="+file), err
 }
 
-// environment is ours, less what would tell the executor of another agent. It
-// reaches the task's processes only with --preserve-env, but for PATH.
+// environment is ours, without the variables that describe another agent.
+// Except for PATH, it reaches the task's processes only with --preserve-env.
 func environment() (env []string) {
 	for _, pair := range os.Environ() {
 		if !strings.HasPrefix(pair, "MESOS_") && !strings.HasPrefix(pair, "LIBPROCESS_") && !strings.HasPrefix(pair, "SSL_ENABLED=") {

@@ -11,59 +11,59 @@ import (
 	"github.com/dewar/dewar/internal/text/units"
 )
 
-// board is what Top shows, and what its keys change. It does no terminal I/O.
-type board struct {
+// topView is what Top shows, and the state that keys change. It does no terminal I/O.
+type topView struct {
 	roots   []string
 	tasks   []*index.Task
-	unread  error
+	readErr error
 	by      SortKey
 	reverse bool
 
-	// chosen is the sandbox of the task under the cursor, which follows it from
+	// selected is the sandbox of the task under the cursor, which follows it from
 	// row to row. Until the cursor is first moved it stays on the top row.
-	chosen string
-	// opened says that the chosen task's page is shown instead of the table.
-	opened bool
+	selected string
+	// showDetail is set while the selected task's page is shown instead of the table.
+	showDetail bool
 	// The first row, and the first line of the page, that are on the screen.
 	firstRow, firstLine int
 }
 
 // rows returns the active tasks in order, and the place of the cursor in them.
-func (b *board) rows(now time.Time) (active []*index.Task, cursor int) {
+func (b *topView) rows(now time.Time) (active []*index.Task, cursor int) {
 	active, _ = partition(b.tasks)
 	sortTasks(active, b.by, b.reverse, now)
 	return active, max(0, b.find(active))
 }
 
-func (b *board) find(tasks []*index.Task) int {
-	return slices.IndexFunc(tasks, func(t *index.Task) bool { return t.Sandbox == b.chosen })
+func (b *topView) find(tasks []*index.Task) int {
+	return slices.IndexFunc(tasks, func(t *index.Task) bool { return t.Sandbox == b.selected })
 }
 
-// press acts on a key. page is how many rows a screen holds.
-func (b *board) press(k key, page int, now time.Time) {
+// handleKey acts on a key. page is how many rows a screen holds.
+func (b *topView) handleKey(k key, page int, now time.Time) {
 	const far = 1 << 30
 	step, moves := map[key]int{keyUp: -1, "k": -1, keyDown: 1, "j": 1, keyPageUp: -page, keyPageDown: page, " ": page, keyHome: -far, keyEnd: far}[k]
 	by, sorts := map[key]SortKey{"c": byCPU, "m": byMemory, "d": byDisk, "g": byGPU, "t": byTime, "i": byTask}[k]
 	active, cursor := b.rows(now)
 	switch {
-	case b.opened && moves:
+	case b.showDetail && moves:
 		b.firstLine += step
-	case b.opened:
-		b.opened = k != keyEnter && k != keyEscape && k != keyLeft
+	case b.showDetail:
+		b.showDetail = k != keyEnter && k != keyEscape && k != keyLeft
 	case sorts:
-		b.by, b.reverse, b.chosen = by, false, ""
+		b.by, b.reverse, b.selected = by, false, ""
 	case k == "r":
-		b.reverse, b.chosen = !b.reverse, ""
+		b.reverse, b.selected = !b.reverse, ""
 	case len(active) == 0:
 	case moves:
-		b.chosen = active[max(0, min(cursor+step, len(active)-1))].Sandbox
+		b.selected = active[max(0, min(cursor+step, len(active)-1))].Sandbox
 	case k == keyEnter || k == keyRight:
-		b.chosen, b.opened, b.firstLine = active[cursor].Sandbox, true, 0
+		b.selected, b.showDetail, b.firstLine = active[cursor].Sandbox, true, 0
 	}
 }
 
 // snapshot returns the whole table, for output that is not redrawn.
-func (b *board) snapshot(now time.Time, width int) []text {
+func (b *topView) snapshot(now time.Time, width int) []text {
 	active, _ := b.rows(now)
 	lines := append([]text{b.totals(active, now)}, activeTable(active, b.by, now, width)...)
 	if marks := legend(active, now); marks != nil {
@@ -73,16 +73,16 @@ func (b *board) snapshot(now time.Time, width int) []text {
 }
 
 // frame returns exactly the lines of a screen.
-func (b *board) frame(s ansi.Screen, now time.Time) []text {
+func (b *topView) frame(s ansi.Screen, now time.Time) []text {
 	var body []text
 	keys := "↑↓ scroll  esc back  q quit"
 	room := max(1, s.Height-1)
-	if i := b.find(b.tasks); b.opened && i >= 0 {
+	if i := b.find(b.tasks); b.showDetail && i >= 0 {
 		body = detailLines(b.tasks[i], now, s.Width)
 		b.firstLine = max(0, min(b.firstLine, len(body)-room))
 		body = body[b.firstLine:]
 	} else {
-		b.opened, body = false, b.listing(s.Width, room, now)
+		b.showDetail, body = false, b.listing(s.Width, room, now)
 		keys = "sort: c cpu  m memory  d disk  g gpu  t time  i id  r reverse   ⏎ open  q quit"
 	}
 	lines := make([]text, room, room+1)
@@ -94,11 +94,11 @@ func (b *board) frame(s ansi.Screen, now time.Time) []text {
 	return lines
 }
 
-func (b *board) listing(width, room int, now time.Time) []text {
+func (b *topView) listing(width, room int, now time.Time) []text {
 	active, cursor := b.rows(now)
 	remark := legend(active, now)
-	if b.unread != nil {
-		remark = styled(ansi.Red, "%v", b.unread)
+	if b.readErr != nil {
+		remark = styled(ansi.Red, "%v", b.readErr)
 	}
 	lines := []text{b.totals(active, now), remark}
 	if len(active) == 0 {
@@ -113,20 +113,20 @@ func (b *board) listing(width, room int, now time.Time) []text {
 	}
 	// Only these rows are laid out: there may be thousands, and a frame a second.
 	rows := activeTable(active[b.firstRow:b.firstRow+visible], b.by, now, width)
-	chosen := &rows[titles+cursor-b.firstRow]
-	*chosen = append(*chosen, blank(width-chosen.width())...).in(ansi.Inverse)
+	selected := &rows[titles+cursor-b.firstRow]
+	*selected = append(*selected, blank(width-selected.width())...).in(ansi.Inverse)
 	return append(lines, rows...)
 }
 
-// totals adds up the tasks' figures. One that leaves a task out, because that
-// task's is unknown or stale, is marked as a lower bound.
-func (b *board) totals(active []*index.Task, now time.Time) text {
+// totals adds up the tasks' figures. A sum that omits an unknown or stale figure
+// is marked as a lower bound.
+func (b *topView) totals(active []*index.Task, now time.Time) text {
 	sums := [...]gauge{{format: units.Cores, soft: true}, {format: size}, {format: size}}
 	for _, t := range active {
 		g := gaugesOf(t, now)
 		for i, part := range [...]gauge{g.cpu, g.memory, g.disk} {
 			sum := &sums[i]
-			known := part.used != nil && part.overdue == 0
+			known := part.used != nil && part.staleAge == 0
 			sum.atLeast = sum.atLeast || part.atLeast || !known
 			if known && sum.used == nil {
 				sum.used = new(float64)

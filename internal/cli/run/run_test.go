@@ -24,7 +24,7 @@ func TestAGuestWhoCannotEnterTheStateDirectoryGetsTheSharedOne(t *testing.T) {
 	if r, err := chooseRoot("", shared, ""); err != nil || r.path != filepath.Join(home, "dewar") || r.note != "" {
 		t.Errorf("for ourselves: %+v, %v", r, err)
 	}
-	if r, err := chooseRoot("", shared, "nobody"); err != nil || r.path != shared || !r.ours || !strings.Contains(r.note, "cannot enter "+home+",") {
+	if r, err := chooseRoot("", shared, "nobody"); err != nil || r.path != shared || !r.isDefault || !strings.Contains(r.note, "cannot enter "+home+",") {
 		t.Errorf("for a guest: %+v, %v", r, err)
 	}
 	if _, err := chooseRoot(home, shared, "nobody"); !errors.As(err, new(UsageError)) {
