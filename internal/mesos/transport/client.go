@@ -50,6 +50,7 @@ type Client struct {
 func NewClient(scheme, principal, secret string) *Client {
 	return &Client{Scheme: scheme, Timeout: 15 * time.Second, Principal: principal, Secret: secret, Transport: &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig:     TLSConfig(),
 		TLSHandshakeTimeout: dialTimeout,
 		IdleConnTimeout:     30 * time.Second,
 	}}

@@ -38,7 +38,7 @@ type Config struct {
 	Quotas []quota.QuotaConfig
 	// Frameworks and Operators guard the scheduler API and the operator API.
 	Frameworks, Operators Realm
-	// TLS serves HTTPS everywhere, with Cluster.Certificate.
+	// TLS serves HTTPS everywhere, with Cluster.Certificate and Mesos's default ciphers.
 	TLS bool
 
 	// Heartbeat is the interval of heartbeats: 15 s.

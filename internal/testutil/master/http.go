@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"log"
 	"net/http"
@@ -37,6 +38,8 @@ func (c *Cluster) serve(handler http.Handler) *httptest.Server {
 	server := httptest.NewUnstartedServer(handler)
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // a failed handshake is the client's to report
 	if c.cfg.TLS {
+		// Of Mesos's default ciphers Go has only these, and TLS 1.3 is off by default.
+		server.TLS = &tls.Config{MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_RSA_WITH_AES_256_CBC_SHA}}
 		server.StartTLS()
 	} else {
 		server.Start()
