@@ -118,7 +118,7 @@ func TestRunFindsARelativeProgram(t *testing.T) {
 func TestRunPassesOnTheEnvironmentOnlyIfAsked(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)
-	m.Env = append(m.Env, "SECRET=s3", "MESOS_DOMAIN_SOCKET="+filepath.Join(m.Dir, "another-agent"))
+	m.Env = append(m.Env, "SECRET=s3", "MESOS_DOMAIN_SOCKET="+m.Write("another-agent", ""))
 	task := m.Write("task.yaml", `processes: [{name: a, cmdline: 'echo "[$SECRET]"'}]`)
 	for flag, want := range map[string]string{"--preserve_env=false": "[]\n", "--preserve_env": "[s3]\n"} {
 		if result := m.Dewar("run", flag, task).Expect(0); result.Stdout != want {

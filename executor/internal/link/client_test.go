@@ -49,6 +49,25 @@ func TestTokenSocketAndTLS(t *testing.T) {
 	}
 }
 
+// Inside an image the variable holds the host's path, which nothing mounts.
+func TestAbsentSocketFallsBackToTCP(t *testing.T) {
+	for name, cfg := range map[string]agent.Config{"plain": {}, "TLS": {TLS: true, Authenticate: true}} {
+		t.Run(name, func(t *testing.T) {
+			r := newFixture(t, setup{agent: cfg})
+			socket := filepath.Join(t.TempDir(), "agent.sock")
+			r.env["MESOS_DOMAIN_SOCKET"] = socket
+			r.launched()
+			r.agent.Stop()
+			r.update(finished)
+			testenv.Must(t, r.agent.Resume(0))
+			r.delivered(finished)
+			if logged := r.logs.FilterMessageSnippet("using TCP").All(); len(logged) != 1 || !strings.Contains(fmt.Sprint(logged[0].ContextMap()), socket) {
+				t.Errorf("want one line that names the socket, got %v", logged)
+			}
+		})
+	}
+}
+
 // stoppedAgent returns an address that refuses connections.
 func stoppedAgent(t *testing.T) string {
 	r := newFixture(t, setup{})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -28,6 +29,8 @@ type Config struct {
 	socket   string
 	token    *string // a pointer, which fmt does not print
 	tls      *tlsSettings
+	// socketErr is why the socket that the agent named is not used.
+	socketErr error
 
 	checkpoint bool
 	// recoveryTimeout is how long to wait for the agent, and reregisterTimeout
@@ -47,7 +50,8 @@ func Secret(name string) bool {
 	return name == tokenVariable || name == sslPrefix+"KEY_FILE"
 }
 
-// FromEnv reads the agent's variables. It opens no file.
+// FromEnv reads the agent's variables. It opens no file, but checks that the
+// domain socket exists.
 func FromEnv(getenv func(string) string) (Config, error) {
 	cfg := Config{
 		FrameworkID: getenv("MESOS_FRAMEWORK_ID"),
@@ -96,6 +100,12 @@ func FromEnv(getenv func(string) string) (Config, error) {
 	cfg.ShutdownGrace = env.duration("MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD", 5*time.Second)
 	cfg.recoveryTimeout = env.duration("MESOS_RECOVERY_TIMEOUT", 15*time.Minute)
 	cfg.reregisterTimeout = env.duration("MESOS_SUBSCRIPTION_BACKOFF_MAX", 2*time.Second)
+	if cfg.socket != "" {
+		// Mesos gives the host's path, and does not mount it in an image.
+		if _, cfg.socketErr = os.Stat(cfg.socket); cfg.socketErr != nil {
+			cfg.socket = ""
+		}
+	}
 	if cfg.socket == "" {
 		cfg.tls = env.tlsSettings()
 	}

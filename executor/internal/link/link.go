@@ -83,6 +83,9 @@ func Dial(cfg Config, log *zap.Logger) (*Link, error) {
 	if cfg.endpoint == "" {
 		return nil, errors.New("the link's configuration must come from FromEnv")
 	}
+	if cfg.socketErr != nil {
+		log.Info("the agent's domain socket is not available; using TCP", zap.Error(cfg.socketErr))
+	}
 	client, err := newClient(cfg)
 	if err != nil {
 		return nil, err
