@@ -178,8 +178,8 @@ func (j job) start(t testing.TB, groups ...string) *running {
 			_ = r.cmd.Wait()
 		}
 		if t.Failed() {
-			log, _ := os.ReadFile(filepath.Join(r.dir, heartbeatFile))
-			t.Logf("output:\n%s\nthe end of %s:\n%s", &r.output, heartbeatFile, log[max(0, len(log)-1000):])
+			log, _ := os.ReadFile(filepath.Join(r.dir, usageLogFile))
+			t.Logf("output:\n%s\nthe end of %s:\n%s", &r.output, usageLogFile, log[max(0, len(log)-1000):])
 		}
 	})
 	return r

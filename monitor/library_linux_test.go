@@ -32,7 +32,7 @@ func usedGroup(t testing.TB, version string) (ours, library func() figures) {
 		c.limitMemory(512 << 20)
 		c.limitCPU(50000)
 	}
-	const script = `for group; do echo 0 > "$group/cgroup.procs" || exit; done; head -c 4M /dev/urandom > file`
+	const script = `for group; do echo 0 > "$group/cgroup.procs" || exit; done; head -c 4194304 /dev/urandom > file`
 	cmd := exec.Command("sh", append([]string{"-c", script, "sh"}, c.members...)...)
 	cmd.Dir = t.TempDir()
 	testenv.Must(t, cmd.Run())

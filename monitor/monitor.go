@@ -23,10 +23,10 @@ import (
 
 const (
 	procRoot = "/proc"
-	// lastWalk bounds the last disk sample, and lastWait each of Stop's waits:
-	// for the collectors beyond that, then for the files.
-	lastWalk = time.Second
-	lastWait = 250 * time.Millisecond
+	// lastWalk is how long the last disk sample may take. Stop waits stopTimeout
+	// more for the collectors, and then as long again for the files.
+	lastWalk    = time.Second
+	stopTimeout = 250 * time.Millisecond
 )
 
 // Reservation is what a task was promised. Zero is no reservation.
@@ -81,14 +81,14 @@ type Monitor struct {
 	reaped       []procs.CPU
 	largestChild uint64 // the peak resident size of the largest that was reaped
 	latest       usage.Latest
-	tally        tally
+	totals       totals
 	lastOverrun  *Overrun
 	stopped      bool // a collector that was stuck may report after Stop
 }
 
 // Start begins measuring. Call it before any of the task's processes starts:
 // it opens the directories, and looks at who else is in the caller's cgroups.
-// The caller should be a child subreaper, or orphans will escape the count.
+// The caller should be a child subreaper, or orphans will not be counted.
 func Start(config Config) *Monitor {
 	ctx, cancel := context.WithCancel(context.Background())
 	m := &Monitor{
@@ -118,13 +118,13 @@ func Start(config Config) *Monitor {
 		m.recorder = startRecorder(config, m.warn)
 	}
 	if config.ProcessInterval > 0 {
-		m.launch(ctx, usage.CollectorProcess, m.processCollector)
+		m.startCollector(ctx, usage.CollectorProcess, m.processCollector)
 	}
 	if config.DiskInterval > 0 {
-		m.launch(ctx, usage.CollectorDisk, m.diskCollector)
+		m.startCollector(ctx, usage.CollectorDisk, m.diskCollector)
 	}
 	if hasGPUs {
-		m.launch(ctx, usage.CollectorGPU, m.gpuCollector)
+		m.startCollector(ctx, usage.CollectorGPU, m.gpuCollector)
 	}
 	return m
 }
@@ -147,7 +147,7 @@ func (m *Monitor) Reaped(process int, user, system time.Duration, peakBytes uint
 // OOMCounterPath returns the file of the task's own cgroup that has an
 // "oom_kill N" line, or "". It works with every interval at zero.
 func (m *Monitor) OOMCounterPath() string {
-	defer survive("out-of-memory", m.warn)
+	defer recoverPanic("out-of-memory", m.warn)
 	return m.group().OOMCounterPath()
 }
 
@@ -168,27 +168,27 @@ func (m *Monitor) Stop() (*usage.Summary, *Overrun) { return m.stop() }
 func (m *Monitor) finish() (*usage.Summary, *Overrun) {
 	ended := time.Now()
 	m.cancel()
-	if !async.WithTimeout(lastWalk+lastWait, m.collectors.Wait) {
+	if !async.WithTimeout(lastWalk+stopTimeout, m.collectors.Wait) {
 		m.log.Warn("a collector is stuck: the summary is without its last sample")
 	}
 
 	m.mu.Lock()
 	m.stopped = true
-	summary := m.tally.summary(ended.Sub(m.started), m.config.Reservation)
+	summary := m.totals.summary(ended.Sub(m.started), m.config.Reservation)
 	overrun := m.lastOverrun
 	m.mu.Unlock()
-	coverMean(summary)
+	raisePeakToMean(summary)
 
 	if m.recorder != nil {
 		last := &usage.Sample{Timestamp: timestamp(time.Now()), Summary: summary}
-		if !async.WithTimeout(lastWait, func() { m.recorder.finish(last) }) {
+		if !async.WithTimeout(stopTimeout, func() { m.recorder.finish(last) }) {
 			m.log.Warn("writing to the sandbox is slow: the usage files may lack their last samples")
 		}
 	}
 	return summary, overrun
 }
 
-// publish stamps a sample and hands it to everything that wants it.
+// publish timestamps a sample, and adds it to Latest, the summary and the files.
 func (m *Monitor) publish(collector string, interval time.Duration, sample *usage.Sample) {
 	sample.Collector, sample.IntervalSecs = collector, interval.Seconds()
 	m.mu.Lock()
@@ -198,8 +198,8 @@ func (m *Monitor) publish(collector string, interval time.Duration, sample *usag
 	}
 	sample.Timestamp = timestamp(time.Now())
 	m.latest.Add(sample)
-	m.tally.add(sample)
-	m.recorder.offer(sample)
+	m.totals.add(sample)
+	m.recorder.enqueue(sample)
 }
 
 func timestamp(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }

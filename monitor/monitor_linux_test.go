@@ -82,7 +82,7 @@ func TestDiskWarningThenOverrun(t *testing.T) {
 
 	testenv.Until(t, "the summary in both files", func() bool {
 		records, _ := readSamples(t, config.RecordDir, 0)
-		log, _ := os.ReadFile(filepath.Join(config.Sandbox, heartbeatFile))
+		log, _ := os.ReadFile(filepath.Join(config.Sandbox, usageLogFile))
 		return records[len(records)-1].Summary.String() == summary.String() &&
 			strings.HasPrefix(string(log), usagefmt.Header()) && strings.HasSuffix(string(log), usagefmt.Summary(summary)+"\n")
 	})
@@ -114,7 +114,7 @@ func TestFilesAreNotWrittenThroughLinksOrFIFOs(t *testing.T) {
 	config.ProcessInterval = time.Hour
 	other := filepath.Join(t.TempDir(), "other")
 	fill(t, other, 0)
-	testenv.Must(t, os.Symlink(other, filepath.Join(config.Sandbox, heartbeatFile)))
+	testenv.Must(t, os.Symlink(other, filepath.Join(config.Sandbox, usageLogFile)))
 	testenv.Must(t, unix.Mkfifo(filepath.Join(config.RecordDir, checkpoint.UsageFile), 0o644))
 	m := Start(config)
 	m.Stop()
@@ -130,9 +130,9 @@ func TestPanicAndHangCostOnlyTheirCollector(t *testing.T) {
 	config.ProcessInterval = 5 * time.Millisecond
 	m := Start(config)
 	release := make(chan struct{})
-	m.launch(t.Context(), "early", func() func(context.Context) { panic("bug") })
-	m.launch(t.Context(), "late", func() func(context.Context) { return func(context.Context) { panic("bug") } })
-	m.launch(t.Context(), "stuck", func() func(context.Context) {
+	m.startCollector(t.Context(), "early", func() func(context.Context) { panic("bug") })
+	m.startCollector(t.Context(), "late", func() func(context.Context) { return func(context.Context) { panic("bug") } })
+	m.startCollector(t.Context(), "stuck", func() func(context.Context) {
 		return func(context.Context) {
 			<-release
 			m.publish(usage.CollectorDisk, time.Second, &usage.Sample{DiskUsedBytes: new(uint64)})
@@ -158,7 +158,7 @@ func TestHeartbeatIsBoundedAndKeepsPeaks(t *testing.T) {
 	records, err := checkpoint.NewUsageWriter(dir)
 	testenv.Must(t, err)
 	defer records.Close()
-	h, err := openHeartbeat(dir, records)
+	h, err := openUsageLog(dir, records)
 	testenv.Must(t, err)
 	defer h.close()
 	h.limit = 32 << 10
@@ -172,7 +172,7 @@ func TestHeartbeatIsBoundedAndKeepsPeaks(t *testing.T) {
 			t.Fatalf("%d bytes", h.page.size)
 		}
 	}
-	text, err := os.ReadFile(filepath.Join(dir, heartbeatFile))
+	text, err := os.ReadFile(filepath.Join(dir, usageLogFile))
 	testenv.Must(t, err)
 	if int64(len(text)) != h.page.size || strings.Count(string(text), "777MiB") != 1 || strings.Count(string(text), "T02:04:55") != 1 {
 		t.Errorf("want the peak and the last sample, once each:\n%s", text)
@@ -236,7 +236,7 @@ func TestTaskWithoutGPUsNeverRunsNvidiaSMI(t *testing.T) {
 }
 
 func TestLastRateCoversEnoughTime(t *testing.T) {
-	var m meter
+	var m rateMeter
 	m.read(procs.CPU{User: time.Second}, 4*time.Second, time.Second)
 	// A tick of 10 ms that lands in a window of 1 ms is not ten cores.
 	if rate := m.read(procs.CPU{User: 1010 * time.Millisecond}, 4001*time.Millisecond, time.Second); rate < 0.25 || rate > 0.26 {
@@ -245,7 +245,7 @@ func TestLastRateCoversEnoughTime(t *testing.T) {
 	if rate := m.read(procs.CPU{}, 9*time.Second, time.Second); rate != 0 {
 		t.Errorf("rate %v of a counter that went backwards", rate)
 	}
-	m = meter{last: reading{used: 4 * time.Millisecond}}
+	m = rateMeter{last: reading{used: 4 * time.Millisecond}}
 	if rate := m.read(procs.CPU{}, time.Second, 0); rate != 0 {
 		t.Errorf("rate %v of a counter that is coarser than the first reading", rate)
 	}

@@ -25,13 +25,14 @@ const (
 type processSampler struct {
 	*Monitor
 	cgroup *cgroup.Group
-	tree   *procs.Tree // nil if /proc is of no use
+	tree   *procs.Tree // nil if /proc cannot be read
 
-	// The sources are fixed at the start: a counter cannot change its origin.
+	// The sources are fixed at the start: two sources' counters do not continue
+	// each other.
 	cpuSource, memorySource string
 
-	total    meter
-	shares   []meter
+	total    rateMeter
+	shares   []rateMeter
 	snapshot []procs.CPU // of Monitor.reaped
 	peak     memoryPeak
 }
@@ -49,7 +50,7 @@ func (m *Monitor) processCollector() func(context.Context) {
 
 func (m *Monitor) newProcessSampler() *processSampler {
 	shares := len(m.config.Processes)
-	p := &processSampler{Monitor: m, cgroup: m.group(), shares: make([]meter, shares)}
+	p := &processSampler{Monitor: m, cgroup: m.group(), shares: make([]rateMeter, shares)}
 	if tree, err := procs.Open(procRoot, shares); err != nil {
 		m.warn("the task's processes cannot be measured", zap.Error(err))
 	} else {
@@ -129,9 +130,9 @@ func (p *processSampler) sample() *usage.Sample {
 
 	switch cpu := stats.CPU; {
 	case cpu != nil && cpu.Source == p.cpuSource:
-		s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate = p.read(&p.total, procs.CPU{User: cpu.User, System: cpu.System}.Scale(cpu.Total), at)
+		s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate = p.cpuFigures(&p.total, procs.CPU{User: cpu.User, System: cpu.System}.Scale(cpu.Total), at)
 	case tree != nil && p.cpuSource == sourceProcfs:
-		s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate = p.read(&p.total, tree.CPU, at)
+		s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate = p.cpuFigures(&p.total, tree.CPU, at)
 	default:
 		p.warn("CPU time is unknown: its source cannot be read", zap.String("source", p.cpuSource))
 	}
@@ -149,7 +150,7 @@ func (p *processSampler) sample() *usage.Sample {
 	if s.MemRssBytes != nil {
 		p.mu.Lock()
 		resident := p.peak.update(*s.MemRssBytes, cached, stats.PeakBytes, p.largestChild)
-		p.tally.memPeak = &resident
+		p.totals.memPeak = &resident
 		p.mu.Unlock()
 		s.MemPeakBytes = cmp.Or(stats.PeakBytes, &resident)
 	}
@@ -171,14 +172,14 @@ func (p *processSampler) measureTree() *procs.Usage {
 	return tree
 }
 
-func (p *processSampler) read(m *meter, cpu procs.CPU, at time.Duration) (user, system, rate *float64) {
-	cores := m.read(cpu, at, min(p.config.ProcessInterval, firstSample)/2)
+func (p *processSampler) cpuFigures(m *rateMeter, cpu procs.CPU, at time.Duration) (user, system, rate *float64) {
+	cores := m.read(cpu, at, min(p.config.ProcessInterval, firstSampleDelay)/2)
 	figures := &[...]float64{m.cpu.User.Seconds(), m.cpu.System.Seconds(), cores}
 	return &figures[0], &figures[1], &figures[2]
 }
 
-// byProcess lists the processes that have started, in the task's order. Of too
-// many it keeps those that are running, then those that used the most.
+// byProcess lists the processes that have started, in the task's order. If
+// there are too many, it keeps the running ones, then those that used most CPU.
 func (p *processSampler) byProcess(shares []procs.Share, at time.Duration) []*usage.Process {
 	var started []int
 	for i, share := range shares {
@@ -203,7 +204,7 @@ func (p *processSampler) byProcess(shares []procs.Share, at time.Duration) []*us
 		started = started[1:]
 		counts := &[...]uint64{share.ResidentBytes, share.Processes, share.Threads}
 		process := &usage.Process{Name: p.config.Processes[i], MemRssBytes: &counts[0], Processes: &counts[1], Threads: &counts[2]}
-		process.CpusUserTimeSecs, process.CpusSystemTimeSecs, process.CpusRate = p.read(&p.shares[i], share.CPU, at)
+		process.CpusUserTimeSecs, process.CpusSystemTimeSecs, process.CpusRate = p.cpuFigures(&p.shares[i], share.CPU, at)
 		listed = append(listed, process)
 	}
 	return listed

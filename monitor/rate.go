@@ -1,16 +1,16 @@
 package monitor
 
 import (
-	"os"
 	"runtime"
-	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/dewar/dewar/monitor/internal/procs"
 )
 
-// meter turns readings of a CPU counter into a rate.
-type meter struct {
+// rateMeter turns readings of a CPU counter into a rate.
+type rateMeter struct {
 	cpu          procs.CPU // never decreases
 	last, before reading
 }
@@ -21,9 +21,9 @@ type reading struct {
 }
 
 // read takes a reading and returns the cores used since the last one. If that
-// was less than shortest ago, as it can be when a task ends, the coarseness of
-// the counters would pass for a spike, so the rate covers the one before too.
-func (m *meter) read(cpu procs.CPU, at, shortest time.Duration) float64 {
+// was less than shortest ago, as it can be when a task ends, rounding in the
+// counters would look like a spike, so the rate covers the interval before too.
+func (m *rateMeter) read(cpu procs.CPU, at, shortest time.Duration) float64 {
 	m.cpu = m.cpu.Advance(cpu)
 	since := m.last
 	if at-since.at < shortest {
@@ -34,23 +34,25 @@ func (m *meter) read(cpu procs.CPU, at, shortest time.Duration) float64 {
 	if at <= since.at {
 		return 0
 	}
-	return possible(float64(m.last.used-since.used) / float64(at-since.at))
+	return capAtCores(float64(m.last.used-since.used) / float64(at-since.at))
 }
 
-// possible limits a rate to the machine's cores: time that is counted late
+// capAtCores limits a rate to the machine's cores: time that is counted late
 // seems to have been used faster than it can be.
-func possible(rate float64) float64 {
+func capAtCores(rate float64) float64 {
 	cores := runtime.NumCPU()
 	if rate > float64(cores) {
 		// The task may run on cores that the executor may not.
-		stat, _ := os.ReadFile(procRoot + "/stat")
-		cores = max(cores, strings.Count(string(stat), "\ncpu"))
+		if fs, err := procfs.NewFS(procRoot); err == nil {
+			stat, _ := fs.Stat()
+			cores = max(cores, len(stat.CPU))
+		}
 	}
 	return min(rate, float64(cores))
 }
 
-// skip takes a reading whose rate nobody wants.
-func (m *meter) skip(cpu procs.CPU, at time.Duration) {
+// skip takes a reading without computing a rate.
+func (m *rateMeter) skip(cpu procs.CPU, at time.Duration) {
 	m.cpu = m.cpu.Advance(cpu)
 	m.before, m.last = m.last, reading{at, m.cpu.Total()}
 }

@@ -13,11 +13,11 @@ const backlog = 64
 
 // recorder writes samples to the sandbox, on a goroutine of its own.
 type recorder struct {
-	samples   chan *usage.Sample
-	done      chan struct{}
-	records   *checkpoint.UsageWriter // nil if there is no such file
-	heartbeat *heartbeat              // likewise
-	warn      func(string, ...zap.Field)
+	samples  chan *usage.Sample
+	done     chan struct{}
+	records  *checkpoint.UsageWriter // nil if there is no such file
+	usageLog *usageLog               // likewise
+	warn     func(string, ...zap.Field)
 }
 
 func startRecorder(config Config, warn func(string, ...zap.Field)) *recorder {
@@ -29,23 +29,23 @@ func startRecorder(config Config, warn func(string, ...zap.Field)) *recorder {
 		}
 	}
 	if config.Sandbox != "" {
-		if r.heartbeat, err = openHeartbeat(config.Sandbox, r.records); err != nil {
-			warn("there will be no "+heartbeatFile, zap.Error(err))
+		if r.usageLog, err = openUsageLog(config.Sandbox, r.records); err != nil {
+			warn("there will be no "+usageLogFile, zap.Error(err))
 		}
 	}
 	go r.run()
 	return r
 }
 
-// offer never blocks.
-func (r *recorder) offer(sample *usage.Sample) {
+// enqueue never blocks: it drops the sample if the backlog is full.
+func (r *recorder) enqueue(sample *usage.Sample) {
 	select {
 	case r.samples <- sample:
 	default:
 	}
 }
 
-// finish returns once everything up to last is written. Nothing may be offered
+// finish returns once everything up to last is written. Nothing may be enqueued
 // after it is called.
 func (r *recorder) finish(last *usage.Sample) {
 	select {
@@ -58,19 +58,19 @@ func (r *recorder) finish(last *usage.Sample) {
 
 func (r *recorder) run() {
 	defer close(r.done)
-	defer survive("recorded", r.warn)
+	defer recoverPanic("recorded", r.warn)
 	if r.records != nil {
 		defer r.records.Close()
 	}
-	if r.heartbeat != nil {
-		defer r.heartbeat.close()
+	if r.usageLog != nil {
+		defer r.usageLog.close()
 	}
 	for sample := range r.samples {
 		// The log goes first: when it is full it is rebuilt from the records,
 		// which must not hold this sample yet.
-		if r.heartbeat != nil {
-			if err := r.heartbeat.append(sample); err != nil {
-				r.warn("lines of "+heartbeatFile+" are being lost", zap.Error(err))
+		if r.usageLog != nil {
+			if err := r.usageLog.append(sample); err != nil {
+				r.warn("lines of "+usageLogFile+" are being lost", zap.Error(err))
 			}
 		}
 		if r.records != nil {

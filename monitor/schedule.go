@@ -9,22 +9,22 @@ import (
 	"github.com/dewar/dewar/monitor/internal/alarm"
 )
 
-// firstSample is the longest wait for a collector's first sample, so that
+// firstSampleDelay is the longest wait for a collector's first sample, so that
 // viewers soon have something to show.
-const firstSample = time.Second
+const firstSampleDelay = time.Second
 
-// launch sets a collector up at once, and runs it on a goroutine of its own.
-func (m *Monitor) launch(ctx context.Context, name string, setUp func() (run func(context.Context))) {
-	defer survive(name, m.warn)
+// startCollector sets a collector up at once, and runs it on a goroutine of its own.
+func (m *Monitor) startCollector(ctx context.Context, name string, setUp func() (run func(context.Context))) {
+	defer recoverPanic(name, m.warn)
 	run := setUp()
 	m.collectors.Go(func() {
-		defer survive(name, m.warn)
+		defer recoverPanic(name, m.warn)
 		run(ctx)
 	})
 }
 
-// survive, when deferred, keeps a bug in the monitor from ending the task.
-func survive(name string, warn func(string, ...zap.Field)) {
+// recoverPanic, when deferred, keeps a bug in the monitor from ending the task.
+func recoverPanic(name string, warn func(string, ...zap.Field)) {
 	if cause := recover(); cause != nil {
 		warn("the monitor's "+name+" figures stop here, because of a bug in Dewar: please report it",
 			zap.Any("panic", cause), zap.Stack("stack"))
@@ -36,11 +36,11 @@ func survive(name string, warn func(string, ...zap.Field)) {
 func (m *Monitor) every(ctx context.Context, interval time.Duration, sample func()) {
 	clock := alarm.New(ctx)
 	defer clock.Close()
-	for due := m.started.Add(min(interval, firstSample)); clock.Wait(due); {
+	for due := m.started.Add(min(interval, firstSampleDelay)); clock.Wait(due); {
 		sample()
 		due = alarm.Next(m.origin(), interval, time.Now().Add(interval/2))
 	}
 }
 
 // origin is a time at which every collector is due, so that they wake together.
-func (m *Monitor) origin() time.Time { return m.started.Add(firstSample) }
+func (m *Monitor) origin() time.Time { return m.started.Add(firstSampleDelay) }

@@ -7,8 +7,8 @@ import (
 	"github.com/dewar/dewar/proto/usage"
 )
 
-// tally keeps what the summary needs of the samples.
-type tally struct {
+// totals keeps what the summary needs of the samples.
+type totals struct {
 	cpuTime, cpuPeak, throttled *float64
 	memPeak, oomKills, diskPeak *uint64
 
@@ -18,7 +18,7 @@ type tally struct {
 	gpuMemPeak, gpuSize *uint64
 }
 
-func (t *tally) add(s *usage.Sample) {
+func (t *totals) add(s *usage.Sample) {
 	if s.CpusUserTimeSecs != nil {
 		t.cpuTime = new(*s.CpusUserTimeSecs + *s.CpusSystemTimeSecs)
 	}
@@ -27,7 +27,7 @@ func (t *tally) add(s *usage.Sample) {
 	raise(&t.oomKills, s.MemOomKills)
 	raise(&t.diskPeak, s.DiskUsedBytes)
 
-	// The host's figures would pass for the task's in a summary.
+	// The host's figures would be mistaken for the task's in a summary.
 	if s.GpusHostWide {
 		return
 	}
@@ -41,7 +41,7 @@ func (t *tally) add(s *usage.Sample) {
 	raise(&t.gpuSize, size)
 }
 
-func (t *tally) summary(wall time.Duration, reserved Reservation) *usage.Summary {
+func (t *totals) summary(wall time.Duration, reserved Reservation) *usage.Summary {
 	s := &usage.Summary{
 		WallTimeSecs:               wall.Seconds(),
 		CpusTimeSecs:               t.cpuTime,
@@ -64,11 +64,11 @@ func (t *tally) summary(wall time.Duration, reserved Reservation) *usage.Summary
 	return s
 }
 
-// coverMean raises the peak CPU rate to the mean. It can be lower, as the total
+// raisePeakToMean raises the peak CPU rate to the mean. It can be lower, as the total
 // includes the executor's start and no sampled rate does.
-func coverMean(s *usage.Summary) {
+func raisePeakToMean(s *usage.Summary) {
 	if s.CpusTimeSecs != nil && s.WallTimeSecs > 0 {
-		raise(&s.CpusPeakRate, new(possible(*s.CpusTimeSecs/s.WallTimeSecs)))
+		raise(&s.CpusPeakRate, new(capAtCores(*s.CpusTimeSecs/s.WallTimeSecs)))
 	}
 }
 

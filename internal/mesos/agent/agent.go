@@ -1,6 +1,6 @@
 // Package agent is a small Mesos agent: it starts executors in sandboxes and
 // serves them the v1 executor API on loopback, as strictly as Mesos does. Its
-// caller stands where the master and the scheduler would.
+// caller plays the master and the scheduler.
 //
 // It differs from Mesos in that it isolates nothing but cgroups and, on
 // request, process ids; it enforces only the memory limit, and leaves that to
@@ -27,7 +27,7 @@ import (
 	"github.com/dewar/dewar/internal/sys/cgroupfs"
 )
 
-// Config stands for the agent's flags. Only WorkDir is required.
+// Config holds the equivalents of the agent's flags. Only WorkDir is required.
 type Config struct {
 	// WorkDir holds the sandboxes. It is created if need be.
 	WorkDir string
@@ -64,7 +64,7 @@ type Config struct {
 	// a /proc to match. It needs root. The kernel empties the namespace when
 	// the executor exits, so there are never leftovers to report.
 	PIDNamespace bool
-	// KeepLeftovers spares the processes that outlive an executor, until
+	// KeepLeftovers leaves the processes that outlive an executor running, until
 	// Container.Destroy or Agent.Close.
 	KeepLeftovers bool
 }
@@ -184,7 +184,7 @@ func (a *Agent) Close() error {
 	a.enter(closed)
 	var containers []*Container
 	for c := range a.open {
-		c.destroy(ending{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "The agent was closed"})
+		c.destroy(terminalStatus{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "The agent was closed"})
 		containers = append(containers, c)
 	}
 	a.mu.Unlock()

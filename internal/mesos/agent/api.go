@@ -28,13 +28,13 @@ func refuse(status int, format string, args ...any) *refusal {
 	return &refusal{status, fmt.Sprintf(format, args...)}
 }
 
-// A stream holds the events that wait to be written to one subscription.
-type stream = async.Queue[*executor.Event]
+// An eventQueue holds the events that wait to be written to one subscription.
+type eventQueue = async.Queue[*executor.Event]
 
 // serveCall answers one call of the executor API.
 func (a *Agent) serveCall(w http.ResponseWriter, r *http.Request) {
-	// The body is read first, so that any refusal can be put down to its
-	// sender; what is wrong with it is reported only in its turn.
+	// The body is read first, so that any refusal can be recorded against its
+	// sender. A malformed body is reported after the checks that Mesos makes first.
 	call, malformed := readCall(r)
 	if call == nil {
 		panic(http.ErrAbortHandler)
@@ -51,9 +51,9 @@ func (a *Agent) serveCall(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	events, refused := a.takeCall(r, call, malformed)
+	events, refused := a.handleCall(r, call, malformed)
 	if events != nil {
-		defer a.hangUp(call, events)
+		defer a.dropStream(call, events)
 	}
 	switch {
 	case fault.DropReply:
@@ -73,8 +73,8 @@ func (a *Agent) serveCall(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// takeCall acts on a call, or refuses it. For SUBSCRIBE it returns the stream.
-func (a *Agent) takeCall(r *http.Request, call *executor.Call, malformed *refusal) (*stream, *refusal) {
+// handleCall acts on a call, or refuses it. For SUBSCRIBE it returns the stream.
+func (a *Agent) handleCall(r *http.Request, call *executor.Call, malformed *refusal) (*eventQueue, *refusal) {
 	a.mu.Lock()
 	c := a.latest[keyOf(call)]
 	a.mu.Unlock()
@@ -86,14 +86,14 @@ func (a *Agent) takeCall(r *http.Request, call *executor.Call, malformed *refusa
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if refused := a.admit(r, call, malformed, c); refused != nil {
-		a.blame(c, call, refused)
+		a.recordRefusal(c, call, refused)
 		return nil, refused
 	}
 	switch call.Type {
 	case executor.Call_SUBSCRIBE:
 		return c.subscribe(call.Subscribe), nil
 	case executor.Call_UPDATE:
-		c.takeUpdate(call.Update.Status)
+		c.handleUpdate(call.Update.Status)
 	case executor.Call_MESSAGE:
 		select {
 		case c.messages <- call.Message.Data:
@@ -131,7 +131,7 @@ func (a *Agent) admit(r *http.Request, call *executor.Call, malformed *refusal, 
 		return nil
 	case !subscribing && a.phase == reregistering:
 		return refuse(http.StatusServiceUnavailable, "Agent has not finished recovery")
-	case (c == nil || c.state == exited) && !a.runs(call.FrameworkID.Value):
+	case (c == nil || c.state == exited) && !a.hasLiveExecutor(call.FrameworkID.Value):
 		return refuse(http.StatusBadRequest, "Framework cannot be found")
 	case c == nil || c.state == exited:
 		return refuse(http.StatusBadRequest, "Executor cannot be found")
@@ -145,8 +145,7 @@ func (a *Agent) admit(r *http.Request, call *executor.Call, malformed *refusal, 
 	return nil
 }
 
-// runs reports whether a framework has a live executor.
-func (a *Agent) runs(framework string) bool {
+func (a *Agent) hasLiveExecutor(framework string) bool {
 	for key, c := range a.latest {
 		if key.framework == framework && c.state != exited {
 			return true
@@ -155,21 +154,21 @@ func (a *Agent) runs(framework string) bool {
 	return false
 }
 
-// blame records a refusal as a violation, unless the executor could not have
-// avoided it. A call that names no known executor is held against every one.
-func (a *Agent) blame(c *Container, call *executor.Call, refused *refusal) {
+// recordRefusal counts a refusal as a violation, unless the executor could not have
+// avoided it. A call that names no known executor is recorded for all.
+func (a *Agent) recordRefusal(c *Container, call *executor.Call, refused *refusal) {
 	if refused.status == http.StatusServiceUnavailable {
 		return
 	}
-	for suspect := range a.open {
-		if (c == nil || c == suspect) && suspect.state != exited {
-			suspect.violate("%v refused with %d: %s", max(call.Type, executor.Call_UNKNOWN), refused.status, refused.reason)
+	for sender := range a.open {
+		if (c == nil || c == sender) && sender.state != exited {
+			sender.addViolation("%v refused with %d: %s", max(call.Type, executor.Call_UNKNOWN), refused.status, refused.reason)
 		}
 	}
 }
 
 // serveEvents writes a stream until it ends or the executor hangs up.
-func serveEvents(w http.ResponseWriter, r *http.Request, events *stream) {
+func serveEvents(w http.ResponseWriter, r *http.Request, events *eventQueue) {
 	contentType := eventType(r)
 	w.Header().Set("Content-Type", contentType)
 	response := http.NewResponseController(w)
@@ -189,8 +188,8 @@ func serveEvents(w http.ResponseWriter, r *http.Request, events *stream) {
 	}
 }
 
-// hangUp notes that nobody reads a stream any more.
-func (a *Agent) hangUp(call *executor.Call, events *stream) {
+// dropStream forgets a subscription whose connection has closed.
+func (a *Agent) dropStream(call *executor.Call, events *eventQueue) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if c := a.latest[keyOf(call)]; c.stream == events {

@@ -42,15 +42,15 @@ type Container struct {
 	updates  func() <-chan mesos.TaskStatus
 
 	// The agent's mutex guards the rest.
-	state      state
-	tornDown   bool
-	ending     *ending
-	deadline   *time.Timer
-	stream     *stream
-	tasks      []*task
-	queued     []*executor.Event
-	statuses   []mesos.TaskStatus
-	violations []string
+	state       state
+	tornDown    bool
+	destroyedAs *terminalStatus
+	deadline    *time.Timer
+	stream      *eventQueue
+	tasks       []*task
+	queued      []*executor.Event
+	statuses    []mesos.TaskStatus
+	violations  []string
 }
 
 type state int
@@ -128,7 +128,7 @@ func (c *Container) Violations() []string {
 	return slices.Clone(c.violations)
 }
 
-func (c *Container) violate(format string, args ...any) {
+func (c *Container) addViolation(format string, args ...any) {
 	c.violations = append(c.violations, fmt.Sprintf(format, args...))
 }
 
@@ -139,7 +139,7 @@ func (c *Container) Connected() bool {
 	return c.stream != nil
 }
 
-// Send writes any event to the executor, and draws no conclusion from it: a
+// Send writes any event to the executor, and changes no state: a
 // task sent in this way is unknown to the agent.
 func (c *Container) Send(event *executor.Event) error {
 	if _, err := event.Marshal(); err != nil {
@@ -189,7 +189,7 @@ func (c *Container) shutdown() {
 	c.state = terminating
 	// An executor that is not connected is told when it next subscribes.
 	_ = c.send(&executor.Event{Type: executor.Event_SHUTDOWN})
-	c.destroyAfter(c.shutdownGrace(), ending{
+	c.destroyAfter(c.shutdownGrace(), terminalStatus{
 		mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED,
 		fmt.Sprintf("Executor did not exit within its shutdown grace period of %v", c.shutdownGrace()),
 	})

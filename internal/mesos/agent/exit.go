@@ -42,7 +42,7 @@ func (c *Container) Wait() Exit {
 // returns when they are gone.
 func (c *Container) Destroy() error {
 	c.agent.mu.Lock()
-	c.destroy(ending{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "The container was destroyed"})
+	c.destroy(terminalStatus{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "The container was destroyed"})
 	c.agent.mu.Unlock()
 	<-c.done
 	if c.process == nil {
@@ -52,13 +52,13 @@ func (c *Container) Destroy() error {
 }
 
 // destroy kills the executor; watch does the rest. The first cause wins.
-func (c *Container) destroy(how ending) {
+func (c *Container) destroy(status terminalStatus) {
 	if c.state == exited {
 		return
 	}
 	c.state = terminating
-	if c.ending == nil {
-		c.ending = &how
+	if c.destroyedAs == nil {
+		c.destroyedAs = &status
 	}
 	if c.process != nil {
 		_ = c.process.Kill() // It may have just exited.
@@ -66,14 +66,14 @@ func (c *Container) destroy(how ending) {
 }
 
 // destroyAfter sets the container's one deadline.
-func (c *Container) destroyAfter(delay time.Duration, how ending) {
+func (c *Container) destroyAfter(delay time.Duration, status terminalStatus) {
 	c.cancelDeadline()
 	var timer *time.Timer
 	timer = time.AfterFunc(delay, func() {
 		c.agent.mu.Lock()
 		defer c.agent.mu.Unlock()
 		if c.deadline == timer {
-			c.destroy(how)
+			c.destroy(status)
 		}
 	})
 	c.deadline = timer
@@ -95,16 +95,16 @@ func (c *Container) watch() {
 		c.exit.Status = state.Sys().(syscall.WaitStatus)
 	}
 	c.exit.Leftovers = c.Processes()
-	how := ending{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "Executor " + c.exit.String()}
+	status := terminalStatus{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "Executor " + c.exit.String()}
 	if c.exit.Status.Signal() == syscall.SIGKILL && c.cgroup.ranOutOfMemory() {
-		how.reason, how.message = mesos.REASON_CONTAINER_LIMITATION_MEMORY, "Memory limit exceeded: the kernel killed the executor"
+		status.reason, status.message = mesos.REASON_CONTAINER_LIMITATION_MEMORY, "Memory limit exceeded: the kernel killed the executor"
 	}
 
 	a := c.agent
 	a.mu.Lock()
-	destroyed := c.ending != nil
+	destroyed := c.destroyedAs != nil
 	if destroyed {
-		how = *c.ending
+		status = *c.destroyedAs
 	}
 	c.state = terminating
 	a.mu.Unlock()
@@ -118,7 +118,7 @@ func (c *Container) watch() {
 	c.cancelDeadline()
 	c.endStream()
 	for _, t := range c.tasks {
-		c.end(t, how)
+		c.end(t, status)
 	}
 	c.unread.End()
 	close(c.messages)

@@ -68,10 +68,10 @@ func (a *Agent) enter(next phase) {
 		a.recovery.Stop()
 		a.recovery = nil
 	}
-	settled := func(p phase) bool { return p == running || p == closed }
-	if settled(a.phase) && !settled(next) {
+	steady := func(p phase) bool { return p == running || p == closed }
+	if steady(a.phase) && !steady(next) {
 		a.recovered = make(chan struct{})
-	} else if !settled(a.phase) && settled(next) {
+	} else if !steady(a.phase) && steady(next) {
 		close(a.recovered)
 	}
 	a.phase = next
@@ -153,14 +153,14 @@ func (a *Agent) awaitExecutors() {
 	a.enter(reregistering)
 	for c := range a.open {
 		if !c.framework.GetCheckpoint() {
-			c.destroy(ending{c.lostAs(mesos.TASK_GONE), mesos.REASON_AGENT_RESTARTED, "The agent restarted, and the framework does not checkpoint"})
+			c.destroy(terminalStatus{c.lostAs(mesos.TASK_GONE), mesos.REASON_AGENT_RESTARTED, "The agent restarted, and the framework does not checkpoint"})
 		}
 	}
 	a.after(a.cfg.ReregistrationTimeout, func() {
 		a.enter(running)
 		for c := range a.open {
 			if c.state == registering {
-				c.destroy(ending{
+				c.destroy(terminalStatus{
 					c.lostAs(mesos.TASK_GONE), mesos.REASON_EXECUTOR_REREGISTRATION_TIMEOUT,
 					fmt.Sprintf("Executor did not reregister within %v", a.cfg.ReregistrationTimeout),
 				})

@@ -45,7 +45,7 @@ func fetch(sandbox string, uri mesos.CommandInfo_URI) error {
 	}
 
 	// A child forked meanwhile would hold the file open for writing until its
-	// exec, and so make it too busy to run.
+	// exec, and running the file would fail with ETXTBSY.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)

@@ -66,10 +66,10 @@ func (a *Agent) Launch(l Launch) (*Container, error) {
 	}
 	c.process, c.PID, c.Cgroups = process, process.Pid, c.cgroup.directories()
 	a.work.Go(c.watch)
-	if c.ending != nil {
-		c.destroy(*c.ending) // The agent was closed meanwhile.
+	if c.destroyedAs != nil {
+		c.destroy(*c.destroyedAs) // The agent was closed meanwhile.
 	} else {
-		c.destroyAfter(a.cfg.RegistrationTimeout, ending{
+		c.destroyAfter(a.cfg.RegistrationTimeout, terminalStatus{
 			mesos.TASK_FAILED, mesos.REASON_EXECUTOR_REGISTRATION_TIMEOUT,
 			fmt.Sprintf("Executor did not register within %v", a.cfg.RegistrationTimeout),
 		})
@@ -143,7 +143,7 @@ func (c *Container) start(prepare func(string) error) (*os.Process, error) {
 			return nil, fmt.Errorf("fetch %s: %w", uri.Value, err)
 		}
 	}
-	if err := giveAway(c.Sandbox, owner); err != nil {
+	if err := chownSandbox(c.Sandbox, owner); err != nil {
 		return nil, err
 	}
 	if prepare != nil {

@@ -136,7 +136,7 @@ func (a *Agent) stopServing() {
 	a.server, a.listeners = nil, nil
 }
 
-// listenTCP outwaits a child, between fork and exec, that still holds a copy
+// listenTCP retries while a child, between fork and exec, still holds a copy
 // of the previous listener.
 func listenTCP(address string) (net.Listener, error) {
 	for deadline := time.Now().Add(5 * time.Second); ; time.Sleep(time.Millisecond) {

@@ -63,9 +63,9 @@ func credential(name string) (*syscall.Credential, error) {
 	return &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}, nil
 }
 
-// giveAway hands a new sandbox to its owner: each directory after what it
-// holds, so that the owner cannot swap a path under us.
-func giveAway(sandbox string, owner *syscall.Credential) error {
+// chownSandbox gives a new sandbox to its owner. Each directory comes after
+// its contents, so that the owner cannot replace a path meanwhile.
+func chownSandbox(sandbox string, owner *syscall.Credential) error {
 	if owner == nil {
 		return nil
 	}

@@ -23,8 +23,8 @@ type task struct {
 	launch *executor.Event
 	// seen holds the uuids of the executor's updates.
 	seen map[string]bool
-	// concluded is set once the executor itself has sent a terminal state.
-	concluded bool
+	// terminalSent is set once the executor itself has sent a terminal state.
+	terminalSent bool
 }
 
 func (c *Container) task(id mesos.TaskID) *task {
@@ -101,7 +101,7 @@ func (c *Container) enqueue(group bool, infos []mesos.TaskInfo) error {
 
 func (c *Container) deliver() {
 	for _, event := range c.queued {
-		_ = c.send(event) // A lost task is found out at the next subscription.
+		_ = c.send(event) // A lost task is noticed at the next subscription.
 	}
 	for _, t := range c.tasks {
 		if !protocol.Terminal(t.state) {
@@ -131,14 +131,14 @@ func (c *Container) Kill(taskID string, policy *mesos.KillPolicy) error {
 	c.queued = slices.DeleteFunc(c.queued, func(event *executor.Event) bool { return event == target.launch })
 	for _, t := range c.tasks {
 		if t.launch == target.launch {
-			c.end(t, ending{mesos.TASK_KILLED, mesos.REASON_TASK_KILLED_DURING_LAUNCH, "Killed before delivery to the executor"})
+			c.end(t, terminalStatus{mesos.TASK_KILLED, mesos.REASON_TASK_KILLED_DURING_LAUNCH, "Killed before delivery to the executor"})
 		}
 	}
 	return nil
 }
 
 // subscribe replaces the executor's stream with the one that it returns.
-func (c *Container) subscribe(call *executor.Call_Subscribe) *stream {
+func (c *Container) subscribe(call *executor.Call_Subscribe) *eventQueue {
 	events := async.NewQueue[*executor.Event]()
 	if c.state == terminating {
 		events.Add(&executor.Event{Type: executor.Event_SHUTDOWN})
@@ -168,42 +168,42 @@ func (c *Container) subscribe(call *executor.Call_Subscribe) *stream {
 	for _, t := range c.tasks {
 		listed := slices.ContainsFunc(call.UnacknowledgedTasks, func(info mesos.TaskInfo) bool { return info.TaskID == t.id })
 		if t.launch == nil && t.state == mesos.TASK_STAGING && !listed {
-			c.end(t, ending{c.lostAs(mesos.TASK_DROPPED), mesos.REASON_AGENT_RESTARTED, "Task launched during agent restart"})
+			c.end(t, terminalStatus{c.lostAs(mesos.TASK_DROPPED), mesos.REASON_AGENT_RESTARTED, "Task launched during agent restart"})
 		}
 	}
 	for _, update := range call.UnacknowledgedUpdates {
 		if err := checkStatus(&update.Status, c.executor.ExecutorID); err != nil {
-			c.violate("SUBSCRIBE lists an invalid update: %v", err)
+			c.addViolation("SUBSCRIBE lists an invalid update: %v", err)
 			continue
 		}
-		c.takeUpdate(update.Status)
+		c.handleUpdate(update.Status)
 	}
 	c.deliver()
 	return events
 }
 
-// takeUpdate forwards and acknowledges a valid update from the executor.
-func (c *Container) takeUpdate(status mesos.TaskStatus) {
+// handleUpdate forwards and acknowledges a valid update from the executor.
+func (c *Container) handleUpdate(status mesos.TaskStatus) {
 	t, state := c.task(status.TaskID), status.GetState()
 	switch {
 	case c.tornDown:
 		return
 	case t == nil || t.launch != nil:
-		c.violate("%v for task %q, which it was never given", state, status.TaskID.Value)
+		c.addViolation("%v for task %q, which it was never given", state, status.TaskID.Value)
 		return
 	case status.AgentID != nil && status.AgentID.Value != c.agent.cfg.ID:
-		c.violate("%v names the agent %q", state, status.AgentID.Value)
+		c.addViolation("%v names the agent %q", state, status.AgentID.Value)
 		return
 	}
 	if !t.seen[string(status.UUID)] {
 		t.seen[string(status.UUID)] = true
-		if t.concluded {
-			c.violate("%v for task %q after its terminal update", state, t.id.Value)
+		if t.terminalSent {
+			c.addViolation("%v for task %q after its terminal update", state, t.id.Value)
 		}
 		if state == mesos.TASK_KILLING && !c.frameworkCan(mesos.FrameworkInfo_Capability_TASK_KILLING_STATE) {
-			c.violate("TASK_KILLING for a framework without the TASK_KILLING_STATE capability")
+			c.addViolation("TASK_KILLING for a framework without the TASK_KILLING_STATE capability")
 		}
-		t.concluded = t.concluded || protocol.Terminal(state)
+		t.terminalSent = t.terminalSent || protocol.Terminal(state)
 		c.forward(t, status)
 	}
 	if lose := c.agent.faults.LoseAck; lose == nil || !lose(status) {
@@ -214,20 +214,20 @@ func (c *Container) takeUpdate(status mesos.TaskStatus) {
 	}
 }
 
-// An ending is a terminal update of the agent's own.
-type ending struct {
+// A terminalStatus is a terminal update that the agent sends itself.
+type terminalStatus struct {
 	state   mesos.TaskState
 	reason  mesos.TaskStatus_Reason
 	message string
 }
 
-func (c *Container) end(t *task, how ending) {
+func (c *Container) end(t *task, status terminalStatus) {
 	id := uuid.New()
 	c.forward(t, mesos.TaskStatus{
 		TaskID:     t.id,
-		State:      &how.state,
-		Reason:     &how.reason,
-		Message:    &how.message,
+		State:      &status.state,
+		Reason:     &status.reason,
+		Message:    &status.message,
 		Source:     mesos.SOURCE_AGENT.Enum(),
 		ExecutorID: &c.executor.ExecutorID,
 		Timestamp:  new(float64(time.Now().UnixMicro()) / 1e6),

@@ -2,6 +2,7 @@ package proctree
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -77,4 +78,22 @@ func TestProcessIsAZombieOnlyOnceEveryThreadHasExited(t *testing.T) {
 	testenv.Until(t, "a zombie", func() bool {
 		return slices.ContainsFunc(All(), func(s Stat) bool { return s.PID == pid && s.State == 'Z' && s.Exists() })
 	})
+}
+
+func TestProcOfAnotherNamespaceShowsNoProcess(t *testing.T) {
+	if os.Getenv("DEWAR_TEST_ROLE") == "in a PID namespace" {
+		if _, ok := Inspect(1); ok || Visible() || len(All()) > 0 || len(Children(1, nil)) > 0 {
+			t.Error("it took the outer namespace's processes for its own")
+		}
+		return
+	}
+	testenv.Root(t)
+	cmd := exec.Command(os.Args[0], "-test.run="+t.Name())
+	cmd.Env = append(os.Environ(), "DEWAR_TEST_ROLE=in a PID namespace")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
+	if out, err := cmd.CombinedOutput(); errors.Is(err, os.ErrPermission) {
+		testenv.Lacks(t, "needs the right to make namespaces: %v", err)
+	} else if err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
 }

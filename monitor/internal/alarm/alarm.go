@@ -1,8 +1,10 @@
 // Package alarm wakes a goroutine at little cost to an idle program.
 //
 // A Go timer that expires wakes three threads: the poller, the runtime's
-// monitor, and a spare that looks for work. That is most of what a cheap sample
-// costs. A timerfd wakes the poller alone.
+// monitor, and a spare that looks for work. A timerfd wakes the poller alone,
+// until the goroutine makes an ordinary system call, which wakes the monitor.
+// So raw calls pay only in a wake-up that makes no other kind: not in a sample,
+// which writes files. BenchmarkWake measures this.
 package alarm
 
 import (

@@ -36,16 +36,15 @@ func (a *Alarm) Close() {
 
 // Wait returns true once due has come, or false as soon as the context ends.
 func (a *Alarm) Wait(due time.Time) bool {
-	if a.file == nil || !a.await(due) {
+	if a.file == nil || !a.waitOnTimerfd(due) {
 		return sleep(a.ctx, due)
 	}
 	return a.ctx.Err() == nil
 }
 
-// await reports whether it waited until due. Its system call is raw, as any
-// other kind wakes the runtime's monitor. Setting the timer also empties it, so
-// it is never read.
-func (a *Alarm) await(due time.Time) (arrived bool) {
+// waitOnTimerfd reports whether it waited until due. Setting the timer also
+// resets its count, so the one raw call is all that it needs.
+func (a *Alarm) waitOnTimerfd(due time.Time) (arrived bool) {
 	conn, err := a.file.SyscallConn()
 	if err != nil {
 		return false

@@ -74,7 +74,7 @@ type file struct{ dir, name string }
 // Open returns those of the groups that are the owner's, which may be none.
 func Open(byController map[string]cgroupfs.Group, owner Owner) *Group {
 	own, refused := owner.selectOwn(byController)
-	g := &Group{own: own, files: map[file]int{}, buffer: keyed.Buffer{Raw: true}}
+	g := &Group{own: own, files: map[file]int{}}
 	g.shared = cmp.Or(refused["memory"], refused["cpuacct"], refused[unified])
 	if len(byController) == 0 {
 		g.shared = errors.New("no cgroup file system is mounted")
@@ -127,7 +127,7 @@ func (g *Group) Close() {
 }
 
 // read returns a file's text, valid until the next read. It avoids os.File,
-// with which Go's poller would wake for every event on memory.events.
+// because Go's poller would wake for every event on memory.events.
 func (g *Group) read(dir, name string) (text []byte, ok bool) {
 	if dir == "" {
 		return nil, false
@@ -152,7 +152,7 @@ func (g *Group) read(dir, name string) (text []byte, ok bool) {
 	return text, err == nil
 }
 
-// text is read for a file that says nothing if it is empty.
+// text is like read, where an empty file is as good as a missing one.
 func (g *Group) text(dir, name string) []byte {
 	text, _ := g.read(dir, name)
 	return text

@@ -6,8 +6,8 @@ import (
 	"github.com/dewar/dewar/monitor/internal/keyed"
 )
 
-// readV1 fills in what v1 counts. On a hybrid machine that comes before v2,
-// whose controllers are then idle.
+// readV1 fills in what v1 counts. On a hybrid machine its figures replace
+// v2's, which then has no controllers.
 func (g *Group) readV1(s *Stats) {
 	const tick = 10 * time.Millisecond
 	cpuacct := g.own["cpuacct"].Dir

@@ -19,7 +19,7 @@ const (
 )
 
 // find returns the minor numbers of the GPUs that the task may open, and
-// whether anything keeps it from others. If there are none, it says why.
+// whether it is kept from opening others. If there are none, it says why.
 func (c *Collector) find() (minors []uint32, isolated bool, err error) {
 	// Opening a GPU can take seconds, so the list is better where there is one.
 	if list, err := os.ReadFile(c.config.DeviceList); err == nil {
@@ -35,7 +35,7 @@ func (c *Collector) find() (minors []uint32, isolated bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	var refusal error
+	var openErr error
 	for _, entry := range entries {
 		number, named := strings.CutPrefix(entry.Name(), "nvidia")
 		minor, ok := parseMinor(number)
@@ -45,7 +45,7 @@ func (c *Collector) find() (minors []uint32, isolated bool, err error) {
 		path := filepath.Join(c.config.Dev, entry.Name())
 		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 		if err != nil {
-			refusal = fmt.Errorf("opening %s: %w", path, err)
+			openErr = fmt.Errorf("opening %s: %w", path, err)
 			continue
 		}
 		unix.Close(fd)
@@ -54,12 +54,12 @@ func (c *Collector) find() (minors []uint32, isolated bool, err error) {
 	slices.Sort(minors)
 	switch {
 	case len(minors) > 0:
-		// A task that was given all of the machine's GPUs is refused none.
-		return minors, refusal != nil || len(minors) <= c.config.Reserved, nil
-	case errors.Is(refusal, unix.EPERM):
-		return nil, false, fmt.Errorf("the device cgroup allows no GPU: check that the agent's --isolation has gpu/nvidia (%w)", refusal)
-	case refusal != nil:
-		return nil, false, fmt.Errorf("%w: check the device's permissions and the NVIDIA driver", refusal)
+		// A task that was given all of the machine's GPUs can open them all.
+		return minors, openErr != nil || len(minors) <= c.config.Reserved, nil
+	case errors.Is(openErr, unix.EPERM):
+		return nil, false, fmt.Errorf("the device cgroup allows no GPU: check that the agent's --isolation has gpu/nvidia (%w)", openErr)
+	case openErr != nil:
+		return nil, false, fmt.Errorf("%w: check the device's permissions and the NVIDIA driver", openErr)
 	}
 	return nil, false, fmt.Errorf("there is no %s/nvidiaN: check that the NVIDIA driver is loaded and its devices are in the container", c.config.Dev)
 }

@@ -20,7 +20,7 @@ type Config struct {
 	Dev, Proc string
 	// DeviceList is the v1 device cgroup's devices.list, if there is one.
 	DeviceList string
-	// Reserved is how many GPUs the task asked for.
+	// Reserved is how many GPUs the task minorsListed for.
 	Reserved int
 	// Run runs a command, and ends it when ctx ends.
 	Run     func(ctx context.Context, argv ...string) (stdout []byte, err error)
@@ -36,11 +36,11 @@ type Reading struct {
 
 // Collector reads GPUs. It is not safe for concurrent use.
 type Collector struct {
-	config   Config
-	minors   []uint32
-	isolated bool
-	minorOf  map[string]uint32 // by UUID
-	asked    bool              // nvidia-smi has answered which those are
+	config       Config
+	minors       []uint32
+	isolated     bool
+	minorOf      map[string]uint32 // by UUID
+	minorsListed bool              // "nvidia-smi -q" has run, so it need not run again
 }
 
 // New returns a Collector, and touches nothing yet.
@@ -63,14 +63,14 @@ func (c *Collector) Read(ctx context.Context) (Reading, error) {
 	// One lost GPU makes nvidia-smi fail, after it has printed the others.
 	text, err := c.run(ctx, query, "--format=csv,noheader,nounits")
 	rows := parseQuery(text)
-	if slices.ContainsFunc(rows, c.unplaced) {
-		c.place(ctx, rows)
+	if slices.ContainsFunc(rows, c.minorUnknown) {
+		c.findMinors(ctx, rows)
 	}
 
 	reading := Reading{HostWide: !c.isolated}
 	for i, minor := range c.minors {
 		gpu := new(usage.GPU)
-		switch at := slices.IndexFunc(rows, func(row *usage.GPU) bool { return !c.unplaced(row) && c.minorOf[row.Uuid] == minor }); {
+		switch at := slices.IndexFunc(rows, func(row *usage.GPU) bool { return !c.minorUnknown(row) && c.minorOf[row.Uuid] == minor }); {
 		case at >= 0:
 			gpu = rows[at]
 			gpu.Minor = new(minor)
@@ -89,15 +89,15 @@ func (c *Collector) Read(ctx context.Context) (Reading, error) {
 	return reading, err
 }
 
-func (c *Collector) unplaced(row *usage.GPU) bool {
+func (c *Collector) minorUnknown(row *usage.GPU) bool {
 	_, ok := c.minorOf[row.Uuid]
 	return !ok
 }
 
-// place learns the GPUs' minor numbers. A query cannot ask for them, and a
-// row's position is no guide: it follows the bus, among visible devices only.
-func (c *Collector) place(ctx context.Context, rows []*usage.GPU) {
-	if c.asked {
+// findMinors finds the GPUs' minor numbers. A query cannot ask for them, and a
+// row's position does not give them: rows are the visible devices, in bus order.
+func (c *Collector) findMinors(ctx context.Context, rows []*usage.GPU) {
+	if c.minorsListed {
 		return
 	}
 	files, _ := filepath.Glob(filepath.Join(c.config.Proc, "driver/nvidia/gpus/*/information"))
@@ -106,10 +106,10 @@ func (c *Collector) place(ctx context.Context, rows []*usage.GPU) {
 			parseMinors(c.minorOf, string(text))
 		}
 	}
-	if slices.ContainsFunc(rows, c.unplaced) {
+	if slices.ContainsFunc(rows, c.minorUnknown) {
 		text, err := c.run(ctx, "-q")
 		parseMinors(c.minorOf, text)
-		c.asked = err == nil
+		c.minorsListed = err == nil
 	}
 }
 

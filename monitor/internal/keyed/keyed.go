@@ -46,21 +46,15 @@ func Line(text []byte, key string) []byte {
 func Value(text []byte, key string) (uint64, bool) { return Uint(Line(text, key)) }
 
 // Buffer holds one file at a time.
-type Buffer struct {
-	// Raw hides reads from Go's scheduler, whose monitor thread would wake to
-	// watch them. A raw read that blocks stalls the garbage collector, so this is
-	// for files that wait for neither a device nor another process.
-	Raw  bool
-	data []byte
-}
+type Buffer struct{ data []byte }
 
 // Record reads, from its start, a file that the kernel formats as one record,
-// and so hands over whole in a read that has room. The result is valid until
+// and so returns whole from one large enough read. The result is valid until
 // the Buffer's next use.
 func (b *Buffer) Record(fd int) ([]byte, error) {
 	for size := max(cap(b.data), 4096); ; size = 2 * cap(b.data) {
 		b.data = slices.Grow(b.data[:0], size)
-		n, err := b.pread(fd, b.data[:cap(b.data)], 0)
+		n, err := pread(fd, b.data[:cap(b.data)], 0)
 		if err != nil {
 			return nil, err
 		}
@@ -74,7 +68,7 @@ func (b *Buffer) Record(fd int) ([]byte, error) {
 func (b *Buffer) List(fd int) ([]byte, error) {
 	for b.data = b.data[:0]; ; {
 		b.data = slices.Grow(b.data, 4096)
-		n, err := b.pread(fd, b.data[len(b.data):cap(b.data)], int64(len(b.data)))
+		n, err := pread(fd, b.data[len(b.data):cap(b.data)], int64(len(b.data)))
 		if err != nil {
 			return nil, err
 		}
@@ -85,13 +79,9 @@ func (b *Buffer) List(fd int) ([]byte, error) {
 	}
 }
 
-func (b *Buffer) pread(fd int, into []byte, offset int64) (int, error) {
-	read := unix.Pread
-	if b.Raw {
-		read = rawPread
-	}
+func pread(fd int, into []byte, offset int64) (int, error) {
 	for {
-		if n, err := read(fd, into, offset); !errors.Is(err, unix.EINTR) {
+		if n, err := unix.Pread(fd, into, offset); !errors.Is(err, unix.EINTR) {
 			return n, err
 		}
 	}

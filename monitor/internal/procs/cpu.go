@@ -29,38 +29,39 @@ func (c CPU) Advance(next CPU) CPU {
 	return CPU{user, total - user}
 }
 
-// ledger totals the CPU time of a changing set of processes.
+// cpuAccount totals the CPU time of a changing set of processes.
 //
-// When a process is reaped its time moves to its reaper's count of children. A
-// walk reads a reaper before the processes below it, so it can miss time that
-// is on the move but never sees it twice. The floor makes up for that: the dead
-// have used at least what they were last seen with.
-type ledger struct {
-	live   CPU // of the living themselves, in this walk
-	reaped CPU // of the children that the living have reaped, in this walk
-	lost   CPU // of the dead that nobody will account for
-	floor  CPU
-	total  CPU
+// When a process is reaped, its time moves to its parent's total for children.
+// A walk reads a parent before its children, so it can miss time that is moving
+// but never counts it twice. To make up for that, processes that have exited
+// count for at least the time that they were last seen with.
+type cpuAccount struct {
+	live       CPU // of the live processes, in this walk
+	reaped     CPU // of the children that those have reaped, in this walk
+	uncredited CPU // of exited processes whose time the kernel added to no parent
+	exited     CPU // a lower bound for all that have exited
+	total      CPU
 }
 
-func (l *ledger) count(p *process) {
-	l.live = l.live.Add(p.cpu)
-	l.reaped = l.reaped.Add(p.stat.reaped)
+func (a *cpuAccount) count(p *process) {
+	a.live = a.live.Add(p.cpu)
+	a.reaped = a.reaped.Add(p.stat.reaped)
 }
 
-// bury notes that p is gone. The kernel credits nobody with the time of a
+// countExited notes that p is gone. The kernel credits nobody with the time of a
 // process whose parent ignores SIGCHLD.
-func (l *ledger) bury(p *process, uncredited bool) {
-	l.floor = l.floor.Add(p.cpu)
-	if uncredited {
-		l.lost = l.lost.Add(p.cpu).Add(p.stat.reaped)
+func (a *cpuAccount) countExited(p *process, autoReaped bool) {
+	a.exited = a.exited.Add(p.cpu)
+	if autoReaped {
+		a.uncredited = a.uncredited.Add(p.cpu).Add(p.stat.reaped)
 	}
 }
 
-// settle ends a walk, given the time of those reaped from outside the set.
-func (l *ledger) settle(outside CPU) CPU {
-	l.floor = l.floor.Advance(l.reaped.Add(l.lost).Add(outside))
-	l.total = l.total.Advance(l.live.Add(l.floor))
-	l.live, l.reaped = CPU{}, CPU{}
-	return l.total
+// endWalk returns the total, given the time of members that a process outside
+// the set has reaped.
+func (a *cpuAccount) endWalk(outside CPU) CPU {
+	a.exited = a.exited.Advance(a.reaped.Add(a.uncredited).Add(outside))
+	a.total = a.total.Advance(a.live.Add(a.exited))
+	a.live, a.reaped = CPU{}, CPU{}
+	return a.total
 }

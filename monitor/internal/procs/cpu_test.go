@@ -21,13 +21,13 @@ func TestAdvanceNeverGoesBackwards(t *testing.T) {
 
 func TestChildReapedBetweenTwoReads(t *testing.T) {
 	parent, child := &process{cpu: CPU{User: 1}}, &process{cpu: CPU{User: 100}}
-	var l ledger
+	var l cpuAccount
 	step := func(want time.Duration, live ...*process) {
 		t.Helper()
 		for _, p := range live {
 			l.count(p)
 		}
-		if got := l.settle(CPU{}).Total(); got != want {
+		if got := l.endWalk(CPU{}).Total(); got != want {
 			t.Errorf("total %d, want %d", got, want)
 		}
 	}
@@ -35,7 +35,7 @@ func TestChildReapedBetweenTwoReads(t *testing.T) {
 
 	// The parent was read before it reaped, and the child after.
 	parent.cpu.User = 3
-	l.bury(child, false)
+	l.countExited(child, false)
 	step(103, parent)
 
 	parent.stat.reaped.User = 105

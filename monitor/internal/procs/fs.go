@@ -4,19 +4,21 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/monitor/internal/keyed"
 )
 
-// procFS reads a mounted /proc through one buffer. Its pids are that mount's.
+// procFS reads a mounted /proc through one buffer. Pids are as that mount
+// shows them.
 type procFS struct {
-	fd   int
-	self int
+	library procfs.FS // for what is not read at every sample
+	fd      int
+	self    int
 	// depth is how many PID namespaces ours lies below the mount's. Unless it
 	// is zero, the mount's pids mean nothing to system calls.
 	depth int
@@ -24,9 +26,8 @@ type procFS struct {
 	scanned map[int][]int
 
 	buffer keyed.Buffer
-	path   []byte
 	names  []string
-	dirent []byte
+	dirent [4096]byte
 }
 
 func openProcFS(root string) (*procFS, error) {
@@ -38,16 +39,18 @@ func openProcFS(root string) (*procFS, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s/self: %w", root, err)
 	}
+	library, err := procfs.NewFS(root)
+	if err != nil {
+		return nil, err
+	}
 	fd, err := unix.Open(root, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, &os.PathError{Op: "open", Path: root, Err: err}
 	}
-	f := &procFS{fd: fd, self: self}
-	if status, err := f.read(self, "status"); err == nil {
-		f.depth = max(len(bytes.Fields(keyed.Line(status, "NSpid:")))-1, 0)
-	}
+	f := &procFS{library: library, fd: fd, self: self}
+	f.depth = max(len(f.namespacePIDs(self))-1, 0)
 	if self != os.Getpid() {
-		f.depth = max(f.depth, 1) // NSpid came with Linux 4.1
+		f.depth = max(f.depth, 1)
 	}
 	if _, err := f.threadChildren(nil, self, link); err != nil {
 		f.scanned = map[int][]int{}
@@ -57,23 +60,10 @@ func openProcFS(root string) (*procFS, error) {
 
 func (f *procFS) close() { unix.Close(f.fd) }
 
-// open opens one of a process's files. The caller's own wait for nothing, and are
-// most of an idle sample, so calls on them are raw: see keyed.Buffer.
-func (f *procFS) open(pid int, names ...string) (int, error) {
-	f.path = strconv.AppendInt(f.path[:0], int64(pid), 10)
-	for _, name := range names {
-		f.path = append(append(f.path, '/'), name...)
-	}
-	f.buffer.Raw = pid == f.self
+// open opens one of a process's files.
+func (f *procFS) open(pid int, name string) (int, error) {
 	for {
-		var fd int
-		var err error
-		if f.buffer.Raw {
-			f.path = append(f.path, 0)
-			fd, err = rawOpen(f.fd, f.path)
-		} else {
-			fd, err = unix.Openat(f.fd, string(f.path), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-		}
+		fd, err := unix.Openat(f.fd, strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if !errors.Is(err, unix.EINTR) {
 			return fd, err
 		}
@@ -86,7 +76,7 @@ func (f *procFS) read(pid int, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer rawClose(fd)
+	defer unix.Close(fd)
 	return f.buffer.Record(fd)
 }
 
@@ -118,21 +108,9 @@ func (f *procFS) threads(pid int) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer rawClose(fd)
-	return f.list(fd, f.buffer.Raw)
-}
-
-// list returns the names in a directory, valid until the next list.
-func (f *procFS) list(fd int, raw bool) ([]string, error) {
-	read := unix.ReadDirent
-	if raw {
-		read = rawReadDirent
-	}
-	if f.dirent == nil {
-		f.dirent = make([]byte, 4096)
-	}
+	defer unix.Close(fd)
 	for f.names = f.names[:0]; ; {
-		n, err := read(fd, f.dirent)
+		n, err := unix.ReadDirent(fd, f.dirent[:])
 		if err != nil || n == 0 {
 			return f.names, err
 		}
@@ -162,11 +140,11 @@ func (f *procFS) children(pids []int, pid int, threads uint64) ([]int, error) {
 }
 
 func (f *procFS) threadChildren(pids []int, pid int, tid string) ([]int, error) {
-	fd, err := f.open(pid, "task", tid, "children")
+	fd, err := f.open(pid, "task/"+tid+"/children")
 	if err != nil {
 		return pids, err
 	}
-	defer rawClose(fd)
+	defer unix.Close(fd)
 	text, err := f.buffer.List(fd)
 	for field := range bytes.FieldsSeq(text) {
 		if child, ok := keyed.Uint(field); ok {
@@ -182,15 +160,10 @@ func (f *procFS) scan() error {
 		return nil
 	}
 	clear(f.scanned)
-	if _, err := unix.Seek(f.fd, 0, io.SeekStart); err != nil {
-		return err
-	}
-	names, err := f.list(f.fd, false)
-	for _, name := range names {
-		if pid, ok := keyed.Uint([]byte(name)); ok {
-			if s, _, err := f.stat(int(pid)); err == nil {
-				f.scanned[s.parent] = append(f.scanned[s.parent], int(pid))
-			}
+	all, err := f.library.AllProcs()
+	for _, proc := range all {
+		if s, _, err := f.stat(proc.PID); err == nil {
+			f.scanned[s.parent] = append(f.scanned[s.parent], proc.PID)
 		}
 	}
 	return err
@@ -213,11 +186,19 @@ func (f *procFS) localPID(pid int) (int, bool) {
 	if f.depth == 0 {
 		return pid, true
 	}
-	status, _ := f.read(pid, "status")
-	pids := bytes.Fields(keyed.Line(status, "NSpid:"))
-	if len(pids) <= f.depth {
-		return 0, false
+	if pids := f.namespacePIDs(pid); len(pids) > f.depth {
+		return int(pids[f.depth]), true
 	}
-	local, ok := keyed.Uint(pids[f.depth])
-	return int(local), ok
+	return 0, false
+}
+
+// namespacePIDs returns a process's pid in each PID namespace that it is in,
+// from the mount's downwards. It returns none before Linux 4.1.
+func (f *procFS) namespacePIDs(pid int) []uint64 {
+	proc, err := f.library.Proc(pid)
+	if err != nil {
+		return nil
+	}
+	status, _ := proc.NewStatus()
+	return status.NSpids
 }

@@ -13,7 +13,7 @@ type memory struct {
 	// othersBytes is the part that is charged to others that map the same pages.
 	othersBytes uint64
 	shares      bool // it may have pages in common with another process
-	apportioned bool // othersBytes has been set since its last exec
+	divided     bool // othersBytes has been set since its last exec
 	stack       uint64
 }
 
@@ -29,9 +29,9 @@ type sharing struct {
 	stacks   map[uint64]int
 }
 
-// apportionRest is how many times its own length a division waits for the
-// next, which holds its cost to 0.5% of a core.
-const apportionRest = 200
+// pauseFactor sets the pause after a division, as a multiple of the time that it
+// took. It holds the cost to 0.5% of a core.
+const pauseFactor = 200
 
 // measureMemory updates the memory of every process in the walk. Only relatives
 // by fork can share anonymous pages, and they have the same stack address; the
@@ -50,22 +50,22 @@ func (t *Tree) measureMemory() {
 	for _, p := range t.order {
 		m := &p.memory
 		before := m.mapped()
-		if t.due(p) {
+		if t.needsReading(p) {
 			t.readMemory(p)
 		}
 		if m.stack != p.stat.stack {
-			m.stack, m.othersBytes, m.apportioned = p.stat.stack, 0, false
+			m.stack, m.othersBytes, m.divided = p.stat.stack, 0, false
 		}
 		m.shares = m.mapped() > 0 && (m.shmemBytes > 0 || s.stacks[m.stack] > 0)
 		switch {
 		case !m.shares:
-			m.othersBytes, m.apportioned = 0, false
-		case !m.apportioned:
+			m.othersBytes, m.divided = 0, false
+		case !m.divided:
 			// Until it is measured, a fork is taken to have nothing of its own.
 			if p.stat.forked {
 				m.othersBytes = m.mapped()
 			}
-			m.apportioned, s.outdated = true, true
+			m.divided, s.outdated = true, true
 		case p.changed == t.walks || m.mapped() != before:
 			s.outdated = true
 		}
@@ -73,10 +73,10 @@ func (t *Tree) measureMemory() {
 	if start := time.Now(); s.outdated && !start.Before(s.next) {
 		for _, p := range t.order {
 			if p.memory.shares {
-				t.apportion(p)
+				t.divideSharedPages(p)
 			}
 		}
-		s.outdated, s.next = false, start.Add(apportionRest*time.Since(start))
+		s.outdated, s.next = false, start.Add(pauseFactor*time.Since(start))
 	}
 }
 
@@ -86,7 +86,7 @@ func (t *Tree) readMemory(p *process) {
 	if p.stat.zombie() || p.stat.forked && t.fs.depth == 0 && sameMemory(p.pid, p.stat.parent) {
 		return
 	}
-	status, err := t.readMapping(p, "status")
+	status, err := t.readMemoryFile(p, "status")
 	if err != nil {
 		return
 	}
@@ -100,10 +100,10 @@ func (t *Tree) readMemory(p *process) {
 	m.anonBytes, m.shmemBytes = anon<<10, shmem<<10
 }
 
-// apportion charges p with its proportional share of each page. Where the
-// kernel will not say, p keeps what it was charged.
-func (t *Tree) apportion(p *process) {
-	rollup, err := t.readMapping(p, "smaps_rollup")
+// divideSharedPages charges p with its proportional share of each page. If
+// the kernel does not give that, p's charge stays as it was.
+func (t *Tree) divideSharedPages(p *process) {
+	rollup, err := t.readMemoryFile(p, "smaps_rollup")
 	if err != nil {
 		return
 	}
@@ -119,9 +119,9 @@ func (t *Tree) apportion(p *process) {
 	p.memory.othersBytes = mapped - min((anon+shmem)<<10, mapped)
 }
 
-// readMapping reads a file about p's address space. If p's first thread has
+// readMemoryFile reads a file about p's address space. If p's first thread has
 // exited, only the others still show it.
-func (t *Tree) readMapping(p *process, name string) ([]byte, error) {
+func (t *Tree) readMemoryFile(p *process, name string) ([]byte, error) {
 	if p.stat.state == 'Z' {
 		if tids, err := t.fs.threads(p.pid); err == nil && len(tids) > 1 {
 			name = "task/" + tids[len(tids)-1] + "/" + name

@@ -10,8 +10,8 @@ import (
 // tick is the unit of times in /proc (USER_HZ) on every architecture of Go's.
 const tick = 10 * time.Millisecond
 
-// stat is what is needed of /proc/PID/stat. (procfs.Proc.Stat takes four times
-// as long, allocates, and leaves out the stack's address.)
+// stat is what is needed of /proc/PID/stat. procfs.Proc.Stat leaves out the
+// ignored signals, and is slower: see BenchmarkStat.
 type stat struct {
 	state     byte
 	parent    int

@@ -1,7 +1,8 @@
 // Package procs measures the calling process and its descendants from /proc.
 //
 // A process whose CPU clock has not moved cannot have forked, reaped or grown,
-// so it costs one system call; only those that ran have their files read.
+// so it costs one system call; only those that ran have their files read. That
+// is why samples do not use package proctree: see BenchmarkWalk.
 package procs
 
 import (
@@ -22,14 +23,14 @@ type process struct {
 	parent   *process
 	children []*process
 	share    int
-	ours     bool // the executor or its runner
+	isDewar  bool // the executor or its runner
 	memory   memory
-	io       storage
+	io       storageIO
 
 	// The numbers of the last walks in which:
 	seen    uint64 // it was found
 	ran     uint64 // its clock had moved
-	stirred uint64 // it or a descendant may have gained or lost children
+	relist  uint64 // it or a descendant may have gained or lost children
 	changed uint64 // its counters had moved
 }
 
@@ -39,17 +40,17 @@ type Tree struct {
 	// WithIO has Measure read each process's storage I/O.
 	WithIO bool
 
-	fs     *procFS
-	marks  lineage.Scheme
-	known  map[int]*process
-	order  []*process // parents before their children
-	before []*process // the last walk's order
-	pids   []int      // a stack of the children being visited
-	walks  uint64
-	err    error // the first in this walk
+	fs       *procFS
+	marks    lineage.Scheme
+	known    map[int]*process
+	order    []*process // parents before their children
+	previous []*process // the last walk's order
+	pids     []int      // a stack of the children being visited
+	walks    uint64
+	err      error // the first in this walk
 
-	whole   ledger
-	shares  []ledger
+	whole   cpuAccount
+	shares  []cpuAccount
 	sharing sharing
 	usage   Usage
 }
@@ -61,7 +62,7 @@ func Open(root string, shares int) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Tree{fs: fs, marks: lineage.Current(), known: map[int]*process{}, shares: make([]ledger, shares)}, nil
+	return &Tree{fs: fs, marks: lineage.Current(), known: map[int]*process{}, shares: make([]cpuAccount, shares)}, nil
 }
 
 // Close releases the file system.
@@ -80,19 +81,19 @@ func (t *Tree) Descendants() ([]int, error) {
 }
 
 // walk brings order up to date. After an error, such as a lack of descriptors,
-// some of it is out of date, but later walks are sound.
+// some of it is out of date, but later walks are right.
 func (t *Tree) walk() error {
 	t.walks++
 	t.err = t.fs.scan()
-	t.before, t.order = t.order, t.before[:0]
+	t.previous, t.order = t.order, t.previous[:0]
 
 	// A process that ran may have left orphans to any ancestor, which gains
-	// them without running. It stays under suspicion for one more walk, in case
-	// they moved behind this one's back.
-	for _, p := range t.before {
+	// them without running. So the ancestors' children are listed again, in the
+	// next walk too, in case the orphans moved during this one.
+	for _, p := range t.previous {
 		if p.ran+1 >= t.walks || t.hasRun(p) {
-			for ; p != nil && p.stirred != t.walks; p = p.parent {
-				p.stirred = t.walks
+			for ; p != nil && p.relist != t.walks; p = p.parent {
+				p.relist = t.walks
 			}
 		}
 	}
@@ -100,17 +101,17 @@ func (t *Tree) walk() error {
 
 	// The kernel's list of children can skip some while others exit, and a
 	// process can be between parents, so absence from the lists proves nothing.
-	for _, p := range t.before {
+	for _, p := range t.previous {
 		if p.seen != t.walks && t.known[p.pid] == p {
 			t.visit(p.pid, nil)
 		}
 	}
-	for _, p := range t.before {
+	for _, p := range t.previous {
 		if p.seen != t.walks {
 			t.forget(p)
 		}
 	}
-	clear(t.before)
+	clear(t.previous)
 	return t.err
 }
 
@@ -135,8 +136,8 @@ func (t *Tree) visit(pid int, parent *process) *process {
 			return nil
 		}
 	}
-	if p.stirred != t.walks {
-		t.carry(p)
+	if p.relist != t.walks {
+		t.keepSubtree(p)
 		return p
 	}
 	p.seen = t.walks
@@ -161,20 +162,21 @@ func (t *Tree) visit(pid int, parent *process) *process {
 	return p
 }
 
-// carry adds a subtree in which nothing has run, as it was.
-func (t *Tree) carry(p *process) {
+// keepSubtree adds a subtree in which nothing has run, as it was.
+func (t *Tree) keepSubtree(p *process) {
 	p.seen = t.walks
 	t.order = append(t.order, p)
 	t.readIO(p)
 	for _, child := range p.children {
 		if child.seen != t.walks && t.known[child.pid] == child {
-			t.carry(child)
+			t.keepSubtree(child)
 		}
 	}
 }
 
 // refresh reads a process's stat into p, or into a new process if p is nil or
-// has died and left its pid to another. It returns nil for a stranger.
+// has died and left its pid to another. It returns nil for a process that is
+// not in the tree.
 func (t *Tree) refresh(pid int, p *process) *process {
 	clock := t.clock(pid)
 	s, _, err := t.fs.stat(pid)
@@ -200,31 +202,31 @@ func (t *Tree) refresh(pid int, p *process) *process {
 		p.changed = t.walks
 	}
 	p.stat, p.clock, p.cpu, p.parent = s, clock, s.own, parent
-	p.ran, p.stirred = t.walks, t.walks
+	p.ran, p.relist = t.walks, t.walks
 	if clock != 0 {
 		p.cpu = s.own.Scale(clock)
 	}
-	t.attribute(p)
+	t.assignShare(p)
 	return p
 }
 
-// attribute finds the share that p belongs to, for good. Its parent's comes
-// before its own mark, since a task may itself run Dewar, with other marks.
-func (t *Tree) attribute(p *process) {
+// assignShare decides, once, which share p belongs to. Its parent's share wins
+// over its own mark, since a task may itself run Dewar, with other marks.
+func (t *Tree) assignShare(p *process) {
 	switch {
 	case p.share != noShare:
 		return
 	case p.pid == t.fs.self:
-		p.ours = true
+		p.isDewar = true
 	case p.stat.parent == t.fs.self:
-		// The runner wears a mark for the moment of each fork.
+		// The runner has a mark while it forks, and must not get that share.
 		if same, err := t.fs.sameProgram(p.pid); err == nil {
-			p.ours = same
+			p.isDewar = same
 		}
 	}
 	mark := t.marks.Read(p.stat.rssLimit)
 	switch {
-	case p.ours:
+	case p.isDewar:
 	case p.parent != nil && p.parent.share != noShare:
 		p.share = p.parent.share
 	case mark != 0 && mark.Process() < len(t.shares):
@@ -246,10 +248,10 @@ func (t *Tree) forget(p *process) {
 	if t.known[p.pid] == p {
 		delete(t.known, p.pid)
 	}
-	uncredited := p.parent != nil && p.parent.seen == t.walks && p.parent.stat.autoReaps
-	t.whole.bury(p, uncredited)
+	autoReaped := p.parent != nil && p.parent.seen == t.walks && p.parent.stat.autoReaps
+	t.whole.countExited(p, autoReaped)
 	if p.share != noShare {
-		t.shares[p.share].bury(p, uncredited)
+		t.shares[p.share].countExited(p, autoReaped)
 	}
 	t.sharing.outdated = t.sharing.outdated || p.memory.shares
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/internal/sys/lineage"
+	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
@@ -28,7 +29,7 @@ func TestMain(m *testing.M) {
 	switch os.Getenv("DEWAR_TEST_ROLE") {
 	case "runner":
 		_ = lineage.Current().Set(lineage.New(0, 0))
-	case "careless":
+	case "ignores SIGCHLD":
 		signal.Ignore(syscall.SIGCHLD)
 		_, _ = syscall.ForkExec("/bin/sh", []string{"sh", "-c", spin + "; echo; read x)"}, &syscall.ProcAttr{Files: []uintptr{0, 1, 2}})
 		time.Sleep(time.Hour)
@@ -93,19 +94,19 @@ func measure(t testing.TB, tree *Tree) *Usage {
 	return u
 }
 
-// settle waits until the tree takes every descendant to be asleep.
-func settle(t testing.TB, tree *Tree) {
+// waitUntilIdle waits until the tree takes every descendant to be asleep.
+func waitUntilIdle(t testing.TB, tree *Tree) {
 	t.Helper()
 	testenv.Until(t, "the tree to be idle", func() bool {
 		measure(t, tree)
-		return !slices.ContainsFunc(tree.order[1:], func(p *process) bool { return p.stirred == tree.walks })
+		return !slices.ContainsFunc(tree.order[1:], func(p *process) bool { return p.relist == tree.walks })
 	})
 }
 
 func TestStatAgreesWithProcfs(t *testing.T) {
 	c := start(t, lineage.New(0, 0), "", "sh", "-c", spin+`); printf 'a) b (c' >/proc/$$/comm; echo; read x`)
 	tree := open(t)
-	settle(t, tree)
+	waitUntilIdle(t, tree)
 	got, name, err := tree.fs.stat(c.pid)
 	testenv.Must(t, err)
 	proc, err := procfs.NewProc(c.pid)
@@ -128,7 +129,7 @@ func TestOrphanOfASleepingTree(t *testing.T) {
 			if scan {
 				tree.fs.scanned = map[int][]int{}
 			}
-			settle(t, tree)
+			waitUntilIdle(t, tree)
 			fmt.Fprintln(c.stdin)
 			orphan, err := strconv.Atoi(c.line(t))
 			testenv.Must(t, err)
@@ -142,7 +143,7 @@ func TestOrphanOfASleepingTree(t *testing.T) {
 	}
 }
 
-func TestRunnerWearingAMarkIsNotTheProcess(t *testing.T) {
+func TestRunnerWithAMarkIsNotTheProcess(t *testing.T) {
 	self, err := os.Executable()
 	testenv.Must(t, err)
 	start(t, 0, "runner", self)
@@ -154,13 +155,13 @@ func TestRunnerWearingAMarkIsNotTheProcess(t *testing.T) {
 func TestTimeOfChildrenThatNobodyReaps(t *testing.T) {
 	self, err := os.Executable()
 	testenv.Must(t, err)
-	c := start(t, lineage.New(0, 0), "careless", "sh", "-c", `exec 3<&0; "$0" <&3; :`, self)
+	c := start(t, lineage.New(0, 0), "ignores SIGCHLD", "sh", "-c", `exec 3<&0; "$0" <&3; :`, self)
 	tree := open(t)
 	before := measure(t, tree).Shares[0]
 	testenv.Must(t, c.stdin.Close())
 	testenv.Until(t, "the children to end", func() bool { return measure(t, tree).Shares[0].Processes == 2 })
-	if lost := tree.shares[0].floor.Total(); before.CPU.Total() < 200*time.Millisecond || lost < 200*time.Millisecond {
-		t.Errorf("%v while they lived, and %v is kept", before.CPU, lost)
+	if uncredited := tree.shares[0].exited.Total(); before.CPU.Total() < 200*time.Millisecond || uncredited < 200*time.Millisecond {
+		t.Errorf("%v while they lived, and %v is kept", before.CPU, uncredited)
 	}
 }
 
@@ -211,4 +212,62 @@ func TestFamilyEndsAtTheFirstAncestorThatIsNoLauncher(t *testing.T) {
 	if len(family.PIDs) != 2 || !family.PIDs[c.pid] {
 		t.Errorf("beneath Mesos's launcher: %v", family.PIDs)
 	}
+}
+
+func TestTreeAgreesWithProctreeAndProcfs(t *testing.T) {
+	c := start(t, lineage.New(0, 0), "", "sh", "-c", `echo text > "$0"; sh -c 'echo; read x'; :`, t.TempDir()+"/file")
+	tree := open(t)
+	tree.WithIO = true
+	waitUntilIdle(t, tree)
+	got, err := tree.Descendants()
+	testenv.Must(t, err)
+	var want []int
+	for _, stat := range proctree.WithDescendants(proctree.Children(os.Getpid(), nil)) {
+		want = append(want, stat.PID)
+	}
+	if !slices.Equal(got, want) || len(got) != 2 {
+		t.Errorf("descendants %v, want %v", got, want)
+	}
+
+	p := tree.known[c.pid]
+	p.changed = tree.walks
+	tree.readMemory(p)
+	tree.readIO(p)
+	proc, err := procfs.NewProc(c.pid)
+	testenv.Must(t, err)
+	status, statusErr := proc.NewStatus()
+	io, ioErr := proc.IO()
+	testenv.Must(t, errors.Join(statusErr, ioErr))
+	if p.memory.anonBytes != status.RssAnon || p.memory.shmemBytes != status.RssShmem || p.io != (storageIO{io.ReadBytes, io.WriteBytes, true}) {
+		t.Errorf("got %+v and %+v\nwant %+v and %+v", p.memory, p.io, status, io)
+	}
+}
+
+// reportRatio reports the CPU time of baseline as a multiple of that of ours.
+func reportRatio(b *testing.B, unit string, rounds int, baseline, ours func()) {
+	cost := func(work func()) float64 {
+		before := CPUClock(os.Getpid())
+		for range rounds {
+			work()
+		}
+		return float64(CPUClock(os.Getpid()) - before)
+	}
+	for b.Loop() {
+		b.ReportMetric(cost(baseline)/cost(ours), unit)
+	}
+}
+
+func BenchmarkStat(b *testing.B) {
+	c, tree := start(b, 0, "", "sh", "-c", "echo; read x"), open(b)
+	proc, err := procfs.NewProc(c.pid)
+	testenv.Must(b, err)
+	reportRatio(b, "procfs/ours", 10000, func() { _, _ = proc.Stat() }, func() { _, _, _ = tree.fs.stat(c.pid) })
+}
+
+// BenchmarkWalk walks a hundred sleeping processes.
+func BenchmarkWalk(b *testing.B) {
+	start(b, 0, "", "sh", "-c", "for i in $(seq 100); do sleep 1000 & done; echo; wait")
+	tree := open(b)
+	waitUntilIdle(b, tree)
+	reportRatio(b, "proctree/ours", 100, func() { proctree.WithDescendants(proctree.Children(os.Getpid(), nil)) }, func() { measure(b, tree) })
 }

@@ -49,9 +49,9 @@ func (t *Tree) Measure(reaped []CPU) (*Usage, error) {
 		u.WriteBytes += p.io.writeBytes
 		u.HasIO = u.HasIO || p.io.known
 	}
-	u.CPU = t.whole.settle(CPU{})
+	u.CPU = t.whole.endWalk(CPU{})
 	for i := range t.shares {
-		u.Shares[i].CPU = t.shares[i].settle(reaped[i])
+		u.Shares[i].CPU = t.shares[i].endWalk(reaped[i])
 	}
 	// Like CPU time, I/O passes to the reaper, and can be missed on the way.
 	u.ReadBytes, u.WriteBytes = max(u.ReadBytes, last.ReadBytes), max(u.WriteBytes, last.WriteBytes)
@@ -60,22 +60,22 @@ func (t *Tree) Measure(reaped []CPU) (*Usage, error) {
 
 func (s *Share) count(p *process) {
 	s.ResidentBytes += p.memory.resident()
-	if !p.ours && !p.stat.zombie() {
+	if !p.isDewar && !p.stat.zombie() {
 		s.Processes++
 		s.Threads += p.stat.threads
 	}
 }
 
-// due reports whether to read a process's memory and I/O again: when its
+// needsReading reports whether to read a process's memory and I/O again: when its
 // counters move, and now and then regardless, since the kernel can swap out a
 // sleeper and a small write moves no counter.
-func (t *Tree) due(p *process) bool {
+func (t *Tree) needsReading(p *process) bool {
 	const walksPerRefresh = 24
 	return p.changed == t.walks || (t.walks+uint64(p.pid))%walksPerRefresh == 0
 }
 
-// storage is the I/O of a process and of the children that it has reaped.
-type storage struct {
+// storageIO is the I/O of a process and of the children that it has reaped.
+type storageIO struct {
 	readBytes, writeBytes uint64
 	known                 bool
 }
@@ -83,12 +83,12 @@ type storage struct {
 // readIO belongs in the walk, before p's children are listed, so that no child
 // is counted both as itself and in its reaper.
 func (t *Tree) readIO(p *process) {
-	if !t.WithIO || !t.due(p) {
+	if !t.WithIO || !t.needsReading(p) {
 		return
 	}
 	if text, err := t.fs.read(p.pid, "io"); err == nil {
 		read, hasRead := keyed.Value(text, "read_bytes:")
 		written, hasWritten := keyed.Value(text, "write_bytes:")
-		p.io = storage{read, written, hasRead && hasWritten}
+		p.io = storageIO{read, written, hasRead && hasWritten}
 	}
 }

@@ -11,15 +11,15 @@ import (
 )
 
 const (
-	heartbeatFile     = "usage.log"
-	maxHeartbeatBytes = 1 << 20
+	usageLogFile     = "usage.log"
+	maxUsageLogBytes = 1 << 20
 	// linesPerHeader keeps a header in sight of whoever reads the file's end.
 	linesPerHeader = 40
 )
 
-// heartbeat writes usage.log. When that is full, it is rewritten at half the
+// usageLog writes usage.log. When that is full, it is rewritten at half the
 // size from the thinned records.
-type heartbeat struct {
+type usageLog struct {
 	dir     *dirfd.Dir
 	records *checkpoint.UsageWriter // may be nil
 	page    *page                   // nil until the first sample
@@ -35,61 +35,61 @@ type page struct {
 	widest int
 }
 
-func openHeartbeat(sandbox string, records *checkpoint.UsageWriter) (*heartbeat, error) {
+func openUsageLog(sandbox string, records *checkpoint.UsageWriter) (*usageLog, error) {
 	dir, err := dirfd.Open(sandbox)
 	if err != nil {
 		return nil, err
 	}
-	return &heartbeat{dir: dir, records: records, limit: maxHeartbeatBytes}, nil
+	return &usageLog{dir: dir, records: records, limit: maxUsageLogBytes}, nil
 }
 
-func (h *heartbeat) append(sample *usage.Sample) (err error) {
+func (l *usageLog) append(sample *usage.Sample) (err error) {
 	const longestEntry = 2048
 	switch {
-	case h.page == nil:
-		h.page, err = h.create(heartbeatFile)
-	case h.page.size+longestEntry > h.limit:
-		err = h.rewrite()
+	case l.page == nil:
+		l.page, err = l.create(usageLogFile)
+	case l.page.size+longestEntry > l.limit:
+		err = l.rewrite()
 	}
 	if err != nil {
 		return err
 	}
-	return h.page.append(sample)
+	return l.page.append(sample)
 }
 
-func (h *heartbeat) create(name string) (*page, error) {
-	file, err := h.dir.Create(name, os.O_WRONLY, 0o644)
+func (l *usageLog) create(name string) (*page, error) {
+	file, err := l.dir.Create(name, os.O_WRONLY, 0o644)
 	if err != nil {
 		return nil, err
 	}
 	return &page{file: file}, nil
 }
 
-func (h *heartbeat) rewrite() error {
-	const draft = heartbeatFile + ".new"
-	next, err := h.create(draft)
+func (l *usageLog) rewrite() error {
+	const temporary = usageLogFile + ".new"
+	next, err := l.create(temporary)
 	if err != nil {
 		return err
 	}
-	if h.records != nil {
-		err = h.records.Thinned(int(h.limit/2), func(*usage.Sample) int { return h.page.widest }, next.append)
+	if l.records != nil {
+		err = l.records.Thinned(int(l.limit/2), func(*usage.Sample) int { return l.page.widest }, next.append)
 	}
 	if err == nil {
-		err = h.dir.Rename(draft, h.dir, heartbeatFile)
+		err = l.dir.Rename(temporary, l.dir, usageLogFile)
 	}
 	if err != nil {
-		return errors.Join(err, next.file.Close(), h.dir.Remove(draft))
+		return errors.Join(err, next.file.Close(), l.dir.Remove(temporary))
 	}
-	h.page.file.Close()
-	h.page = next
+	l.page.file.Close()
+	l.page = next
 	return nil
 }
 
-func (h *heartbeat) close() {
-	if h.page != nil {
-		h.page.file.Close()
+func (l *usageLog) close() {
+	if l.page != nil {
+		l.page.file.Close()
 	}
-	h.dir.Close()
+	l.dir.Close()
 }
 
 func (p *page) append(sample *usage.Sample) error {
