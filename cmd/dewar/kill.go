@@ -21,7 +21,7 @@ processes run, and the scheduler is told TASK_KILLED. It may start the task agai
 	}
 	noWait := cmd.Flags().Bool("no-wait", false, "return as soon as the request is sent")
 	roots := addRoots(cmd)
-	cmd.ValidArgsFunction = roots.completeActiveTask
+	cmd.ValidArgsFunction = roots.complete(completion{activeOnly: true})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		task, err := roots.find(args[0])
 		if err != nil {

@@ -28,26 +28,17 @@ func (r *roots) find(id string) (*index.Task, error) {
 	return task, printable.Error(err)
 }
 
-// completeTask completes the first argument with the id of any task.
-func (r *roots) completeTask(_ *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	return inspect.CompleteTask(r.dirs, prefix, false), cobra.ShellCompDirectiveNoFileComp
-}
+// completion says which arguments a command takes.
+type completion struct{ activeOnly, process bool }
 
-// completeActiveTask completes the first argument with the id of an active task.
-func (r *roots) completeActiveTask(_ *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
+// complete completes a task's id, and then perhaps one of its processes.
+func (r *roots) complete(c completion) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, prefix string) (words []cobra.Completion, _ cobra.ShellCompDirective) {
+		if len(args) == 0 {
+			words = inspect.CompleteTask(r.dirs, prefix, c.activeOnly)
+		} else if len(args) == 1 && c.process {
+			words = inspect.CompleteProcess(r.dirs, args[0], prefix)
+		}
+		return words, cobra.ShellCompDirectiveNoFileComp
 	}
-	return inspect.CompleteTask(r.dirs, prefix, true), cobra.ShellCompDirectiveNoFileComp
-}
-
-// completeTaskAndProcess completes a task's id, then one of its processes.
-func (r *roots) completeTaskAndProcess(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) == 1 {
-		return inspect.CompleteProcess(r.dirs, args[0], prefix), cobra.ShellCompDirectiveNoFileComp
-	}
-	return r.completeTask(cmd, args, prefix)
 }

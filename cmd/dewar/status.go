@@ -23,7 +23,7 @@ An unknown figure is "-", and a stale one has a "*".`,
 	cmd.Flags().BoolVar(&options.JSON, "json", false, "print a JSON array of tasks, or with an ID one object")
 	cmd.Flags().BoolVarP(&options.All, "all", "a", false, "on a terminal, list older finished tasks too")
 	roots := addRoots(cmd)
-	cmd.ValidArgsFunction = roots.completeTask
+	cmd.ValidArgsFunction = roots.complete(completion{})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			options.Roots = roots.dirs

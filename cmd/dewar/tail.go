@@ -21,7 +21,7 @@ line starts with a name. ID may be any prefix that only one task has.`,
 	}
 	var opts inspect.TailOptions
 	roots := addRoots(cmd)
-	cmd.ValidArgsFunction = roots.completeTaskAndProcess
+	cmd.ValidArgsFunction = roots.complete(completion{process: true})
 	cmd.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "go on until the task ends")
 	cmd.Flags().IntVarP(&opts.Lines, "lines", "n", 10, "the `NUMBER` of lines from each stream; -1 is all")
 

@@ -24,7 +24,7 @@ summary is then left out: "dewar status ID --json" has it.`,
 	cmd.Flags().BoolVar(&options.JSON, "json", false, "print a line of JSON for each sample")
 	cmd.Flags().BoolVarP(&options.ByProcess, "by-process", "p", false, "add a line for each running process's share")
 	roots := addRoots(cmd)
-	cmd.ValidArgsFunction = roots.completeTask
+	cmd.ValidArgsFunction = roots.complete(completion{})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		task, err := roots.find(args[0])
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,18 +14,24 @@ import (
 	"github.com/dewar/dewar/runner/task"
 )
 
-// Check binds the task as a launch would, and writes the order of its processes
-// to w. A payload has bindings of its own; any other task gets made-up ones.
-func (f *File) Check(w io.Writer) error {
-	ports := f.Task.Ports()
-	bindings := task.Bindings{TaskID: "TASK_ID", User: "USER", Ports: map[string]int{}}
-	for i, name := range ports {
-		bindings.Ports[name] = 31000 + i%1000 // Mesos's default range
-	}
+// TrialBind binds the task as a launch would, to find the mistakes that show only
+// then. A payload has its own bindings; other tasks get a made-up user and any
+// ports that they lack.
+func (f *File) TrialBind(taskID string, ports map[string]int) (*task.Task, error) {
 	if f.Job != nil {
-		bindings = f.Job.Bindings(f.Job.Role)
+		return f.Task.Bind(f.Job.Bindings(f.Job.Role))
 	}
-	bound, err := f.Task.Bind(bindings)
+	all := map[string]int{}
+	for i, name := range f.Task.Ports() {
+		all[name] = 31000 + i%1000 // Mesos's default range
+	}
+	maps.Copy(all, ports)
+	return f.Task.Bind(task.Bindings{TaskID: taskID, User: "USER", Ports: all})
+}
+
+// Check binds the task, and writes the order of its processes to w.
+func (f *File) Check(w io.Writer) error {
+	bound, err := f.TrialBind("TASK_ID", nil)
 	if err != nil {
 		return err
 	}
@@ -34,7 +41,7 @@ func (f *File) Check(w io.Writer) error {
 	if j := f.Job; j != nil {
 		fmt.Fprintf(table, "Aurora job %s, instance %d\n", printable.Line(j.Role+"/"+j.Environment+"/"+j.Name), j.Instance)
 	}
-	if len(ports) > 0 {
+	if ports := f.Task.Ports(); len(ports) > 0 {
 		fmt.Fprintf(table, "Ports: %s\n", strings.Join(ports, ", "))
 	}
 	if len(bound.Processes) > 0 {

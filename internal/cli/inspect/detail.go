@@ -40,7 +40,7 @@ func detailLines(t *index.Task, now time.Time, width int) []text {
 	addField("Started", ansi.Plain, started)
 	addField("Ports", ansi.Plain, units.Ports(t.Header.Ports))
 	// One line whatever the width, so that it can be copied.
-	lines = append(lines, labelled("Sandbox", styled(ansi.Plain, "%s", t.Sandbox)), nil)
+	lines = append(lines, labelled("Sandbox", plain(t.Sandbox)), nil)
 	return slices.Concat(lines, resourceLines(t, now, width), []text{nil}, processLines(t, now, width))
 }
 
@@ -105,9 +105,9 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 			cpu.used, memory.used = share.CpusRate, float(share.MemRssBytes)
 		}
 		rows = append(rows, []text{
-			styled(ansi.Plain, "%s", p.Name), runCell(t, run), styled(ansi.Plain, "%d", run.Number+1), styled(ansi.Plain, "%s", runTime(t, run, now)),
-			cpu.brief(), memory.brief(), styled(ansi.Plain, "%s", units.CPUTime(share.CpusUserTimeSecs, share.CpusSystemTimeSecs)),
-			styled(ansi.Dim, "%s", commands[p.Name]),
+			plain(p.Name), runCell(t, run), styled(ansi.Plain, "%d", run.Number+1), plain(runTime(t, run, now)),
+			cpu.brief(), memory.brief(), plain(units.CPUTime(share.CpusUserTimeSecs, share.CpusSystemTimeSecs)),
+			dim(commands[p.Name]),
 		})
 		delete(commands, p.Name)
 	}
@@ -115,7 +115,7 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 	for _, p := range planned {
 		if command, unstarted := commands[p.Name]; unstarted {
 			rows = append(rows, []text{
-				styled(ansi.Plain, "%s", p.Name), styled(ansi.Dim, "not started"), styled(ansi.Plain, "0"), unknown, unknown, unknown, unknown, styled(ansi.Dim, "%s", command),
+				plain(p.Name), styled(ansi.Dim, "not started"), styled(ansi.Plain, "0"), unknown, unknown, unknown, unknown, dim(command),
 			})
 		}
 	}

@@ -117,5 +117,5 @@ func (g gauge) bar() text {
 		return blank(cells)
 	}
 	full, empty := ansi.Bar(share, cells)
-	return slices.Concat(styled(g.style(ansi.Green), "%s", full), styled(ansi.Dim, "%s", empty))
+	return slices.Concat(styled(g.style(ansi.Green), "%s", full), dim(empty))
 }

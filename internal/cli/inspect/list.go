@@ -50,9 +50,9 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 			procs = units.Optional(t.Usage.Processes, units.Count)
 		}
 		rows = append(rows, []text{
-			styled(ansi.Plain, "%s", t.ID), stateCell(t), styled(ansi.Plain, "%s", wholeSeconds(t.Elapsed(now))),
-			g.cpu.cell(), g.memory.cell(), g.disk.cell(), g.gpu.cell(), styled(ansi.Plain, "%s", procs),
-			styled(ansi.Plain, "%d", t.Restarts()), styled(ansi.Plain, "%s", cmp.Or(t.Header.User, units.Unknown)), remark,
+			plain(t.ID), stateCell(t), plain(wholeSeconds(t.Elapsed(now))),
+			g.cpu.cell(), g.memory.cell(), g.disk.cell(), g.gpu.cell(), plain(procs),
+			styled(ansi.Plain, "%d", t.Restarts()), plain(cmp.Or(t.Header.User, units.Unknown)), remark,
 		})
 		gpus, notes = gpus || t.Header.GPUs > 0 || g.gpu.used != nil, notes || remark.width() > 0
 	}
@@ -94,8 +94,8 @@ func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 			ago, ran = wholeSeconds(now.Sub(t.Ended)), units.Duration(t.Elapsed(now))
 		}
 		rows = append(rows, []text{
-			styled(ansi.Plain, "%s", t.ID), stateCell(t), styled(ansi.Plain, "%s", ago), styled(ansi.Plain, "%s", ran),
-			styled(ansi.Plain, "%s", cpuTime), g.memory.brief(), g.disk.brief(), note(t),
+			plain(t.ID), stateCell(t), plain(ago), plain(ran),
+			plain(cpuTime), g.memory.brief(), g.disk.brief(), note(t),
 		})
 	}
 	return table(columns, rows, width)
@@ -130,7 +130,7 @@ func note(t *index.Task) text {
 	case t.Err != nil:
 		return styled(ansi.Red, "%v", t.Err).fit(maxColumns)
 	case cause != "":
-		return styled(ansi.Plain, "%s", cause).fit(maxColumns)
+		return plain(cause).fit(maxColumns)
 	case t.Thermos:
 		return styled(ansi.Dim, "run by Thermos")
 	}
@@ -149,7 +149,7 @@ func legend(tasks []*index.Task, now time.Time) text {
 	if marks == nil {
 		return nil
 	}
-	return styled(ansi.Dim, "%s", strings.Join(marks, "   "))
+	return dim(strings.Join(marks, "   "))
 }
 
 // wholeSeconds is units.Duration for a time that is still running, where fractions

@@ -53,7 +53,11 @@ func Read(stdout, stderr io.Writer, path string, asJSON bool) error {
 		return notACheckpoint(path, readErr)
 	}
 	if asJSON {
-		err = writeJSON(out, newReadJSON(&state, damage), "  ")
+		result := readJSON{stateJSON: newStateJSON(&state)}
+		if damage != nil {
+			result.DamageOffset = &damage.Offset
+		}
+		err = writeJSON(out, result, "  ")
 	}
 	if err := errors.Join(err, out.Flush()); err != nil {
 		return err
@@ -71,14 +75,6 @@ func Read(stdout, stderr io.Writer, path string, asJSON bool) error {
 type readJSON struct {
 	stateJSON
 	DamageOffset *int64 `json:"damage_offset,omitempty"`
-}
-
-func newReadJSON(state *checkpoint.State, damage *checkpoint.DamageError) readJSON {
-	out := readJSON{stateJSON: newStateJSON(state)}
-	if damage != nil {
-		out.DamageOffset = &damage.Offset
-	}
-	return out
 }
 
 // checkFirstRecord rejects other files, which would look like a torn first record.

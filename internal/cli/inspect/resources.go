@@ -22,12 +22,12 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 		if g.reserved > 0 {
 			reserved = g.format(g.reserved)
 		}
-		remark := styled(ansi.Plain, "%s", joinNonEmpty(", ", remarks...))
+		remark := plain(joinNonEmpty(", ", remarks...))
 		if g.staleAge > 0 {
 			remark = slices.Concat(styled(ansi.Yellow, "stale: %s old ", wholeSeconds(g.staleAge)), remark.in(ansi.Dim))
 		}
 		rows = append(rows, []text{styled(ansi.Plain, "%-*s", labelColumns-columnGap, name),
-			styled(g.style(ansi.Plain), "%s", g.figure()), styled(ansi.Plain, "%s", reserved), g.bar(), remark})
+			styled(g.style(ansi.Plain), "%s", g.figure()), plain(reserved), g.bar(), remark})
 	}
 
 	total := units.CPUTime(s.CpusUserTimeSecs, s.CpusSystemTimeSecs) + " in all"

@@ -24,7 +24,7 @@ type column struct {
 func table(columns []column, rows [][]text, width int) []text {
 	titles := make([]text, len(columns))
 	for i, c := range columns {
-		titles[i] = styled(ansi.Dim, "%s", c.title)
+		titles[i] = dim(c.title)
 		if c.sorted {
 			titles[i] = styled(ansi.Bold+";"+ansi.Cyan, "%s", c.title)
 		}

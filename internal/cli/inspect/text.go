@@ -22,6 +22,9 @@ func styled(s ansi.Style, format string, args ...any) text {
 	return text{{printable.Line(fmt.Sprintf(format, args...)), s}}
 }
 
+func plain(s string) text { return styled(ansi.Plain, "%s", s) }
+func dim(s string) text   { return styled(ansi.Dim, "%s", s) }
+
 func blank(columns int) text { return text{{chars: strings.Repeat(" ", max(0, columns))}} }
 
 func (t text) width() (columns int) {

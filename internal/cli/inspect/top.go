@@ -95,14 +95,7 @@ func watch(c *console, b *topView, x *index.Index, interval time.Duration) (err 
 }
 
 func refreshEvery(interval time.Duration, x *index.Index, refreshed chan<- error, done <-chan struct{}) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-done:
-			return
-		}
+	for range time.Tick(interval) {
 		select {
 		case refreshed <- x.Refresh():
 		case <-done:

@@ -87,7 +87,7 @@ func (b *topView) frame(s ansi.Screen, now time.Time) []text {
 	}
 	lines := make([]text, room, room+1)
 	copy(lines, body)
-	lines = append(lines, styled(ansi.Dim, "%s", keys))[:s.Height]
+	lines = append(lines, dim(keys))[:s.Height]
 	for i := range lines {
 		lines[i] = lines[i].fit(s.Width)
 	}
@@ -146,5 +146,5 @@ func (b *topView) totals(active []*index.Task, now time.Time) text {
 	if b.reverse {
 		order += ", reversed"
 	}
-	return append(line, styled(ansi.Dim, "%s", order)...)
+	return append(line, dim(order)...)
 }

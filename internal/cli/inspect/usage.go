@@ -92,7 +92,7 @@ func fitSamples(samples string, summary *usage.Summary, width int) (lines []text
 		fields = append(fields[:last], strings.Join(fields[last:], " "))
 		row := make([]text, len(fields))
 		for i, field := range fields {
-			row[i], known[i] = styled(ansi.Plain, "%s", field), known[i] || field != units.Unknown
+			row[i], known[i] = plain(field), known[i] || field != units.Unknown
 		}
 		rows = append(rows, row)
 	}

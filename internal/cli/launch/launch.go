@@ -100,19 +100,12 @@ func (t *Task) load(path string) (err error) {
 	return nil
 }
 
-// bind finds the mistakes that show only once templates are filled in.
+// bind fills in the templates of the names and commands that are shown.
 func (t *Task) bind() error {
 	if t.File == nil {
 		return nil
 	}
-	bindings := task.Bindings{TaskID: t.ID, User: "USER", Ports: maps.Clone(t.Ports)}
-	for _, name := range t.MissingPorts() {
-		bindings.Ports[name] = 31000 // any number will do
-	}
-	if job := t.File.Job; job != nil {
-		bindings = job.Bindings(job.Role)
-	}
-	bound, err := t.File.Task.Bind(bindings)
+	bound, err := t.File.TrialBind(t.ID, t.Ports)
 	if err != nil {
 		return err
 	}

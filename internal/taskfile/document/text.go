@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -29,7 +30,7 @@ func cleanText(file []byte) ([]byte, error) {
 		return nil, problemAt(lineAt(data, at), "binary data that is not Aurora's Thrift payload, or UTF-16 without a byte order mark; save the task as UTF-8 text")
 	}
 	if !utf8.Valid(data) {
-		at := firstInvalid(data)
+		_, at, _ := transform.Bytes(encoding.UTF8Validator, data)
 		return nil, problemAt(lineAt(data, at), "byte 0x%02X is not UTF-8; save the task as UTF-8 text", data[at])
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -40,16 +41,6 @@ func cleanText(file []byte) ([]byte, error) {
 
 func errEmpty() error {
 	return problemAt(0, "the task is empty; it needs processes, each with a name and a cmdline")
-}
-
-func firstInvalid(data []byte) int {
-	for at := 0; ; {
-		r, size := utf8.DecodeRune(data[at:])
-		if r == utf8.RuneError && size <= 1 {
-			return at
-		}
-		at += size
-	}
 }
 
 func lineAt(data []byte, offset int) int {

@@ -13,14 +13,19 @@ import (
 
 // Line returns text as one line that a terminal will only show. Control and
 // format characters and invalid UTF-8 become Go escapes, such as \n and \x1b.
-func Line(text string) string {
+func Line(text string) string { return escape(text, "") }
+
+// Text is Line for text of several lines: it leaves tabs and newlines alone.
+func Text(text string) string { return escape(text, "\t\n") }
+
+func escape(text, except string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&out, `\x%02x`, text[0])
-		case unicode.IsGraphic(r):
+		case unicode.IsGraphic(r) || strings.ContainsRune(except, r):
 			out.WriteRune(r)
 		default:
 			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
@@ -28,20 +33,6 @@ func Line(text string) string {
 		text = text[size:]
 	}
 	return out.String()
-}
-
-// Text is Line for text of several lines: it leaves tabs and newlines alone.
-func Text(text string) string {
-	var out strings.Builder
-	for {
-		end := strings.IndexAny(text, "\t\n")
-		if end < 0 {
-			return out.String() + Line(text)
-		}
-		out.WriteString(Line(text[:end]))
-		out.WriteByte(text[end])
-		text = text[end+1:]
-	}
 }
 
 // Error returns err with its message passed through Line, or nil for nil.
