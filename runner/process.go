@@ -14,10 +14,10 @@ import (
 type process struct {
 	*child.Process
 	conn *wire.Conn[wire.Order, wire.Notice]
-	// notices is closed when the process has died and all it said has been read.
+	// notices is closed when the process has died and all it sent has been read.
 	notices chan notice
 	// outbox keeps the supervisor from waiting on a process that is stopped.
-	outbox *async.Queue[order]
+	outbox *async.Queue[wire.FileOrder]
 	writer sync.WaitGroup
 	quit   chan struct{}
 }
@@ -27,31 +27,26 @@ type notice struct {
 	file *os.File
 }
 
-type order struct {
-	wire.Order
-	file *os.File
-}
-
 // spawn starts a runner process with the given directories as its descriptors.
 func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process, error) {
 	self, err := child.Self()
 	if err != nil {
 		return nil, err
 	}
-	near, far, err := wire.Pair()
+	local, remote, err := wire.Pair()
 	if err != nil {
 		return nil, err
 	}
-	defer far.Close()
-	p := &process{notices: make(chan notice, 16), outbox: async.NewQueue[order](), quit: make(chan struct{})}
-	if p.conn, err = wire.New[wire.Order, wire.Notice](near); err != nil {
+	defer remote.Close()
+	p := &process{notices: make(chan notice, 16), outbox: async.NewQueue[wire.FileOrder](), quit: make(chan struct{})}
+	if p.conn, err = wire.New[wire.Order, wire.Notice](local); err != nil {
 		return nil, err
 	}
 	p.Process, err = reaper.Start(child.Command{
 		Path:  self,
 		Argv:  []string{"dewar", Arg},
 		Env:   processEnv(),
-		Files: append([]*os.File{nil, os.Stdout, os.Stderr, far}, dirs...),
+		Files: append([]*os.File{nil, os.Stdout, os.Stderr, remote}, dirs...),
 		Enter: enter,
 		// A run that it is forking is in its group until it calls setsid.
 		SpareGroup: true,
@@ -65,10 +60,10 @@ func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process,
 	return p, nil
 }
 
-// processEnv is what tunes the runner itself. The task's own comes in its spec.
+// processEnv is the runner process's own environment. The task's is in its spec.
 func processEnv() []string {
 	// The runner's work is one loop, and each further processor would cost it
-	// memory. By default Go would also let 4 MB of garbage lie.
+	// memory. By default Go would also let 4 MB of garbage build up.
 	env := []string{"GOMAXPROCS=1", "GOGC=50"}
 	for _, setting := range os.Environ() {
 		switch name, _, _ := strings.Cut(setting, "="); name {
@@ -93,17 +88,17 @@ func (p *process) read() {
 func (p *process) write() {
 	for {
 		o, ok := p.outbox.Next(p.quit)
-		if !ok || p.conn.Send(o.Order, o.file) != nil {
+		if !ok || p.conn.Send(o.Order, o.File) != nil {
 			return // it has died, and read reports that
 		}
 	}
 }
 
-func (p *process) send(o wire.Order) { p.outbox.Add(order{Order: o}) }
+func (p *process) send(o wire.Order) { p.outbox.Add(wire.FileOrder{Order: o}) }
 
-// bury makes sure that the process is dead, and returns how it died. From then
+// killAndWait makes sure that the process is dead, and returns how it died. From then
 // on its children are the caller's.
-func (p *process) bury() child.Code {
+func (p *process) killAndWait() child.Code {
 	p.Kill()
 	close(p.quit)
 	p.conn.Close()

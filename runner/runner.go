@@ -144,7 +144,7 @@ func (r *Runner) Events() <-chan Event { return r.events }
 // A later call can only bring that moment forward. Stop does not wait.
 func (r *Runner) Stop(outcome Outcome, grace time.Duration) {
 	now := journal.Now()
-	r.stops.Add(wire.Stop{Outcome: wire.Outcome(outcome), Asked: now, Deadline: now + bounded(grace)})
+	r.stops.Add(wire.Stop{Outcome: wire.Outcome(outcome), Asked: now, Deadline: now + clamp(grace)})
 }
 
 // Finish waits for the task to end, and records its terminal state. That need
@@ -157,5 +157,5 @@ func (r *Runner) Finish(outcome Outcome) {
 	<-r.done
 }
 
-// bounded keeps a duration where adding it to a clock reading cannot overflow.
-func bounded(d time.Duration) time.Duration { return min(max(d, 0), async.Forever) }
+// clamp keeps a duration where adding it to a clock reading cannot overflow.
+func clamp(d time.Duration) time.Duration { return min(max(d, 0), async.Forever) }

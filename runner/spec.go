@@ -16,13 +16,13 @@ import (
 
 func (c *Config) workDir() string { return filepath.Join(c.Sandbox, checkpoint.WorkDir) }
 
-// spec makes every choice that the runner process would otherwise have to.
+// spec applies the defaults and settings, so that the runner process needs none.
 func (c *Config) spec() wire.Spec {
 	spec := wire.Spec{
 		TaskID:           c.TaskID,
 		Limits:           planner.Limits{Concurrency: c.Task.MaxConcurrency, Runs: c.MaxRuns},
 		MaxFailures:      c.Task.MaxFailures,
-		FinalizationWait: bounded(c.Task.FinalizationWait),
+		FinalizationWait: clamp(c.Task.FinalizationWait),
 		Env:              c.Env,
 		Root:             c.Root,
 		Dir:              cmp.Or(c.Dir, c.workDir()),
@@ -52,7 +52,7 @@ func (c *Config) process(p task.Process) wire.Process {
 		Name:  p.Name,
 		Argv:  []string{"/bin/bash", "-c", p.Cmdline},
 		Final: p.Final,
-		Rules: planner.Rules{MaxFailures: p.MaxFailures, Daemon: p.Daemon, Ephemeral: p.Ephemeral, MinDuration: bounded(p.MinDuration)},
+		Rules: planner.Rules{MaxFailures: p.MaxFailures, Daemon: p.Daemon, Ephemeral: p.Ephemeral, MinDuration: clamp(p.MinDuration)},
 		Logs:  logPolicy(cmp.Or(p.Logger, c.Logger, task.NewLogger())),
 	}
 	if c.Command != nil {

@@ -16,9 +16,9 @@ import (
 	"github.com/dewar/dewar/runner/internal/wire"
 )
 
-// overdue is how long after a stop's deadline, or after the order to finish, a
+// replyTimeout is how long after a stop's deadline, or after the order to finish, a
 // runner process that has not answered is taken to be stuck, and replaced.
-const overdue = 5 * time.Second
+const replyTimeout = 5 * time.Second
 
 // supervisor is the caller's side of a Runner: one goroutine that talks to the
 // runner process, and keeps what a successor would need.
@@ -28,28 +28,28 @@ type supervisor struct {
 	reaper *child.Reaper
 
 	sandbox, work *dirfd.Dir
-	place         *journal.Place
+	journalDirs   *journal.Dirs
 
-	process *process
-	deaths  []time.Time
-	reached Stage
-	outcome wire.Outcome // from Ending on
-	stuck   *time.Timer
+	process    *process
+	deaths     []time.Time
+	reported   Stage
+	outcome    wire.Outcome // from Ending on
+	replyTimer *time.Timer
 
 	orphans *async.Queue[child.Orphan]
 	exits   []child.Orphan // sent to the runner, and not yet known to be recorded
-	pipes   map[int64]order
+	pipes   map[int64]wire.FileOrder
 	stop    *wire.Stop
 	finish  *wire.Outcome
-	// behind, if set, says why the checkpoint lacks steps that have been taken.
-	behind string
-	// hopeless, if set, says why no successor could carry on.
-	hopeless string
+	// backlogCause, if set, says why the checkpoint lacks steps that have been taken.
+	backlogCause string
+	// fatalCause, if set, says why no successor could carry on.
+	fatalCause string
 }
 
 func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
-	s := &supervisor{cfg: cfg, api: api, orphans: async.NewQueue[child.Orphan](), pipes: map[int64]order{}, stuck: time.NewTimer(overdue)}
-	s.stuck.Stop()
+	s := &supervisor{cfg: cfg, api: api, orphans: async.NewQueue[child.Orphan](), pipes: map[int64]wire.FileOrder{}, replyTimer: time.NewTimer(replyTimeout)}
+	s.replyTimer.Stop()
 	if s.reaper, err = child.Shared(); err != nil {
 		return nil, err
 	}
@@ -70,10 +70,10 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 	// Written while the runner process is starting up.
 	taskJSON, err := json.Marshal(cfg.Task)
 	if err == nil {
-		err = s.place.Begin(cfg.header(), taskJSON, s.process.PID)
+		err = s.journalDirs.Begin(cfg.header(), taskJSON, s.process.PID)
 	}
 	if err != nil {
-		s.process.bury()
+		s.process.killAndWait()
 		return nil, err
 	}
 	s.reaper.OnOrphan(s.orphans.Add)
@@ -88,12 +88,12 @@ func (s *supervisor) openDirs() (err error) {
 	if s.work, err = s.sandbox.Sub(checkpoint.WorkDir); err != nil {
 		return err
 	}
-	s.place, err = journal.NewPlace(s.sandbox, s.cfg.TaskID)
+	s.journalDirs, err = journal.MakeDirs(s.sandbox, s.cfg.TaskID)
 	return err
 }
 
 func (s *supervisor) spawn() (err error) {
-	dirs := s.place.Files()
+	dirs := s.journalDirs.Files()
 	s.process, err = spawn(s.reaper, s.cfg.Enter, append([]*os.File{s.work.File(), s.sandbox.File()}, dirs[:]...))
 	return err
 }
@@ -101,10 +101,10 @@ func (s *supervisor) spawn() (err error) {
 func (s *supervisor) close() {
 	s.reaper.OnOrphan(nil)
 	for _, pipe := range s.pipes {
-		pipe.file.Close()
+		pipe.File.Close()
 	}
-	if s.place != nil {
-		s.place.Close()
+	if s.journalDirs != nil {
+		s.journalDirs.Close()
 	}
 	for _, dir := range []*dirfd.Dir{s.work, s.sandbox} {
 		if dir != nil {
@@ -117,79 +117,79 @@ func (s *supervisor) close() {
 
 func (s *supervisor) run() {
 	defer s.close()
-	for !s.attend() {
-		if err := s.replace(s.process.bury()); err != nil {
+	for !s.serve() {
+		if err := s.replace(s.process.killAndWait()); err != nil {
 			s.abandon(err)
 			return
 		}
 	}
-	// What the task hid from the runner, by dropping its mark, ends here.
-	s.process.bury()
-	s.reaper.KillOrphans(overdue)
+	// This kills any process that the runner missed because it had dropped its mark.
+	s.process.killAndWait()
+	s.reaper.KillOrphans(replyTimeout)
 }
 
-// attend serves the runner process until it has finished the task, or died.
-func (s *supervisor) attend() (finished bool) {
+// serve talks to the runner process until it has finished the task, or died.
+func (s *supervisor) serve() (finished bool) {
 	for {
 		select {
 		case n, alive := <-s.process.notices:
 			if !alive || n.Finished {
 				return alive
 			}
-			s.heed(n)
+			s.handleNotice(n)
 		case <-s.orphans.Changed():
 			s.forwardExits()
 		case <-s.api.stops.Changed():
 			for _, stop := range s.api.stops.Take() {
 				s.requestStop(stop)
 			}
-		case outcome := <-s.finishes():
+		case outcome := <-s.finishCalls():
 			s.finish = &outcome
-			s.orderFinish()
-		case <-s.stuck.C:
+			s.sendFinish()
+		case <-s.replyTimer.C:
 			s.cfg.Log.Warn("the runner is not answering")
 			s.process.Kill()
 		}
 	}
 }
 
-// finishes is the channel of calls to Finish, once one can be answered.
-func (s *supervisor) finishes() <-chan wire.Outcome {
-	if s.reached < Ended || s.finish != nil {
+// finishCalls is the channel of calls to Finish, or nil while none can be answered.
+func (s *supervisor) finishCalls() <-chan wire.Outcome {
+	if s.reported < Ended || s.finish != nil {
 		return nil
 	}
 	return s.api.finish
 }
 
-func (s *supervisor) heed(n notice) {
+func (s *supervisor) handleNotice(n notice) {
 	switch {
 	case n.Started:
-		s.reach(Started)
+		s.reportStage(Started)
 	case n.Ending != nil:
 		s.outcome = *n.Ending
-		s.reach(Ending)
+		s.reportStage(Ending)
 	case n.Ended != nil:
-		s.stuck.Stop()
+		s.replyTimer.Stop()
 		s.outcome = *n.Ended
-		s.reach(Ended)
-		s.orderFinish()
+		s.reportStage(Ended)
+		s.sendFinish()
 	case n.Pipe != nil && n.file == nil:
-		s.hopeless = "the executor had no descriptor to keep its output in"
+		s.fatalCause = "the executor had no descriptor to keep its output in"
 	case n.Pipe != nil:
-		s.pipes[n.Pipe.ID] = order{wire.Order{Pipe: n.Pipe}, n.file}
+		s.pipes[n.Pipe.ID] = wire.FileOrder{Order: wire.Order{Pipe: n.Pipe}, File: n.file}
 	case n.PipeClosed != 0:
-		s.pipes[n.PipeClosed].file.Close()
+		s.pipes[n.PipeClosed].File.Close()
 		delete(s.pipes, n.PipeClosed)
 	case n.ExitsRecorded > 0:
 		s.exits = s.exits[n.ExitsRecorded:]
 	case n.Behind != "":
 		s.cfg.Log.Warn("the checkpoint cannot be written; the task goes on, and its records wait in memory", zap.String("error", n.Behind))
-		s.behind = n.Behind
+		s.backlogCause = n.Behind
 	case n.CaughtUp:
 		s.cfg.Log.Info("the checkpoint is being written again")
-		s.behind = ""
+		s.backlogCause = ""
 	case n.Fatal != "":
-		s.hopeless = n.Fatal
+		s.fatalCause = n.Fatal
 	case n.Warning != "":
 		s.cfg.Log.Warn("runner: " + n.Warning)
 	}
@@ -198,12 +198,12 @@ func (s *supervisor) heed(n notice) {
 	}
 }
 
-// reach reports every stage up to the given one that has not been reported.
-func (s *supervisor) reach(stage Stage) {
-	for s.reached < stage {
-		s.reached++
-		event := Event{Stage: s.reached}
-		if s.reached >= Ending {
+// reportStage reports every stage up to the given one that has not been reported.
+func (s *supervisor) reportStage(stage Stage) {
+	for s.reported < stage {
+		s.reported++
+		event := Event{Stage: s.reported}
+		if s.reported >= Ending {
 			event.Outcome = Outcome(s.outcome)
 		}
 		s.api.events <- event
@@ -215,20 +215,20 @@ func (s *supervisor) requestStop(stop wire.Stop) {
 		stop = wire.Stop{Outcome: s.stop.Outcome, Asked: s.stop.Asked, Deadline: min(stop.Deadline, s.stop.Deadline)}
 	}
 	s.stop = &stop
-	s.orderStop()
+	s.sendStop()
 }
 
-func (s *supervisor) orderStop() {
-	if s.stop != nil && s.reached < Ended {
+func (s *supervisor) sendStop() {
+	if s.stop != nil && s.reported < Ended {
 		s.process.send(wire.Order{Stop: s.stop})
-		s.stuck.Reset(max(0, s.stop.Deadline-journal.Now()) + overdue)
+		s.replyTimer.Reset(max(0, s.stop.Deadline-journal.Now()) + replyTimeout)
 	}
 }
 
-func (s *supervisor) orderFinish() {
+func (s *supervisor) sendFinish() {
 	if s.finish != nil {
 		s.process.send(wire.Order{Finish: s.finish})
-		s.stuck.Reset(overdue)
+		s.replyTimer.Reset(replyTimeout)
 	}
 }
 

@@ -62,8 +62,8 @@ func (a account) user() (*User, bool) {
 	return &User{Name: a.name, UID: a.id, GID: gid, Home: a.fields[5], Groups: []int{gid}}, ok
 }
 
-// join adds the groups of a group file that list the user as a member.
-func (u *User) join(groups string) {
+// addLocalGroups adds the groups of a group file that list the user as a member.
+func (u *User) addLocalGroups(groups string) {
 	for group := range accounts(groups) {
 		if slices.Contains(strings.Split(group.fields[3], ","), u.Name) {
 			u.addGroup(group.id)
@@ -80,32 +80,32 @@ func (u *User) addGroup(gid int) {
 // withGroup returns a group file that has the user's group. The errors here
 // and in withUser begin with Thermos's words.
 func withGroup(text string, u *User) (string, error) {
-	had, ok := byName(text, u.Group)
+	existing, ok := byName(text, u.Group)
 	if !ok {
-		had, ok = byID(text, u.GID)
+		existing, ok = byID(text, u.GID)
 	}
 	switch {
 	case !ok:
 		return appendLine(text, fmt.Sprintf("%s:x:%d:", u.Group, u.GID)), nil
-	case had.name != u.Group || had.id != u.GID:
+	case existing.name != u.Group || existing.id != u.GID:
 		return "", fmt.Errorf("Group id result %.64s:x:%d from image does not match name %s and id %d", //nolint:staticcheck // Thermos's words
-			had.name, had.id, u.Group, u.GID)
+			existing.name, existing.id, u.Group, u.GID)
 	}
 	return text, nil
 }
 
 // withUser returns a passwd file that has the user.
 func withUser(text string, u *User) (string, error) {
-	had, ok := byName(text, u.Name)
+	existing, ok := byName(text, u.Name)
 	if !ok {
-		had, ok = byID(text, u.UID)
+		existing, ok = byID(text, u.UID)
 	}
 	switch {
 	case !ok:
 		return appendLine(text, fmt.Sprintf("%s:x:%d:%d::/home/%[1]s:/bin/sh", u.Name, u.UID, u.GID)), nil
-	case had.name != u.Name || had.id != u.UID || had.fields[3] != strconv.Itoa(u.GID):
+	case existing.name != u.Name || existing.id != u.UID || existing.fields[3] != strconv.Itoa(u.GID):
 		return "", fmt.Errorf("User group result uid=%d(%.64s) gid=%.16s from task image does not start with expected prefix uid=%d(%s) gid=%d(%s)",
-			had.id, had.name, had.fields[3], u.UID, u.Name, u.GID, u.Group)
+			existing.id, existing.name, existing.fields[3], u.UID, u.Name, u.GID, u.Group)
 	}
 	return text, nil
 }

@@ -89,11 +89,11 @@ func (img image) mountPoint(path string, isDir, create bool) (*os.File, error) {
 	if create && !parent.Exists(name) {
 		return parent.Create(name, os.O_RDONLY, 0o644)
 	}
-	return locate(parent, name)
+	return openPath(parent, name)
 }
 
-// locate gets hold of a file without opening it: it may be a device or a FIFO.
-func locate(dir *dirfd.Dir, name string) (*os.File, error) {
+// openPath returns an O_PATH descriptor, and does not open the file: it may be a device or a FIFO.
+func openPath(dir *dirfd.Dir, name string) (*os.File, error) {
 	fd, err := unix.Openat(int(dir.File().Fd()), name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: filepath.Join(dir.Path(), name), Err: err}

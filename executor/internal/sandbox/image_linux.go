@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
@@ -20,9 +21,9 @@ const changesName = "taskfs.changes"
 
 func onMainThread() bool { return unix.Gettid() == unix.Getpid() }
 
-// assemble moves the calling thread to a new mount namespace, and there makes
+// setUpImage moves the calling thread to a new mount namespace, and there makes
 // taskfs a complete root file system.
-func assemble(cfg Config) error {
+func setUpImage(cfg Config) error {
 	if filepath.Join("/", cfg.MountPoint) == "/" {
 		return fmt.Errorf("the sandbox cannot be mounted at %q: set --sandbox-mount-point to a directory below /", cfg.MountPoint)
 	}
@@ -58,12 +59,12 @@ func assemble(cfg Config) error {
 	if err := img.copyNetworkFiles(); err != nil {
 		return err
 	}
-	work, err := dir.Sub(workName)
+	work, err := dir.Sub(checkpoint.WorkDir)
 	if err != nil {
 		return err
 	}
 	defer work.Close()
-	return img.mountAll(bindings(cfg, fdPath(work.File())))
+	return img.mountAll(bindMounts(cfg, fdPath(work.File())))
 }
 
 // openWritable opens taskfs. Aurora asks for it read-only, which old agents
@@ -115,16 +116,16 @@ func overlay(dir, root *dirfd.Dir, flags uintptr, inMemory bool) error {
 	return unix.Mount("overlay", fdPath(root.File()), "overlay", flags, layers)
 }
 
-// binding is a path of the executor's that appears in the image.
-type binding struct {
+// bindMount is a path of the executor's that appears in the image.
+type bindMount struct {
 	source, target string
 	// system marks a kernel file system, which a host may lack.
 	system, readOnly bool
 }
 
-// bindings lists the mounts, each after those that it lies in.
-func bindings(cfg Config, workDir string) []binding {
-	all := []binding{
+// bindMounts lists the mounts, each after those that it lies in.
+func bindMounts(cfg Config, workDir string) []bindMount {
+	all := []bindMount{
 		{source: "/proc", target: "/proc", system: true},
 		{source: "/dev", target: "/dev", system: true},
 		{source: "/sys", target: "/sys", system: true, readOnly: true},
@@ -135,17 +136,17 @@ func bindings(cfg Config, workDir string) []binding {
 			source = filepath.Join(cfg.Sandbox, volume)
 		}
 		if source != filepath.Join(cfg.Sandbox, imageName) {
-			all = append(all, binding{source: source, target: filepath.Join("/", volume)})
+			all = append(all, bindMount{source: source, target: filepath.Join("/", volume)})
 		}
 	}
-	all = append(all, binding{source: workDir, target: filepath.Join("/", cfg.MountPoint)})
-	slices.SortStableFunc(all, func(a, b binding) int { return cmp.Compare(len(a.target), len(b.target)) })
+	all = append(all, bindMount{source: workDir, target: filepath.Join("/", cfg.MountPoint)})
+	slices.SortStableFunc(all, func(a, b bindMount) int { return cmp.Compare(len(a.target), len(b.target)) })
 	return all
 }
 
 // mountAll follows the image's links and makes every mount point while the
 // image is still bare, and only then mounts.
-func (img image) mountAll(all []binding) error {
+func (img image) mountAll(all []bindMount) error {
 	var steps []func() error
 	for _, b := range all {
 		fail := func(err error) error { return fmt.Errorf("cannot mount %s in the image: %w", b.target, err) }
@@ -180,7 +181,7 @@ func (img image) mountAll(all []binding) error {
 	return nil
 }
 
-func (img image) bind(b binding, resolved string, isDir bool) error {
+func (img image) bind(b bindMount, resolved string, isDir bool) error {
 	// An earlier mount may hide the mount point. It is made again there only if
 	// the task asked for that place, and not if a link in the image chose it.
 	point, err := img.mountPoint(resolved, isDir, resolved == b.target)

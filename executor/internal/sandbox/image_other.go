@@ -6,4 +6,4 @@ import "errors"
 
 func onMainThread() bool { return false }
 
-func assemble(Config) error { return errors.New("file system images need Linux") }
+func setUpImage(Config) error { return errors.New("file system images need Linux") }

@@ -19,7 +19,7 @@ func newNamespace(setUp func() error) (*namespace, error) {
 	n := &namespace{calls: make(chan func()), closed: make(chan struct{})}
 	n.close = sync.OnceFunc(func() { close(n.closed) })
 	ready := make(chan error)
-	go onSpareThread(func() {
+	go onDedicatedThread(func() {
 		err := setUp()
 		ready <- err
 		for err == nil {
@@ -37,9 +37,9 @@ func newNamespace(setUp func() error) (*namespace, error) {
 	return n, nil
 }
 
-// onSpareThread runs f on a thread that ends with it. The main thread will not
+// onDedicatedThread runs f on a thread that ends with it. The main thread will not
 // do: it never ends, and /proc/self describes it.
-func onSpareThread(f func()) {
+func onDedicatedThread(f func()) {
 	runtime.LockOSThread()
 	if !onMainThread() {
 		f()
@@ -47,7 +47,7 @@ func onSpareThread(f func()) {
 	}
 	defer runtime.UnlockOSThread()
 	moved := make(chan struct{})
-	go onSpareThread(func() {
+	go onDedicatedThread(func() {
 		close(moved)
 		f()
 	})

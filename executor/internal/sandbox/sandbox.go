@@ -9,13 +9,11 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
-const (
-	workName  = "sandbox"
-	imageName = "taskfs"
-)
+const imageName = "taskfs"
 
 // Config describes the sandbox that a task needs.
 type Config struct {
@@ -23,7 +21,7 @@ type Config struct {
 	Sandbox string
 	// Directory is MESOS_DIRECTORY: the same directory as the host sees it.
 	Directory string
-	// Owner gets the sandbox. With nil, or under Docker, nothing changes hands.
+	// Owner gets the sandbox. With nil, or under Docker, no owner is changed.
 	Owner *User
 	// Docker says that the executor runs in the task's Docker container.
 	Docker bool
@@ -65,7 +63,7 @@ func Prepare(cfg Config) (*Sandbox, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	work, err := dir.Mkdir(0o755, workName)
+	work, err := dir.Mkdir(0o755, checkpoint.WorkDir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot create the working directory: %w", err)
 	}
@@ -73,19 +71,19 @@ func Prepare(cfg Config) (*Sandbox, error) {
 
 	s := &Sandbox{WorkDir: work.Path(), InnerDir: work.Path()}
 	if cfg.Docker {
-		if s.InnerDir, err = mirrorHost(dir, cfg.Directory); err != nil {
+		if s.InnerDir, err = linkHostPath(dir, cfg.Directory); err != nil {
 			return nil, fmt.Errorf("cannot give the sandbox its path on the host: %w", err)
 		}
 		return s, nil
 	}
-	// The image comes first, while the sandbox is not yet the task's to change.
+	// The image comes first, before the task's user owns the sandbox.
 	if cfg.Image {
 		s.Root, s.InnerDir = filepath.Join(cfg.Sandbox, imageName), filepath.Join("/", cfg.MountPoint)
-		if s.namespace, err = newNamespace(func() error { return assemble(cfg) }); err != nil {
+		if s.namespace, err = newNamespace(func() error { return setUpImage(cfg) }); err != nil {
 			return nil, err
 		}
 	}
-	if err := handOver(cfg.Owner, dir, work); err != nil {
+	if err := chownSandbox(cfg.Owner, dir, work); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("cannot give the sandbox to user %s: %w", cfg.Owner.Name, err)
 	}
@@ -103,7 +101,7 @@ func (s *Sandbox) Enter(f func()) error {
 	return s.namespace.do(f)
 }
 
-// Close lets go of the image's mounts, which the kernel removes with the last
+// Close releases the image's mounts, which the kernel removes with the last
 // process that uses them. The task's files stay.
 func (s *Sandbox) Close() {
 	if s.namespace != nil {
@@ -111,9 +109,9 @@ func (s *Sandbox) Close() {
 	}
 }
 
-// handOver changes the Mesos sandbox too: the agent makes it 0750, so the task
+// chownSandbox changes the Mesos sandbox too: the agent makes it 0750, so the task
 // could not otherwise reach its working directory.
-func handOver(owner *User, dir, work *dirfd.Dir) error {
+func chownSandbox(owner *User, dir, work *dirfd.Dir) error {
 	if owner == nil {
 		return nil
 	}
@@ -127,16 +125,16 @@ func handOver(owner *User, dir, work *dirfd.Dir) error {
 	return work.File().Chmod(0o700)
 }
 
-// mirrorHost makes the host's path of the sandbox valid inside a container, so
+// linkHostPath makes the host's path of the sandbox valid inside a container, so
 // that recorded paths mean the same on both sides. It returns the working
 // directory by that path, or by the container's if it may not make the link.
-func mirrorHost(dir *dirfd.Dir, hostPath string) (string, error) {
-	// Whoever logs in to the host as the role is to be able to look inside.
+func linkHostPath(dir *dirfd.Dir, hostPath string) (string, error) {
+	// Someone who logs in to the host as the role must be able to look inside.
 	if err := dir.File().Chmod(0o755); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return "", err
 	}
 	if hostPath == "" {
-		return filepath.Join(dir.Path(), workName), nil
+		return filepath.Join(dir.Path(), checkpoint.WorkDir), nil
 	}
 	hostPath = filepath.Clean(hostPath)
 	if !sameFile(dir.Path(), hostPath) {
@@ -151,7 +149,7 @@ func mirrorHost(dir *dirfd.Dir, hostPath string) (string, error) {
 			hostPath = dir.Path()
 		}
 	}
-	return filepath.Join(hostPath, workName), nil
+	return filepath.Join(hostPath, checkpoint.WorkDir), nil
 }
 
 func sameFile(a, b string) bool {

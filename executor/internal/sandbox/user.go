@@ -42,7 +42,7 @@ func currentUser(etc string) *User {
 	u := &User{UID: os.Geteuid(), GID: os.Getegid(), Home: os.Getenv("HOME")}
 	u.Name = cmp.Or(os.Getenv("USER"), strconv.Itoa(u.UID))
 	u.Group = strconv.Itoa(u.GID)
-	// Names are a nicety here: the numbers are already known.
+	// The ids are already known, so a name that cannot be read is no error.
 	passwd, _ := readEtc(etc, "passwd")
 	if entry, ok := byID(passwd, u.UID); ok {
 		if known, ok := entry.user(); ok {
@@ -92,11 +92,11 @@ func lookupUser(ctx context.Context, etc, name string, run Command) (*User, erro
 		return nil, fmt.Errorf("Could not create sandbox because user does not exist: %s", name) //nolint:staticcheck // Thermos's words
 	}
 
-	u.join(groups)
+	u.addLocalGroups(groups)
 	u.Group = strconv.Itoa(u.GID)
 	group, named := byID(groups, u.GID)
 	if !local || remoteGroups(nsswitch, groups) {
-		if err := u.joinRemote(ctx, run); err != nil {
+		if err := u.addRemoteGroups(ctx, run); err != nil {
 			return nil, fmt.Errorf("cannot list the groups of user %s: %w", name, err)
 		}
 		if !named {
@@ -111,7 +111,7 @@ func lookupUser(ctx context.Context, etc, name string, run Command) (*User, erro
 	return u, nil
 }
 
-func (u *User) joinRemote(ctx context.Context, run Command) error {
+func (u *User) addRemoteGroups(ctx context.Context, run Command) error {
 	out, err := run(ctx, "id", "-G", u.Name)
 	if err != nil {
 		return err

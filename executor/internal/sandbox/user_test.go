@@ -104,7 +104,7 @@ func FuzzAccounts(f *testing.F) {
 	f.Add("webs:x:4322:a,b\r\n+:::\ngroup: files [NOTFOUND=return] sss")
 	f.Fuzz(func(t *testing.T, text string) {
 		remoteGroups(text, text)
-		role().join(text)
+		role().addLocalGroups(text)
 		for _, edit := range []func(string, *User) (string, error){withGroup, withUser} {
 			once, err := edit(text, role())
 			if err != nil {

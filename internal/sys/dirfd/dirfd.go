@@ -47,12 +47,12 @@ func (d *Dir) File() *os.File { return d.file }
 // Path returns the name that the directory was opened by, for messages.
 func (d *Dir) Path() string { return d.file.Name() }
 
-// Close closes the directory, and with it every view made by For.
+// Close closes the directory, and with it every view made by WithOwner.
 func (d *Dir) Close() error { return d.file.Close() }
 
-// For returns a view of d that gives whatever it creates, at any depth, to
+// WithOwner returns a view of d that gives whatever it creates, at any depth, to
 // owner. A nil owner leaves it with the caller.
-func (d *Dir) For(owner *Owner) *Dir { return &Dir{file: d.file, owner: owner} }
+func (d *Dir) WithOwner(owner *Owner) *Dir { return &Dir{file: d.file, owner: owner} }
 
 // Sub opens the directory that the names lead to.
 func (d *Dir) Sub(names ...string) (*Dir, error) {
@@ -110,7 +110,7 @@ func (d *Dir) mkdir(name string, perm uint32) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.Give(sub.file); err != nil {
+	if err := d.Chown(sub.file); err != nil {
 		return nil, err
 	}
 	return sub, nil
@@ -127,7 +127,7 @@ func (d *Dir) Create(name string, flag int, perm uint32) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.Give(file); err != nil {
+	if err := d.Chown(file); err != nil {
 		return nil, err
 	}
 	return file, nil
@@ -203,8 +203,8 @@ func (d *Dir) open(name string, flag int, perm uint32) (*os.File, error) {
 	}
 }
 
-// Give hands a new file to the owner, and closes it if that fails.
-func (d *Dir) Give(file *os.File) error {
+// Chown gives a new file to the owner, and closes it if that fails.
+func (d *Dir) Chown(file *os.File) error {
 	if d.owner == nil {
 		return nil
 	}

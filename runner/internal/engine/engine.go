@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/internal/sys/lineage"
@@ -26,7 +27,7 @@ import (
 
 type engine struct {
 	conn    *wire.Conn[wire.Notice, wire.Order]
-	orders  chan order // closed when the executor has gone, then set to nil
+	orders  chan wire.FileOrder // closed when the executor has gone, then set to nil
 	spec    wire.Spec
 	sandbox *dirfd.Dir
 	work    *dirfd.Dir
@@ -37,29 +38,22 @@ type engine struct {
 
 	plan      *planner.Plan // the ordinary processes', then the final ones'
 	running   map[int]*run  // by pid
-	settling  []*leftovers
+	leftovers []*leftoverGroup
 	pumps     map[int64]*logs.Pump
 	drained   chan int64 // the IDs of pumps that have ended
 	stop      *wire.Stop
-	sweep     *sweep
-	newcomers rest // see awaitNewcomers
+	killAt    time.Duration // set by killRemaining, the last stage
+	newRuns   idleSince     // see awaitNewRuns
 	// terminated holds the start times of the orphans that have had SIGTERM, by pid.
 	terminated map[int]uint64
 
-	// inherited are the processes that dead runners left to the executor, whose
-	// pid is executor. Both are zero for a first runner.
-	inherited []proctree.Stat
-	executor  int
+	// inheritedOrphans are the processes that dead runners left to the executor, whose
+	// pid is executorPID. Both are zero for a first runner.
+	inheritedOrphans []proctree.Stat
+	executorPID      int
 
 	wake time.Duration // when advance must next be called, if there is no event
 }
-
-type order struct {
-	wire.Order
-	file *os.File
-}
-
-const never = time.Duration(1<<63 - 1)
 
 // Run does the runner's work, on the descriptors that the executor gave it.
 func Run() error {
@@ -71,7 +65,7 @@ func Run() error {
 	_ = os.WriteFile("/proc/self/comm", []byte("dewar"), 0)
 	e := &engine{
 		conn:    conn,
-		orders:  make(chan order, 16),
+		orders:  make(chan wire.FileOrder, 16),
 		marks:   lineage.Current(),
 		running: map[int]*run{},
 		pumps:   map[int64]*logs.Pump{},
@@ -104,7 +98,7 @@ func (e *engine) run() error {
 	}
 	e.recover(begin, earlier)
 
-	timer := time.NewTimer(never)
+	timer := time.NewTimer(async.Forever)
 	done := e.advance()
 	e.notify(wire.Notice{Started: true})
 	for ; !done; done = e.advance() {
@@ -113,7 +107,7 @@ func (e *engine) run() error {
 		case <-exits:
 			e.reap()
 		case o, ok := <-e.orders:
-			e.obey(o, ok)
+			e.handleOrder(o, ok)
 		case id := <-e.drained:
 			e.closePipe(id)
 		case <-timer.C:
@@ -123,18 +117,18 @@ func (e *engine) run() error {
 	return nil
 }
 
-func (e *engine) receive(orders chan<- order) {
+func (e *engine) receive(orders chan<- wire.FileOrder) {
 	defer close(orders)
 	for {
 		o, file, err := e.conn.Receive()
 		if err != nil {
 			return
 		}
-		orders <- order{o, file}
+		orders <- wire.FileOrder{Order: o, File: file}
 	}
 }
 
-func (e *engine) awaitBegin() (begin *wire.Begin, earlier []order, ok bool) {
+func (e *engine) awaitBegin() (begin *wire.Begin, earlier []wire.FileOrder, ok bool) {
 	for o := range e.orders {
 		if o.Begin != nil {
 			return o.Begin, earlier, true
@@ -150,17 +144,17 @@ func (e *engine) open(begin *wire.Begin) (err error) {
 	e.work = dirfd.FromFile(os.NewFile(wire.WorkDirFD, checkpoint.WorkDir))
 	e.sandbox = dirfd.FromFile(os.NewFile(wire.SandboxFD, ".."))
 	if user := e.spec.User; user != nil {
-		e.work = e.work.For(&dirfd.Owner{UID: int(user.Uid), GID: int(user.Gid)})
+		e.work = e.work.WithOwner(&dirfd.Owner{UID: int(user.Uid), GID: int(user.Gid)})
 	}
-	e.followWorkDir()
+	e.reopenWorkDir()
 	e.logs = logs.NewStore(e.work, journal.RetainedRuns)
 	e.oom = newOOMCounter(e.spec.OOMCounter)
 
 	var dirs [3]*os.File
 	for i := range dirs {
-		dirs[i] = os.NewFile(uintptr(wire.PlaceFD+i), "checkpoints")
+		dirs[i] = os.NewFile(uintptr(wire.JournalFD+i), "checkpoints")
 	}
-	if e.journal, err = journal.Open(journal.PlaceOf(e.spec.TaskID, dirs)); err != nil {
+	if e.journal, err = journal.Open(journal.DirsFromFiles(e.spec.TaskID, dirs)); err != nil {
 		return fmt.Errorf("its checkpoint cannot be read: %w", err)
 	}
 	e.journal.OnBacklog = func(err error) {
@@ -173,9 +167,9 @@ func (e *engine) open(begin *wire.Begin) (err error) {
 	return nil
 }
 
-func (e *engine) obey(o order, executorLives bool) {
+func (e *engine) handleOrder(o wire.FileOrder, executorAlive bool) {
 	switch {
-	case !executorLives:
+	case !executorAlive:
 		e.orders = nil
 		if now := journal.Now(); e.stop == nil {
 			died := wire.Outcome{State: checkpoint.TaskKilled, Cause: "The executor died."}
@@ -185,15 +179,15 @@ func (e *engine) obey(o order, executorLives bool) {
 		e.stop = o.Stop
 	case o.Exit != nil:
 		if r := e.running[o.Exit.Stat.PID]; r != nil && r.adopted != nil {
-			e.record(r, o.Exit.Code)
-			e.ended(r)
+			e.recordExit(r, o.Exit.Code)
+			e.removeRun(r)
 		}
 		e.notify(wire.Notice{ExitsRecorded: 1})
 	}
 }
 
-// finish lets the executor take its last measurements and have the last word
-// on the outcome, so that the terminal record is the last thing written.
+// finish waits for the executor to take its last measurements and decide the
+// outcome, so that the terminal record is the last thing written.
 func (e *engine) finish() {
 	for _, p := range e.pumps {
 		p.Flush()

@@ -15,70 +15,71 @@ import (
 )
 
 // The processes dealt with here are not all children, so their ends raise no
-// signal. They are looked at on a timer, for as long as there are any.
+// signal. They are polled for as long as there are any.
 const (
-	lookEvery = 5 * time.Millisecond
-	// settleFor bounds the time that a finished run's group has to come to rest.
-	settleFor = 500 * time.Millisecond
+	pollInterval = 5 * time.Millisecond
+	// idleTimeout bounds the time that a finished run's group has to become idle.
+	idleTimeout = 500 * time.Millisecond
 	// orphanGrace is the time between SIGTERM and SIGKILL for what is left at the end.
 	orphanGrace = time.Second
-	// killPatience bounds the wait for a process that SIGKILL does not end:
+	// killTimeout bounds the wait for a process that SIGKILL does not end:
 	// one stuck in the kernel, or now another user's.
-	killPatience = 3 * time.Second
+	killTimeout = 3 * time.Second
 )
 
-// leftovers is the process group of a run that has ended.
+// leftoverGroup is the process group of a run that has ended.
 //
 // Thermos kills that group too, but up to a second later, and tasks rely on
 // the gap: "setsid server &" as a last command has yet to leave the group, and
 // the tee of "exec > >(tee log)" has yet to write. So the group is killed as
-// soon as all of it is asleep, or after settleFor.
-type leftovers struct {
-	run   *run
-	since time.Duration
-	rest  rest
+// soon as all of it is asleep, or after idleTimeout.
+type leftoverGroup struct {
+	run       *run
+	since     time.Duration
+	idleSince idleSince
 }
 
-// rest is when some processes were first seen all asleep, or zero.
-type rest time.Duration
+// idleSince is when some processes were first seen all asleep, or zero.
+type idleSince time.Duration
 
-// reached takes in a look at them. It wants two in a row, since one process may
-// wake another in the course of a look.
-func (r *rest) reached(processes []proctree.Stat, now time.Duration) bool {
+// observe reports whether the processes are idle. They must be asleep in two
+// polls in a row, since one may wake another during a poll.
+func (since *idleSince) observe(processes []proctree.Stat, now time.Duration) bool {
 	if slices.ContainsFunc(processes, func(s proctree.Stat) bool { return s.State == 'R' || s.State == 'D' }) {
-		*r = 0
-	} else if *r == 0 {
-		*r = rest(now)
+		*since = 0
+	} else if *since == 0 {
+		*since = idleSince(now)
 	}
-	return *r != 0 && now-time.Duration(*r) >= lookEvery
+	return *since != 0 && now-time.Duration(*since) >= pollInterval
 }
 
 func groupExists(id int) bool { return !errors.Is(syscall.Kill(-id, 0), syscall.ESRCH) }
 
-func (e *engine) settle() {
-	if len(e.settling) == 0 {
+// killLeftovers kills the groups that are due, and forgets those that have gone.
+func (e *engine) killLeftovers() {
+	if len(e.leftovers) == 0 {
 		return
 	}
-	groups, now := e.settlingGroups(), journal.Now()
-	e.settling = slices.DeleteFunc(e.settling, func(l *leftovers) bool {
-		gone := !groupExists(l.run.pid) || e.clear(l, groups[l.run.pid], now)
+	groups, now := e.leftoverMembers(), journal.Now()
+	e.leftovers = slices.DeleteFunc(e.leftovers, func(l *leftoverGroup) bool {
+		gone := !groupExists(l.run.pid) || e.killIfDue(l, groups[l.run.pid], now)
 		if gone {
 			for _, pump := range l.run.pumps {
 				pump.Flush()
 			}
-			e.release(l.run)
+			e.updatePlan(l.run)
 		}
 		return gone
 	})
-	if len(e.settling) > 0 {
-		e.wakeAt(now + lookEvery)
+	if len(e.leftovers) > 0 {
+		e.wakeAt(now + pollInterval)
 	}
 }
 
-// settlingGroups returns the members of each group in e.settling.
-func (e *engine) settlingGroups() map[int][]proctree.Stat {
+// leftoverMembers returns the members of each group in e.leftovers.
+func (e *engine) leftoverMembers() map[int][]proctree.Stat {
 	groups := map[int][]proctree.Stat{}
-	for _, l := range e.settling {
+	for _, l := range e.leftovers {
 		groups[l.run.pid] = nil
 	}
 	collect := func(orphans []proctree.Stat) {
@@ -89,7 +90,7 @@ func (e *engine) settlingGroups() map[int][]proctree.Stat {
 		}
 	}
 	// Reading /proc for every orphan at the end of every run would be quadratic.
-	collect(e.orphansBut(func(pid int) bool {
+	collect(e.orphansExcept(func(pid int) bool {
 		group, _ := syscall.Getpgid(pid) // an error matches no group
 		_, wanted := groups[group]
 		return !wanted
@@ -104,61 +105,67 @@ func (e *engine) settlingGroups() map[int][]proctree.Stat {
 	return groups
 }
 
-// clear kills a group if its time has come, and reports whether to give up on it.
-func (e *engine) clear(l *leftovers, members []proctree.Stat, now time.Duration) (giveUp bool) {
+// killIfDue kills a group that is idle or out of time, and reports whether to give up on it.
+func (e *engine) killIfDue(l *leftoverGroup, members []proctree.Stat, now time.Duration) (giveUp bool) {
 	if !proctree.Visible() {
 		_ = syscall.Kill(-l.run.pid, syscall.SIGKILL)
 		return true
 	}
-	// The leader is reaped, so only a member proves that the number is still its group's.
+	// The leader is reaped, so the group id may have been reused. A member's mark shows that it has not.
 	ours := slices.ContainsFunc(members, func(s proctree.Stat) bool { return s.Mark == l.run.mark || s.Mark == 0 })
-	if ours && e.sweep == nil && e.stage() == checkpoint.TaskCleaning && e.spec.Processes[l.run.process].Rules.Once {
+	if ours && e.killAt == 0 && e.stage() == checkpoint.TaskCleaning && e.spec.Processes[l.run.process].Rules.Once {
 		return false // the whole group has had SIGTERM, and has until the deadline
 	}
-	if atRest := l.rest.reached(members, now); ours && (atRest || now-l.since >= settleFor) {
+	if idle := l.idleSince.observe(members, now); ours && (idle || now-l.since >= idleTimeout) {
 		_ = syscall.Kill(-l.run.pid, syscall.SIGKILL)
 	}
-	return now-l.since >= settleFor+killPatience || (!ours && now-l.since >= settleFor)
+	return now-l.since >= idleTimeout+killTimeout || (!ours && now-l.since >= idleTimeout)
 }
 
 // orphans returns the task's processes whose parents have died.
-func (e *engine) orphans() []proctree.Stat { return e.orphansBut(nil) }
+func (e *engine) orphans() []proctree.Stat { return e.orphansExcept(nil) }
 
-// orphansBut leaves out the pids that unwanted, if it is set, names.
-func (e *engine) orphansBut(unwanted func(pid int) bool) []proctree.Stat {
+// orphansExcept leaves out the pids for which unwanted, which may be nil, is true.
+func (e *engine) orphansExcept(unwanted func(pid int) bool) []proctree.Stat {
 	skip := func(pid int) bool { return e.running[pid] != nil || (unwanted != nil && unwanted(pid)) }
 	var found []proctree.Stat
 	if !child.Childless() {
 		found = proctree.Children(os.Getpid(), skip)
 	}
-	if e.executor == 0 {
+	if e.executorPID == 0 {
 		return found
 	}
-	if os.Getppid() == e.executor {
+	if os.Getppid() == e.executorPID {
 		// The executor's own children, such as health checks, have no mark.
-		inherited := slices.DeleteFunc(proctree.Children(e.executor, skip), func(s proctree.Stat) bool { return s.Mark == 0 })
+		inheritedOrphans := slices.DeleteFunc(proctree.Children(e.executorPID, skip), func(s proctree.Stat) bool { return s.Mark == 0 })
 		if unwanted == nil {
-			e.inherited = inherited
+			e.inheritedOrphans = inheritedOrphans
 		}
-		return append(found, inherited...)
+		return append(found, inheritedOrphans...)
 	}
-	for _, last := range e.inherited {
-		if now, ok := proctree.Inspect(last.PID); ok && now.Start == last.Start && now.State != 'Z' && !skip(now.PID) {
+	for _, last := range e.inheritedOrphans {
+		if now, alive := refresh(last); alive && !skip(now.PID) {
 			found = append(found, now)
 		}
 	}
 	return found
 }
 
+// refresh reads a process's Stat again, and reports whether it is still alive.
+func refresh(last proctree.Stat) (now proctree.Stat, alive bool) {
+	now, ok := proctree.Inspect(last.PID)
+	return now, ok && now.Start == last.Start && now.State != 'Z'
+}
+
 // terminateOrphans sends SIGTERM to each orphan that has not had it.
 func (e *engine) terminateOrphans() {
 	// What is still in a finished run's group is about to be killed with it.
-	doomed := map[int]bool{}
-	for _, l := range e.settling {
-		doomed[l.run.pid] = true
+	leftover := map[int]bool{}
+	for _, l := range e.leftovers {
+		leftover[l.run.pid] = true
 	}
 	for _, stat := range e.orphans() {
-		if start, done := e.terminated[stat.PID]; doomed[stat.Group] || (done && start == stat.Start) {
+		if start, done := e.terminated[stat.PID]; leftover[stat.Group] || (done && start == stat.Start) {
 			continue
 		}
 		e.terminated[stat.PID] = stat.Start
@@ -167,35 +174,31 @@ func (e *engine) terminateOrphans() {
 	}
 }
 
-// sweep is the last stage, after which nothing of the task is left.
-type sweep struct {
-	killAt time.Duration
-}
-
-// sweepUp reports whether the task's last process has gone.
-func (e *engine) sweepUp() (over bool) {
+// killRemaining is the last stage: it ends whatever is left of the task, and reports
+// whether the last process has gone.
+func (e *engine) killRemaining() (over bool) {
 	now := journal.Now()
-	if e.sweep == nil {
-		e.sweep = &sweep{killAt: min(now+orphanGrace, max(now, e.deadline()))}
-		// What outstays finalization_wait, or the last final process, gets no more time.
+	if e.killAt == 0 {
+		e.killAt = now + orphanGrace
+		// A run that outlasts finalization_wait or the last final process is killed at once.
 		for _, r := range e.running {
 			r.signalGroup(syscall.SIGKILL)
 		}
 	}
-	e.sweep.killAt = min(e.sweep.killAt, max(now, e.deadline()))
+	e.killAt = min(e.killAt, max(now, e.deadline()))
 	orphans := e.orphans()
-	if len(e.running)+len(e.settling)+len(orphans) == 0 && (child.Childless() || !proctree.Visible()) {
+	if len(e.running)+len(e.leftovers)+len(orphans) == 0 && (child.Childless() || !proctree.Visible()) {
 		return true
 	}
-	if now < e.sweep.killAt {
+	if now < e.killAt {
 		e.terminateOrphans()
 	} else {
 		for _, stat := range proctree.WithDescendants(orphans) {
 			stat.Signal(syscall.SIGKILL)
 		}
 	}
-	if now < e.sweep.killAt+killPatience {
-		e.wakeAt(now + lookEvery)
+	if now < e.killAt+killTimeout {
+		e.wakeAt(now + pollInterval)
 		return false
 	}
 	for _, r := range e.running {

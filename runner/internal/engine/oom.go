@@ -10,17 +10,17 @@ import (
 	"github.com/dewar/dewar/internal/sys/child"
 )
 
-// dyingFor bounds the time from the kernel's kill to the end of its victim,
+// oomExitWindow bounds the time from the kernel's kill to the end of its victim,
 // which has all its memory to give back. Other runs may end meanwhile.
-const dyingFor = 10 * time.Second
+const oomExitWindow = 10 * time.Second
 
 // oomCounter follows the "oom_kill N" line of a cgroup file. The kernel says
 // nothing else about why a process got SIGKILL.
 type oomCounter struct {
 	path  string
 	count int
-	// unclaimed are the kills that no run has ended of. The last of them came
-	// before noticed.
+	// unclaimed counts the kills that no run's end accounts for yet. The last of
+	// them was seen at the time noticed.
 	unclaimed int
 	noticed   time.Duration
 }
@@ -31,10 +31,10 @@ func newOOMCounter(path string) oomCounter {
 	return c
 }
 
-// explains reports whether a run that ended so was killed for lack of memory,
-// itself or, as a shell reports it, in a child.
+// explains reports whether a run that ended with this code was killed for lack of
+// memory, or is a shell whose child was.
 func (c *oomCounter) explains(code child.Code, started, now time.Duration) bool {
-	if now-c.noticed > dyingFor {
+	if now-c.noticed > oomExitWindow {
 		c.unclaimed = 0
 	}
 	if count := c.read(); count > c.count {

@@ -10,13 +10,13 @@ import (
 	"github.com/dewar/dewar/runner/internal/wire"
 )
 
-// spareDescriptors are kept from the pumps. Without them the runner could not
+// spareDescriptors are never used for pumps. Without them the runner could not
 // rotate a log, nor read /proc to find what it must stop.
 const spareDescriptors = 32
 
-// roomForPipes reports whether another run can have its two pumps, each of
+// checkDescriptorLimit fails unless another run can have its two pumps, each of
 // which holds a pipe and a file.
-func (e *engine) roomForPipes() error {
+func (e *engine) checkDescriptorLimit() error {
 	// A turn can start many runs, and the executor holds each pipe until told.
 	for len(e.drained) > 0 {
 		e.closePipe(<-e.drained)
@@ -46,7 +46,7 @@ func (e *engine) newPipeID() int64 {
 }
 
 func (e *engine) startPump(pipe *wire.Pipe, file *os.File) *logs.Pump {
-	p := e.logs.NewPump(pipe.Stream, file, e.warn)
+	p := e.logs.NewPump(pipe.Spec, file, e.warn)
 	e.pumps[pipe.ID] = p
 	go func() {
 		p.Run()

@@ -17,27 +17,27 @@ import (
 // When a runner dies its children, zombies too, become the executor's. So each
 // run that was forked and whose end is not recorded is either alive, and among
 // begin.Orphans, or has been reaped by the executor, and among the Exit orders.
-func (e *engine) recover(begin *wire.Begin, earlier []order) {
-	e.executor, e.inherited = begin.Executor, begin.Orphans
-	left := newEstate(begin.Orphans)
+func (e *engine) recover(begin *wire.Begin, earlier []wire.FileOrder) {
+	e.executorPID, e.inheritedOrphans = begin.Executor, begin.Orphans
+	prior := newInherited(begin.Orphans)
 	for _, o := range earlier {
 		switch {
-		case o.Pipe != nil && o.file != nil:
-			key := runKey{o.Pipe.Stream.Process, o.Pipe.Stream.Run}
-			left.pumps[key] = append(left.pumps[key], e.startPump(o.Pipe, o.file))
+		case o.Pipe != nil && o.File != nil:
+			key := runKey{o.Pipe.Spec.Process, o.Pipe.Spec.Run}
+			prior.pumps[key] = append(prior.pumps[key], e.startPump(o.Pipe, o.File))
 		case o.Exit != nil:
-			left.add(o.Exit.Stat)
+			prior.add(o.Exit.Stat)
 		}
 	}
 	var unforked []int
 	for process := range e.spec.Processes {
-		if !e.adopt(process, left) {
+		if !e.adopt(process, prior) {
 			unforked = append(unforked, process)
 		}
 	}
 	e.makePlan()
 	for _, o := range earlier {
-		e.obey(o, true)
+		e.handleOrder(o, true)
 	}
 	for _, process := range unforked {
 		// A run is only ever left waiting in the stage that it belongs to.
@@ -48,7 +48,7 @@ func (e *engine) recover(begin *wire.Begin, earlier []order) {
 	switch e.stage() {
 	case checkpoint.TaskActive:
 	case checkpoint.TaskCleaning:
-		// The signals may not have been sent. Twice is better than never.
+		// The dead runner may not have sent the signals, so they are sent again.
 		e.beginCleaning()
 	default:
 		e.notify(wire.Notice{Ending: new(e.outcome())})
@@ -57,23 +57,23 @@ func (e *engine) recover(begin *wire.Begin, earlier []order) {
 
 // adopt takes over a process's last run. It returns false if that run is
 // recorded as about to start, but was never forked.
-func (e *engine) adopt(process int, left *estate) bool {
+func (e *engine) adopt(process int, prior *inherited) bool {
 	name := e.spec.Processes[process].Name
 	p := e.journal.State.Process(name)
 	if p == nil {
 		return true
 	}
 	last := p.Last()
-	r := &run{process: process, pid: last.PID, mark: lineage.New(process, last.Number), pumps: left.pumps[runKey{name, last.Number}]}
-	top, found := left.byPID[last.PID]
+	r := &run{process: process, pid: last.PID, mark: lineage.New(process, last.Number), pumps: prior.pumps[runKey{name, last.Number}]}
+	top, found := prior.byPID[last.PID]
 	switch {
 	case last.State.Terminal():
-		if left.groups[last.PID] == r.mark {
-			e.settling = append(e.settling, &leftovers{run: r, since: journal.Now()})
+		if prior.groups[last.PID] == r.mark {
+			e.leftovers = append(e.leftovers, &leftoverGroup{run: r, since: journal.Now()})
 		}
 		return true
 	case last.State == checkpoint.RunWaiting:
-		if top, found = left.first[r.mark]; !found {
+		if top, found = prior.first[r.mark]; !found {
 			return false
 		}
 	case !found:
@@ -86,11 +86,11 @@ func (e *engine) adopt(process int, left *estate) bool {
 	return true
 }
 
-// estate is what dead runners left, living or not, indexed for adopt.
-type estate struct {
+// inherited indexes the processes, alive or not, and the pipes that dead runners left.
+type inherited struct {
 	byPID  map[int]proctree.Stat
 	groups map[int]lineage.Mark
-	// first is the oldest bearer of each mark. All the others descend from it,
+	// first is the oldest process with each mark. All the others descend from it,
 	// so it is the top process of a run whose pid was never recorded.
 	first map[lineage.Mark]proctree.Stat
 	pumps map[runKey][]*logs.Pump
@@ -101,31 +101,31 @@ type runKey struct {
 	number  int
 }
 
-func newEstate(living []proctree.Stat) *estate {
-	left := &estate{
+func newInherited(living []proctree.Stat) *inherited {
+	prior := &inherited{
 		byPID:  map[int]proctree.Stat{},
 		groups: map[int]lineage.Mark{},
 		first:  map[lineage.Mark]proctree.Stat{},
 		pumps:  map[runKey][]*logs.Pump{},
 	}
 	for _, stat := range living {
-		left.add(stat)
+		prior.add(stat)
 		if stat.Mark != 0 {
-			left.groups[stat.Group] = stat.Mark
+			prior.groups[stat.Group] = stat.Mark
 		}
 	}
-	return left
+	return prior
 }
 
-func (left *estate) add(stat proctree.Stat) {
-	left.byPID[stat.PID] = stat
-	if first, ok := left.first[stat.Mark]; !ok || older(stat, first) {
-		left.first[stat.Mark] = stat
+func (prior *inherited) add(stat proctree.Stat) {
+	prior.byPID[stat.PID] = stat
+	if first, ok := prior.first[stat.Mark]; !ok || older(stat, first) {
+		prior.first[stat.Mark] = stat
 	}
 }
 
-// older compares start times, and within one clock tick pids, which may have
-// wrapped around but cannot have gone far.
+// older compares start times. Within one clock tick it compares pids, which may
+// have wrapped around but cannot be far apart.
 func older(a, b proctree.Stat) bool {
 	const wrapped = 1 << 14
 	if a.Start != b.Start {
@@ -135,21 +135,21 @@ func older(a, b proctree.Stat) bool {
 	return (gap > 0 && gap < wrapped) || gap < -wrapped
 }
 
-// watchUnparented covers the double fault: the executor has died after a
+// pollAdopted covers the double fault: the executor has died after a
 // runner did, so nobody is left to report the exits of adopted runs.
-func (e *engine) watchUnparented() {
-	if e.orders != nil || e.executor == 0 {
+func (e *engine) pollAdopted() {
+	if e.orders != nil || e.executorPID == 0 {
 		return
 	}
 	for _, r := range e.running {
 		if r.adopted == nil {
 			continue
 		}
-		if now, ok := proctree.Inspect(r.pid); ok && now.Start == r.adopted.Start && now.State != 'Z' {
+		if _, alive := refresh(*r.adopted); alive {
 			e.wakeAt(journal.Now() + 50*time.Millisecond)
 			continue
 		}
 		e.journal.Lost(e.spec.Processes[r.process].Name)
-		e.ended(r)
+		e.removeRun(r)
 	}
 }

@@ -21,7 +21,7 @@ import (
 // profile is sourced by each shell that starts while it exists.
 const profile = ".thermos_profile"
 
-// run is a living top process.
+// run is a process that the runner started, until its end is recorded.
 type run struct {
 	process int
 	pid     int
@@ -65,11 +65,11 @@ func (e *engine) start(process int) {
 func (e *engine) fork(process, number int) (*run, error) {
 	p := &e.spec.Processes[process]
 	if p.Logs.Piped() {
-		if err := e.roomForPipes(); err != nil {
+		if err := e.checkDescriptorLimit(); err != nil {
 			return nil, err
 		}
 	}
-	e.followWorkDir()
+	e.reopenWorkDir()
 	outputs, err := e.logs.Open(p.Name, number, p.Logs)
 	if err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func (e *engine) fork(process, number int) (*run, error) {
 	for _, out := range outputs {
 		defer out.Release()
 		if out.Pipe != nil {
-			pipe := &wire.Pipe{ID: e.newPipeID(), Stream: out.Stream}
+			pipe := &wire.Pipe{ID: e.newPipeID(), Spec: out.Spec}
 			_ = e.conn.Send(wire.Notice{Pipe: pipe}, out.Pipe) // as in notify
 			r.pumps = append(r.pumps, e.startPump(pipe, out.Pipe))
 		}
@@ -88,7 +88,7 @@ func (e *engine) fork(process, number int) (*run, error) {
 		env = append(slices.Clip(env), "BASH_ENV="+path.Join(e.spec.Dir, profile))
 	}
 
-	// Where marks cannot be had, the executor does not attempt recovery.
+	// Where marks do not work, the executor does not attempt recovery.
 	_ = e.marks.Set(r.mark)
 	crash.Point()
 	r.pid, err = child.Start(child.Command{
@@ -108,16 +108,16 @@ func (e *engine) fork(process, number int) (*run, error) {
 	return r, nil
 }
 
-// followWorkDir lets a task remove or replace its working directory, as Thermos
+// reopenWorkDir lets a task remove or replace its working directory, as Thermos
 // does. In an image that is a mount point, and stays what it was.
-func (e *engine) followWorkDir() {
+func (e *engine) reopenWorkDir() {
 	if e.spec.Root == "" {
 		// If this fails, so does the run's start, and says why.
-		_ = e.work.Follow(e.sandbox, checkpoint.WorkDir, 0o700)
+		_ = e.work.Reopen(e.sandbox, checkpoint.WorkDir, 0o700)
 	}
 }
 
-// reap takes in every child that has ended. A run's exit is recorded while it
+// reap handles every child that has ended. A run's exit is recorded while it
 // is still a zombie, which would pass to the executor if the runner died.
 func (e *engine) reap() {
 	// A task that makes orphans faster than this reaps them must not keep the
@@ -130,9 +130,9 @@ func (e *engine) reap() {
 			break
 		}
 		if r := e.running[exit.PID]; r != nil && r.adopted == nil {
-			e.record(r, exit.Code)
+			e.recordExit(r, exit.Code)
 			reaped = append(reaped, wire.Reaped{Process: r.process, CPU: child.Reap(exit.PID)})
-			e.ended(r)
+			e.removeRun(r)
 			continue
 		}
 		stat, _ := proctree.Inspect(exit.PID)
@@ -148,22 +148,22 @@ func (e *engine) reap() {
 	}
 }
 
-func (e *engine) record(r *run, code child.Code) {
+func (e *engine) recordExit(r *run, code child.Code) {
 	for _, pump := range r.pumps {
 		pump.Flush()
 	}
 	e.journal.Exited(e.spec.Processes[r.process].Name, int(code), e.oom.explains(code, r.started, journal.Now()))
 }
 
-// ended follows the record of a run's end. The plan hears of it once the run's
-// group is gone, so that the next run never meets what this one left behind.
-func (e *engine) ended(r *run) {
+// removeRun is called once a run's end is recorded. The plan is told only when the
+// run's group is gone, so that the next run never meets what this one left behind.
+func (e *engine) removeRun(r *run) {
 	delete(e.running, r.pid)
 	if groupExists(r.pid) {
-		e.settling = append(e.settling, &leftovers{run: r, since: journal.Now()})
+		e.leftovers = append(e.leftovers, &leftoverGroup{run: r, since: journal.Now()})
 	} else {
-		e.release(r)
+		e.updatePlan(r)
 	}
 }
 
-func (e *engine) release(r *run) { e.plan.Ended(r.process, e.history(r.process)) }
+func (e *engine) updatePlan(r *run) { e.plan.Ended(r.process, e.history(r.process)) }

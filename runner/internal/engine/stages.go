@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/planner"
@@ -16,10 +17,10 @@ const startsPerTurn = 16
 
 // advance takes every step that is due, and reports whether the task is over.
 func (e *engine) advance() (over bool) {
-	e.wake = never
+	e.wake = async.Forever
 	defer e.retryRecords()
-	e.watchUnparented()
-	e.settle()
+	e.pollAdopted()
+	e.killLeftovers()
 	if e.stage() == checkpoint.TaskActive {
 		outcome, ending := e.runOrdinary()
 		if !ending {
@@ -28,15 +29,15 @@ func (e *engine) advance() (over bool) {
 		e.journal.Cleaning(outcome.State, outcome.Cause)
 		e.beginCleaning()
 	}
-	if e.sweep == nil && !e.stage().Terminal() && journal.Now() < e.deadline() && e.windDown() {
+	if e.killAt == 0 && !e.stage().Terminal() && journal.Now() < e.deadline() && e.finalize() {
 		e.wakeAt(e.deadline())
 		return false
 	}
-	return e.sweepUp()
+	return e.killRemaining()
 }
 
-// retryRecords keeps an idle task's records from waiting for its next step
-// once the disk has room: until they are written, no successor can take over.
+// retryRecords writes the records that a full disk held back, even while the
+// task is idle. Until they are written, no successor can take over.
 func (e *engine) retryRecords() {
 	if next, behind := e.journal.CatchUp(); behind {
 		e.wakeAt(next)
@@ -50,7 +51,7 @@ func (e *engine) runOrdinary() (outcome wire.Outcome, ending bool) {
 	for starts := 0; ; starts++ {
 		failed := e.plan.Deadlocked() || (e.spec.MaxFailures > 0 && len(e.plan.Failed()) >= e.spec.MaxFailures)
 		switch {
-		case (failed || e.plan.Complete()) && e.stop == nil && e.awaitNewcomers():
+		case (failed || e.plan.Complete()) && e.stop == nil && e.awaitNewRuns():
 			return outcome, false
 		case failed:
 			return wire.Outcome{State: checkpoint.TaskFailed, Cause: e.describeFailure()}, true
@@ -66,25 +67,25 @@ func (e *engine) runOrdinary() (outcome wire.Outcome, ending bool) {
 	}
 }
 
-// awaitNewcomers reports whether the end of the task should wait for runs that
-// have only just started. Thermos looks once a second, so its tasks count on a
-// quick process having its result, and a slow one its traps, before SIGTERM.
-func (e *engine) awaitNewcomers() bool {
-	const newFor = time.Second
+// awaitNewRuns reports whether the end of the task should wait for runs that
+// have only just started. Thermos polls once a second, so its tasks expect that
+// before SIGTERM a quick process has finished and a slow one has set its traps.
+func (e *engine) awaitNewRuns() bool {
+	const newRunAge = time.Second
 	now := journal.Now()
 	var tops []proctree.Stat
 	for _, r := range e.running {
-		if now-r.started >= newFor {
+		if now-r.started >= newRunAge {
 			continue
 		}
 		if stat, ok := proctree.Inspect(r.pid); ok {
 			tops = append(tops, stat)
 		}
 	}
-	if len(tops) == 0 || e.newcomers.reached(proctree.WithDescendants(tops), now) {
+	if len(tops) == 0 || e.newRuns.observe(proctree.WithDescendants(tops), now) {
 		return false
 	}
-	e.wakeAt(now + lookEvery)
+	e.wakeAt(now + pollInterval)
 	return true
 }
 
@@ -120,11 +121,11 @@ func (e *engine) beginCleaning() {
 	e.terminateOrphans()
 }
 
-// windDown waits out CLEANING and runs the final processes. It reports whether
-// there is more of that to do.
-func (e *engine) windDown() (busy bool) {
+// finalize waits for CLEANING to end, and runs the final processes. It reports
+// whether there is more of that to do.
+func (e *engine) finalize() (busy bool) {
 	if e.stage() == checkpoint.TaskCleaning {
-		if len(e.running)+len(e.settling) > 0 {
+		if len(e.running)+len(e.leftovers) > 0 {
 			return true
 		}
 		e.journal.Finalizing()
@@ -145,13 +146,13 @@ func (e *engine) makePlan() {
 		rules[i] = p.Rules
 		rules[i].Absent = p.Final != (e.stage() == checkpoint.TaskFinalizing)
 	}
-	settling := map[int]bool{}
-	for _, l := range e.settling {
-		settling[l.run.process] = true
+	hasLeftovers := map[int]bool{}
+	for _, l := range e.leftovers {
+		hasLeftovers[l.run.process] = true
 	}
 	e.plan = planner.New(rules, e.spec.Limits, func(process int) planner.History {
 		h := e.history(process)
-		h.Running = h.Running || settling[process]
+		h.Running = h.Running || hasLeftovers[process]
 		return h
 	})
 }

@@ -29,18 +29,18 @@ func (j *Journal) compactIfDue() {
 	if j.stale < retained {
 		return
 	}
-	const draft = checkpoint.RunnerFile + ".new"
-	dir := j.place.record
-	file, err := dir.Create(draft, os.O_RDWR|os.O_APPEND, 0o644)
+	const tempName = checkpoint.RunnerFile + ".new"
+	dir := j.dirs.record
+	file, err := dir.Create(tempName, os.O_RDWR|os.O_APPEND, 0o644)
 	if err != nil {
 		return // the long file is as good; this is tried again later
 	}
 	lock(file)
 	err = j.copyRetained(file)
 	crash.Point()
-	if err != nil || dir.Rename(draft, dir, checkpoint.RunnerFile) != nil {
+	if err != nil || dir.Rename(tempName, dir, checkpoint.RunnerFile) != nil {
 		file.Close()
-		_ = dir.Remove(draft)
+		_ = dir.Remove(tempName)
 		return
 	}
 	j.file.Close()

@@ -1,5 +1,5 @@
-// Package journal writes a task's checkpoint, and keeps the state that it adds
-// up to. There is no fsync: no task outlives its machine.
+// Package journal writes a task's checkpoint, and keeps the state that its
+// records describe. There is no fsync: no task outlives its machine.
 package journal
 
 import (
@@ -27,21 +27,21 @@ type Journal struct {
 	// before the caller acts on them, and with nil when all are written.
 	OnBacklog func(error)
 
-	place   *Place
-	file    *os.File
-	backlog []byte
-	err     error         // why there is a backlog
-	failed  time.Duration // when it last could not be written
-	stale   int           // runs in the file beyond each process's newest RetainedRuns
+	dirs     *Dirs
+	file     *os.File
+	backlog  []byte
+	err      error         // why there is a backlog
+	failedAt time.Duration // when it last could not be written
+	stale    int           // runs in the file beyond each process's newest RetainedRuns
 }
 
 // Open folds a checkpoint, cuts off a torn tail, and gets ready to append.
-func Open(place *Place) (*Journal, error) {
-	file, err := place.record.OpenFile(checkpoint.RunnerFile, os.O_RDWR|os.O_APPEND)
+func Open(dirs *Dirs) (*Journal, error) {
+	file, err := dirs.record.OpenFile(checkpoint.RunnerFile, os.O_RDWR|os.O_APPEND)
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{State: checkpoint.State{KeepRuns: 1}, place: place, file: file}
+	j := &Journal{State: checkpoint.State{KeepRuns: 1}, dirs: dirs, file: file}
 	if err := j.replay(); err != nil {
 		file.Close()
 		return nil, fmt.Errorf("%s: %w", file.Name(), err)
@@ -65,7 +65,7 @@ func (j *Journal) replay() error {
 }
 
 // lock tells viewers, and Thermos's tools, that the checkpoint has a writer.
-// Anyone who can read the file can hold its lock, so this gives up, not waits.
+// Anyone who can read the file can hold its lock, so this gives up after 20 ms.
 func lock(file *os.File) {
 	for range 20 {
 		if !errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
@@ -104,7 +104,7 @@ func (j *Journal) flush() {
 	}
 	changed := (err == nil) != (j.err == nil)
 	if j.err = err; err != nil {
-		j.failed = Now()
+		j.failedAt = Now()
 	}
 	if changed && j.OnBacklog != nil {
 		j.OnBacklog(err)
@@ -114,10 +114,10 @@ func (j *Journal) flush() {
 // CatchUp tries again, once a second, to write the records that are waiting.
 // While there are any it says when to call it next.
 func (j *Journal) CatchUp() (next time.Duration, behind bool) {
-	if j.err != nil && Now() >= j.failed+time.Second {
+	if j.err != nil && Now() >= j.failedAt+time.Second {
 		j.flush()
 	}
-	return j.failed + time.Second, j.err != nil
+	return j.failedAt + time.Second, j.err != nil
 }
 
 // Overflow returns the write error once the backlog is too large to keep growing.
@@ -128,10 +128,10 @@ func (j *Journal) Overflow() error {
 	return nil
 }
 
-// Finish records the terminal state, files the task as finished, and closes j.
+// Finish records the terminal state, moves the task file to finished/, and closes j.
 func (j *Journal) Finish(state checkpoint.TaskState, cause string) error {
 	if !j.State.Current().State.Terminal() {
 		j.append(taskRecord(state, os.Getpid(), cause))
 	}
-	return errors.Join(j.err, j.place.fileAsFinished(), j.file.Close())
+	return errors.Join(j.err, j.dirs.moveToFinished(), j.file.Close())
 }

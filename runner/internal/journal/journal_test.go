@@ -22,17 +22,17 @@ func must[T any](value T, err error) T {
 }
 
 // begin returns a new task's place, and the path of its checkpoint.
-func begin(t *testing.T) (*Place, string) {
+func begin(t *testing.T) (*Dirs, string) {
 	t.Helper()
 	dir := t.TempDir()
 	sandbox := must(dirfd.Open(dir))
 	defer sandbox.Close()
-	place := must(NewPlace(sandbox, "id"))
-	t.Cleanup(place.Close)
-	if err := place.Begin(&thermos.RunnerHeader{TaskID: new("id")}, []byte("{}"), 1); err != nil {
+	dirs := must(MakeDirs(sandbox, "id"))
+	t.Cleanup(dirs.Close)
+	if err := dirs.Begin(&thermos.RunnerHeader{TaskID: new("id")}, []byte("{}"), 1); err != nil {
 		t.Fatal(err)
 	}
-	return place, filepath.Join(dir, checkpoint.RecordDir("id"), checkpoint.RunnerFile)
+	return dirs, filepath.Join(dir, checkpoint.RecordDir("id"), checkpoint.RunnerFile)
 }
 
 func fold(t *testing.T, path string) *checkpoint.State {
@@ -53,14 +53,14 @@ func runOnce(j *Journal, name string, code int) {
 }
 
 func TestTheNextWriterCutsATornTail(t *testing.T) {
-	place, path := begin(t)
-	j := must(Open(place))
+	dirs, path := begin(t)
+	j := must(Open(dirs))
 	runOnce(j, "a", 3)
 	j.file.Close()
 	if err := os.Truncate(path, must(os.Stat(path)).Size()-5); err != nil {
 		t.Fatal(err)
 	}
-	j = must(Open(place))
+	j = must(Open(dirs))
 	j.Exited("a", 0, false)
 	if err := j.Finish(checkpoint.TaskSuccess, "why"); err != nil {
 		t.Fatal(err)
@@ -69,18 +69,18 @@ func TestTheNextWriterCutsATornTail(t *testing.T) {
 	if runs := state.Process("a").Runs; len(runs) != 1 || runs[0].State != checkpoint.RunSuccess || state.Current().Cause != "why" {
 		t.Errorf("runs %+v, status %+v", runs, state.Current())
 	}
-	if place.active.Exists("id") || !place.finished.Exists("id") {
+	if dirs.active.Exists("id") || !dirs.finished.Exists("id") {
 		t.Error("the task is not filed as finished")
 	}
 }
 
 func TestDamageIsNotWrittenOver(t *testing.T) {
-	place, path := begin(t)
+	dirs, path := begin(t)
 	damaged := append(must(os.ReadFile(path)), 0, 0, 0, 2, 99, 99)
 	if err := os.WriteFile(path, damaged, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(place); err == nil || !strings.Contains(err.Error(), "offset") {
+	if _, err := Open(dirs); err == nil || !strings.Contains(err.Error(), "offset") {
 		t.Errorf("error: %v", err)
 	}
 	if string(must(os.ReadFile(path))) != string(damaged) {
@@ -90,8 +90,8 @@ func TestDamageIsNotWrittenOver(t *testing.T) {
 
 func TestRecordsWaitOutAFullDisk(t *testing.T) {
 	testenv.Linux(t)
-	place, path := begin(t)
-	j := must(Open(place))
+	dirs, path := begin(t)
+	j := must(Open(dirs))
 	var told []error
 	j.OnBacklog = func(err error) { told = append(told, err) }
 	disk, full := j.file, must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
@@ -118,14 +118,14 @@ func TestRecordsWaitOutAFullDisk(t *testing.T) {
 
 func TestALongHistoryIsBounded(t *testing.T) {
 	const runs = 6*RetainedRuns + 10
-	place, path := begin(t)
-	j := must(Open(place))
+	dirs, path := begin(t)
+	j := must(Open(dirs))
 	runOnce(j, "once", 0)
 	for i := range runs {
 		runOnce(j, "daemon", i%2)
 		if i == 2500 { // a successor carries the count on
 			j.file.Close()
-			j = must(Open(place))
+			j = must(Open(dirs))
 		}
 	}
 	j.file.Close()

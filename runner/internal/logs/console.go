@@ -9,8 +9,8 @@ import (
 	"github.com/dewar/dewar/internal/async"
 )
 
-// consolePatience is how long a console may take over one chunk.
-const consolePatience = 2 * time.Second
+// consoleTimeout is how long a write to the console may take.
+const consoleTimeout = 2 * time.Second
 
 // newConsole takes the runner's stdout or stderr, which under a container logger
 // is a pipe. The runner's loop waits for pumps, so they must not wait on it for
@@ -19,17 +19,17 @@ func newConsole(file *os.File) io.Writer {
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		return file
 	}
-	return &async.TimeoutWriter{To: file, Timeout: consolePatience}
+	return &async.TimeoutWriter{To: file, Timeout: consoleTimeout}
 }
 
-// echo copies a chunk to the console.
-func (p *Pump) echo(chunk []byte) {
+// copyToConsole copies a chunk to the console.
+func (p *Pump) copyToConsole(chunk []byte) {
 	to := p.store.stdout
-	if p.stream.Stderr {
+	if p.spec.Stderr {
 		to = p.store.stderr
 	}
 	if _, err := to.Write(chunk); err != nil && !p.warnedOfConsole {
 		p.warnedOfConsole = true
-		p.warn(fmt.Errorf("process %q: the console is missing some of its output: %w", p.stream.Process, err))
+		p.warn(fmt.Errorf("process %q: the console is missing some of its output: %w", p.spec.Process, err))
 	}
 }

@@ -39,7 +39,7 @@ func rotating(t *testing.T, store *Store, backups int) func(string) {
 	t.Helper()
 	outputs, err := store.Open("p", 0, Policy{File: true, RotateBytes: 4, Backups: backups})
 	testenv.Must(t, err)
-	pump := store.NewPump(outputs[1].Stream, outputs[1].Pipe, func(err error) { t.Error(err) })
+	pump := store.NewPump(outputs[1].Spec, outputs[1].Pipe, func(err error) { t.Error(err) })
 	t.Cleanup(func() {
 		outputs[0].Release()
 		outputs[0].Pipe.Close()
@@ -103,7 +103,7 @@ func TestAnUnusedPipeLeavesTheFilesAlone(t *testing.T) {
 	testenv.Must(t, os.WriteFile(dir+"/0/stderr", []byte("full"), 0o644))
 	for _, out := range outputs {
 		out.Release()
-		store.NewPump(out.Stream, out.Pipe, func(err error) { t.Error(err) }).Run()
+		store.NewPump(out.Spec, out.Pipe, func(err error) { t.Error(err) }).Run()
 	}
 	if diff := cmp.Diff(map[string]string{"stderr": "full"}, contents(t, dir+"/0")); diff != "" {
 		t.Error(diff)

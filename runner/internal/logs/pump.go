@@ -28,10 +28,10 @@ var buffers = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
 // It splices: bytes leave the pipe only as they enter the file, so a runner
 // that is killed holds none, and its successor carries on from the same pipe.
 type Pump struct {
-	store  *Store
-	stream Stream
-	pipe   *os.File
-	warn   func(error)
+	store *Store
+	spec  OutputSpec
+	pipe  *os.File
+	warn  func(error)
 
 	mu                      sync.Mutex // Flush and Run take turns
 	file                    *os.File   // nil until needed, and after a rotation
@@ -40,8 +40,8 @@ type Pump struct {
 
 // NewPump returns a Pump that owns pipe. Output that cannot be stored is
 // dropped, so that the process never blocks on a full disk; warn is told once.
-func (s *Store) NewPump(stream Stream, pipe *os.File, warn func(error)) *Pump {
-	return &Pump{store: s, stream: stream, pipe: pipe, warn: warn}
+func (s *Store) NewPump(spec OutputSpec, pipe *os.File, warn func(error)) *Pump {
+	return &Pump{store: s, spec: spec, pipe: pipe, warn: warn}
 }
 
 // Run pumps until every writer has closed the pipe.
@@ -59,7 +59,7 @@ func (p *Pump) Run() {
 		})
 	}
 	if err != nil {
-		p.warn(fmt.Errorf("read the output of %q: %w", p.stream.Process, err))
+		p.warn(fmt.Errorf("read the output of %q: %w", p.spec.Process, err))
 	}
 }
 
@@ -95,10 +95,10 @@ func (p *Pump) close() {
 func (p *Pump) move(pipe int) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.file == nil && spent(pipe) {
+	if p.file == nil && atEOF(pipe) {
 		return 0, nil // the file may be another pump's: see Store.dirs
 	}
-	size, storeErr := p.prepare()
+	size, storeErr := p.openAtEnd()
 	var n int
 	if storeErr == nil {
 		var err error
@@ -108,11 +108,11 @@ func (p *Pump) move(pipe int) (int, error) {
 			return 0, nil
 		}
 	}
-	if n > 0 && p.stream.Policy.Console {
+	if n > 0 && p.spec.Policy.Console {
 		buffer := buffers.Get().(*[chunkBytes]byte)
 		defer buffers.Put(buffer)
 		read, _ := p.file.ReadAt(buffer[:n], size)
-		p.echo(buffer[:read])
+		p.copyToConsole(buffer[:read])
 	}
 	if n <= 0 {
 		return p.copy(pipe, storeErr)
@@ -122,8 +122,8 @@ func (p *Pump) move(pipe int) (int, error) {
 	return n, nil
 }
 
-// spent reports whether a pipe is empty and has no writer.
-func spent(pipe int) bool {
+// atEOF reports whether a pipe is empty and has no writer.
+func atEOF(pipe int) bool {
 	state := []unix.PollFd{{Fd: int32(pipe), Events: unix.POLLIN}}
 	_, err := unix.Poll(state, 0)
 	return err == nil && state[0].Revents == unix.POLLHUP
@@ -137,21 +137,21 @@ func (p *Pump) copy(pipe int, storeErr error) (int, error) {
 	if n <= 0 {
 		return 0, err
 	}
-	if p.stream.Policy.Console {
-		p.echo(buffer[:n])
+	if p.spec.Policy.Console {
+		p.copyToConsole(buffer[:n])
 	}
 	if storeErr == nil {
 		_, storeErr = p.file.Write(buffer[:n])
 	}
 	if storeErr == nil {
-		_, storeErr = p.prepare()
+		_, storeErr = p.openAtEnd()
 	}
-	p.complain("output is being dropped", storeErr)
+	p.warnOnce("output is being dropped", storeErr)
 	return n, nil
 }
 
-// prepare returns the size of the current file, which is then open at its end.
-func (p *Pump) prepare() (size int64, err error) {
+// openAtEnd returns the size of the current file, which is then open at its end.
+func (p *Pump) openAtEnd() (size int64, err error) {
 	if p.file == nil {
 		if err := p.inDir(p.open); err != nil {
 			return 0, err
@@ -171,7 +171,7 @@ func (p *Pump) prepare() (size int64, err error) {
 }
 
 func (p *Pump) open(dir *dirfd.Dir) (err error) {
-	name := p.stream.fileName()
+	name := p.spec.fileName()
 	if p.file, err = dir.OpenFile(name, os.O_RDWR); err != nil {
 		p.file, err = dir.Create(name, os.O_RDWR, 0o644)
 	}
@@ -180,11 +180,11 @@ func (p *Pump) open(dir *dirfd.Dir) (err error) {
 
 // rotateIfFull reports whether it has started a new file.
 func (p *Pump) rotateIfFull(size int64) bool {
-	if limit := p.stream.Policy.RotateBytes; limit <= 0 || size < limit {
+	if limit := p.spec.Policy.RotateBytes; limit <= 0 || size < limit {
 		return false
 	}
 	err := p.inDir(p.rotate)
-	p.complain("its log could not be rotated", err)
+	p.warnOnce("its log could not be rotated", err)
 	return err == nil
 }
 
@@ -193,16 +193,16 @@ func (p *Pump) rotateIfFull(size int64) bool {
 func (p *Pump) rotate(dir *dirfd.Dir) error {
 	name := func(age int) string {
 		if age == 0 {
-			return p.stream.fileName()
+			return p.spec.fileName()
 		}
-		return p.stream.fileName() + "." + strconv.Itoa(age)
+		return p.spec.fileName() + "." + strconv.Itoa(age)
 	}
 	gap := 0
-	for gap < p.stream.Policy.Backups && dir.Exists(name(gap)) {
+	for gap < p.spec.Policy.Backups && dir.Exists(name(gap)) {
 		gap++
 	}
-	if gap == p.stream.Policy.Backups {
-		discard(dir, name(gap))
+	if gap == p.spec.Policy.Backups {
+		removeBackup(dir, name(gap))
 	}
 	for age := gap; age > 0; age-- {
 		if err := dir.Rename(name(age-1), dir, name(age)); err != nil {
@@ -216,10 +216,10 @@ func (p *Pump) rotate(dir *dirfd.Dir) error {
 	return err
 }
 
-// discard removes the oldest backup, if there is one. Renaming over it would make
+// removeBackup removes the oldest backup, if there is one. Renaming over it would make
 // ext4 write the newer file out at once; and its pages are freed by the last
 // close, which the stream need not wait for.
-func discard(dir *dirfd.Dir, name string) {
+func removeBackup(dir *dirfd.Dir, name string) {
 	file, err := dir.OpenFile(name, os.O_RDONLY)
 	_ = dir.Remove(name) // if it stays, the rename replaces it or says why not
 	if err == nil {
@@ -231,7 +231,7 @@ func discard(dir *dirfd.Dir, name string) {
 func (p *Pump) inDir(do func(*dirfd.Dir) error) error {
 	p.store.dirs.Lock()
 	defer p.store.dirs.Unlock()
-	dir, err := p.store.mkdir(p.stream.Process, p.stream.Run)
+	dir, err := p.store.mkdir(p.spec.Process, p.spec.Run)
 	if err != nil {
 		return err
 	}
@@ -239,9 +239,9 @@ func (p *Pump) inDir(do func(*dirfd.Dir) error) error {
 	return do(dir)
 }
 
-func (p *Pump) complain(what string, err error) {
+func (p *Pump) warnOnce(what string, err error) {
 	if err != nil && !p.warned {
 		p.warned = true
-		p.warn(fmt.Errorf("process %q: %s: %w", p.stream.Process, what, err))
+		p.warn(fmt.Errorf("process %q: %s: %w", p.spec.Process, what, err))
 	}
 }

@@ -26,22 +26,22 @@ type Policy struct {
 // process writes straight to its destination, at no cost.
 func (p Policy) Piped() bool { return p.File && (p.Console || p.RotateBytes > 0) }
 
-// Stream is one of a run's two outputs.
-type Stream struct {
+// OutputSpec names a run's stdout or stderr, and says where it goes.
+type OutputSpec struct {
 	Process string
 	Run     int
 	Stderr  bool
 	Policy  Policy
 }
 
-func (s Stream) fileName() string {
+func (s OutputSpec) fileName() string {
 	if s.Stderr {
 		return "stderr"
 	}
 	return "stdout"
 }
 
-func (s Stream) console() *os.File {
+func (s OutputSpec) console() *os.File {
 	if s.Stderr {
 		return os.Stderr
 	}
@@ -50,7 +50,7 @@ func (s Stream) console() *os.File {
 
 // Output is a stream that is ready for a process.
 type Output struct {
-	Stream Stream
+	Spec OutputSpec
 	// File is what the process writes to. Nil is the null device.
 	File *os.File
 	// Pipe, if not nil, is File's other end, and needs a Pump.
@@ -59,7 +59,7 @@ type Output struct {
 
 // Release closes the runner's copy of File.
 func (o Output) Release() {
-	if o.File != nil && o.Stream.Policy.File {
+	if o.File != nil && o.Spec.Policy.File {
 		o.File.Close()
 	}
 }
@@ -68,7 +68,7 @@ func (o Output) Release() {
 type Store struct {
 	work   *dirfd.Dir
 	retain int
-	// dirs lets Open, or one pump, at a time into the directories. That bounds
+	// dirs lets only Open or one pump use the directories at a time. That bounds
 	// the descriptors that they need, and keeps Open from racing the pump of a
 	// pipe that a dead runner made for the same run and never used.
 	dirs           sync.Mutex
@@ -86,7 +86,7 @@ func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output,
 	s.dirs.Lock()
 	defer s.dirs.Unlock()
 	if run >= s.retain {
-		s.discard(process, run-s.retain)
+		s.removeRun(process, run-s.retain)
 	}
 	dir, err := s.mkdir(process, run)
 	if err != nil && policy.File {
@@ -96,7 +96,7 @@ func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output,
 		defer dir.Close()
 	}
 	for i := range outputs {
-		outputs[i], err = open(dir, Stream{Process: process, Run: run, Stderr: i == 1, Policy: policy})
+		outputs[i], err = open(dir, OutputSpec{Process: process, Run: run, Stderr: i == 1, Policy: policy})
 		if err != nil {
 			for _, out := range outputs {
 				out.Release()
@@ -108,16 +108,16 @@ func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output,
 	return outputs, nil
 }
 
-func open(dir *dirfd.Dir, stream Stream) (Output, error) {
-	out := Output{Stream: stream}
-	if !stream.Policy.File {
-		if stream.Policy.Console {
-			out.File = stream.console()
+func open(dir *dirfd.Dir, spec OutputSpec) (Output, error) {
+	out := Output{Spec: spec}
+	if !spec.Policy.File {
+		if spec.Policy.Console {
+			out.File = spec.console()
 		}
 		return out, nil
 	}
-	file, err := dir.Create(stream.fileName(), os.O_WRONLY|os.O_APPEND, 0o644)
-	if err != nil || !stream.Policy.Piped() {
+	file, err := dir.Create(spec.fileName(), os.O_WRONLY|os.O_APPEND, 0o644)
+	if err != nil || !spec.Policy.Piped() {
 		out.File = file
 		return out, err
 	}
@@ -126,15 +126,15 @@ func open(dir *dirfd.Dir, stream Stream) (Output, error) {
 		return out, err
 	}
 	// A process that opens /dev/stdout needs to own the pipe behind it.
-	return out, dir.Give(out.File)
+	return out, dir.Chown(out.File)
 }
 
 func (s *Store) mkdir(process string, run int) (*dirfd.Dir, error) {
 	return s.work.Mkdir(0o755, checkpoint.LogsDir, process, strconv.Itoa(run))
 }
 
-// discard removes an old run's logs, as far as the task has left them removable.
-func (s *Store) discard(process string, run int) {
+// removeRun removes an old run's logs, as far as the task has left them removable.
+func (s *Store) removeRun(process string, run int) {
 	if dir, err := s.work.Sub(checkpoint.LogsDir, process); err == nil {
 		_ = dir.RemoveDir(strconv.Itoa(run))
 		dir.Close()

@@ -1,6 +1,6 @@
 // Package planner decides which of a task's processes runs next, by Thermos's
 // rules. It has no clock and does no I/O: times are readings of the caller's
-// monotonic clock. A whole task costs time linear in its size, but for a heap.
+// monotonic clock. A whole task costs time linear in its size, apart from a heap.
 package planner
 
 import (
@@ -99,7 +99,7 @@ func (p *Plan) Due() (time.Duration, bool) {
 	return p.queue.entries[0].due, true
 }
 
-// Ended takes in the end of a process's run.
+// Ended tells the plan of the end of a process's run.
 func (p *Plan) Ended(process int, h History) {
 	r := p.rules[process]
 	if r.Absent {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"os"
 	"syscall"
 	"time"
 
@@ -16,7 +17,7 @@ const (
 	SocketFD  = 3
 	WorkDirFD = 4
 	SandboxFD = 5
-	PlaceFD   = 6 // and the next two: see journal.Place
+	JournalFD = 6 // and the next two: see journal.Dirs
 )
 
 // Order is a message to the runner. One field is set. A successor is first
@@ -32,6 +33,12 @@ type Order struct {
 	Finish *Outcome
 }
 
+// FileOrder is an Order and the descriptor that goes with it, if any.
+type FileOrder struct {
+	Order
+	File *os.File
+}
+
 // Notice is a message from the runner.
 type Notice struct {
 	Started bool
@@ -45,11 +52,11 @@ type Notice struct {
 	// then outlives the runner. PipeClosed releases the one with that ID.
 	Pipe       *Pipe
 	PipeClosed int64
-	// ExitsRecorded says that so many more Exit orders are in the checkpoint.
+	// ExitsRecorded says that this many more Exit orders are in the checkpoint.
 	ExitsRecorded int
 	Reaped        []Reaped
 
-	// Behind says that the checkpoint lacks steps, and why. CaughtUp undoes it.
+	// Behind says why the checkpoint lacks records. CaughtUp says that they are written.
 	Behind   string
 	CaughtUp bool
 	Warning  string
@@ -62,7 +69,7 @@ type Begin struct {
 	Spec         Spec
 	Predecessors int
 	// Executor is the sender's pid. By the time that this is read, the runner's
-	// parent may be a stranger.
+	// parent may be another process.
 	Executor int
 	// Orphans are the living processes that the predecessors left.
 	Orphans []proctree.Stat
@@ -70,8 +77,8 @@ type Begin struct {
 
 // Pipe names the pipe of a stream.
 type Pipe struct {
-	ID     int64
-	Stream logs.Stream
+	ID   int64
+	Spec logs.OutputSpec
 }
 
 // Outcome is a terminal state and its cause.
@@ -94,7 +101,7 @@ type Reaped struct {
 	CPU     child.CPU
 }
 
-// Spec is a task with every choice made.
+// Spec is a task with all defaults and settings applied.
 type Spec struct {
 	TaskID           string
 	Processes        []Process

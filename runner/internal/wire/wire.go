@@ -31,7 +31,7 @@ type envelope[T any] struct {
 }
 
 // Pair returns the two ends of a new connection.
-func Pair() (near, far *os.File, err error) {
+func Pair() (local, remote *os.File, err error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)

@@ -30,10 +30,10 @@ func (s *supervisor) replace(death child.Code) error {
 	switch recent := len(s.deaths) - 1 - maxDeaths; {
 	case recent >= 0 && time.Since(s.deaths[recent]) < deathWindow:
 		return fmt.Errorf("keeps dying: %d times within a minute, and the last one %v", maxDeaths+1, death)
-	case s.hopeless != "":
-		return fmt.Errorf("%v and cannot be replaced: %s", death, s.hopeless)
-	case s.behind != "":
-		return fmt.Errorf("%v while its checkpoint could not be written: %s", death, s.behind)
+	case s.fatalCause != "":
+		return fmt.Errorf("%v and cannot be replaced: %s", death, s.fatalCause)
+	case s.backlogCause != "":
+		return fmt.Errorf("%v while its checkpoint could not be written: %s", death, s.backlogCause)
 	case !proctree.Visible() || !lineage.Current().Usable():
 		return fmt.Errorf("%v, and on this system its processes cannot be found again", death)
 	}
@@ -48,7 +48,7 @@ func (s *supervisor) replace(death child.Code) error {
 	for _, exit := range s.exits {
 		s.process.send(wire.Order{Exit: &exit})
 	}
-	s.orderStop()
+	s.sendStop()
 	begin := &wire.Begin{Spec: s.cfg.spec(), Predecessors: len(s.deaths), Executor: os.Getpid()}
 	s.reaper.Orphans(func(living []proctree.Stat) {
 		begin.Orphans = living
@@ -61,21 +61,21 @@ func (s *supervisor) replace(death child.Code) error {
 // abandon ends a task that has no runner any more. Final processes do not run.
 func (s *supervisor) abandon(why error) {
 	s.cfg.Log.Error("the runner " + why.Error())
-	j, err := journal.Open(s.place)
+	j, err := journal.Open(s.journalDirs)
 	if err == nil {
 		for _, p := range j.State.Processes {
 			if state := p.Last().State; state == checkpoint.RunForked || state == checkpoint.RunRunning {
-				killUnseen(p.Last().PID)
+				killGroupWithoutProc(p.Last().PID)
 				j.Lost(p.Name)
 			}
 		}
 	}
-	s.reaper.KillOrphans(overdue)
+	s.reaper.KillOrphans(replyTimeout)
 
-	if s.reached < Ending {
+	if s.reported < Ending {
 		s.outcome = wire.Outcome{State: checkpoint.TaskFailed, Cause: "Task failed. The runner " + why.Error() + "."}
 	}
-	s.reach(Ended)
+	s.reportStage(Ended)
 	if s.finish == nil {
 		s.finish = new(<-s.api.finish)
 	}
@@ -87,8 +87,8 @@ func (s *supervisor) abandon(why error) {
 	}
 }
 
-// killUnseen kills a run's group on a system where KillOrphans cannot find it.
-func killUnseen(pid int) {
+// killGroupWithoutProc kills a run's group on a system where KillOrphans cannot find it.
+func killGroupWithoutProc(pid int) {
 	if !proctree.Visible() && pid > 1 {
 		_ = syscall.Kill(-pid, syscall.SIGKILL)
 	}

@@ -40,19 +40,19 @@ func (j *Journal) Waiting(name string) (run int) {
 		}
 		run, failures = p.Last().Number+1, p.Failures
 	}
-	j.step(name, checkpoint.RunWaiting, thermos.ProcessStatus{Run: new(int64(run)), Failures: new(int64(failures))})
+	j.appendRunState(name, checkpoint.RunWaiting, thermos.ProcessStatus{Run: new(int64(run)), Failures: new(int64(failures))})
 	j.compactIfDue()
 	return run
 }
 
 // Running records the start of a waiting run, or what is missing of it.
 func (j *Journal) Running(name string, pid int) {
-	run, now, id := j.State.Process(name).Last(), seconds(), new(int32(pid))
+	run, now, id := j.State.Process(name).Last(), unixSeconds(), new(int32(pid))
 	if run.State == checkpoint.RunWaiting {
-		j.step(name, checkpoint.RunForked, thermos.ProcessStatus{CoordinatorPid: id, ForkTime: now})
+		j.appendRunState(name, checkpoint.RunForked, thermos.ProcessStatus{CoordinatorPid: id, ForkTime: now})
 	}
 	if run.State == checkpoint.RunForked {
-		j.step(name, checkpoint.RunRunning, thermos.ProcessStatus{Pid: id, StartTime: now})
+		j.appendRunState(name, checkpoint.RunRunning, thermos.ProcessStatus{Pid: id, StartTime: now})
 	}
 }
 
@@ -81,11 +81,11 @@ func (j *Journal) Lost(name string) {
 }
 
 func (j *Journal) end(name string, state checkpoint.RunState, fields thermos.ProcessStatus) {
-	fields.StopTime, fields.MonotonicNs = seconds(), new(int64(Now()))
-	j.step(name, state, fields)
+	fields.StopTime, fields.MonotonicNs = unixSeconds(), new(int64(Now()))
+	j.appendRunState(name, state, fields)
 }
 
-func (j *Journal) step(name string, state checkpoint.RunState, fields thermos.ProcessStatus) {
+func (j *Journal) appendRunState(name string, state checkpoint.RunState, fields thermos.ProcessStatus) {
 	var seq int64
 	if p := j.State.Process(name); p != nil {
 		seq = p.Seq + 1
@@ -108,4 +108,4 @@ func taskRecord(state checkpoint.TaskState, runnerPID int, cause string) *thermo
 	return &thermos.RunnerCkpt{TaskStatus: status}
 }
 
-func seconds() *float64 { return new(float64(time.Now().UnixMicro()) / 1e6) }
+func unixSeconds() *float64 { return new(float64(time.Now().UnixMicro()) / 1e6) }

@@ -8,11 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Follow makes d, with its views, the directory that now has that name in
+// Reopen makes d, with its views, the directory that now has that name in
 // parent, and creates one if nothing has. It refuses a link, and a directory
-// that is neither empty nor the owner's: a task can give any the name.
-// It must not be called during a fork.
-func (d *Dir) Follow(parent *Dir, name string, perm uint32) error {
+// that is neither empty nor the owner's: a task can rename any directory
+// to that name. It must not be called during a fork.
+func (d *Dir) Reopen(parent *Dir, name string, perm uint32) error {
 	var held, named unix.Stat_t
 	if err := unix.Fstat(d.fd(), &held); err != nil {
 		return d.fail("stat", ".", err)
@@ -39,7 +39,7 @@ func (d *Dir) Follow(parent *Dir, name string, perm uint32) error {
 		if _, err := next.file.Readdirnames(1); !errors.Is(err, io.EOF) {
 			return parent.fail("open", name, fs.ErrPermission)
 		}
-		if err := d.Give(next.file); err != nil {
+		if err := d.Chown(next.file); err != nil {
 			return err
 		}
 	}
