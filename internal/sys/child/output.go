@@ -51,15 +51,15 @@ func (r *Reaper) Output(ctx context.Context, c Command) ([]byte, error) {
 			err = ctx.Err()
 		}
 	}
-	out, complaint := stdout.finish(), stderr.finish()
+	out, message := stdout.finish(), stderr.finish()
 	if err != nil || code == 0 {
 		return out, err
 	}
-	if len(complaint) == 0 {
-		complaint = out
+	if len(message) == 0 {
+		message = out
 	}
-	complaint = bytes.TrimSpace(complaint[:min(len(complaint), 512)])
-	return out, &ExitError{Code: code, Output: string(bytes.ToValidUTF8(complaint, nil))}
+	message = bytes.TrimSpace(message[:min(len(message), 512)])
+	return out, &ExitError{Code: code, Output: string(bytes.ToValidUTF8(message, nil))}
 }
 
 // capture collects what is written to in.

@@ -14,11 +14,19 @@ import (
 type Reaper struct {
 	// mu is held from a fork until its pid is in started, and from a Peek until
 	// its Reap. So an exit is never taken for an orphan's, and under mu a pid
-	// in started cannot have been reused.
+	// in started cannot have been reused. Only a slow fork breaks this rule.
 	mu       sync.Mutex
 	started  map[int]*Process
 	onOrphan func(Orphan)
+	// slowForks counts the forks that have released mu before they returned. While
+	// there are any, each orphan's exit is also kept in unclaimed: it may be theirs.
+	slowForks int
+	unclaimed map[int]Code
 }
+
+// slowFork is how long a fork may hold up the Reaper. One hangs with the file
+// system of its directory or program.
+const slowFork = time.Second
 
 // Orphan is the end of a child that the Reaper did not start.
 type Orphan struct {
@@ -36,7 +44,7 @@ var shared = sync.OnceValues(func() (*Reaper, error) {
 	if err := Adopt(); err != nil {
 		return nil, err
 	}
-	r := &Reaper{started: map[int]*Process{}}
+	r := &Reaper{started: map[int]*Process{}, unclaimed: map[int]Code{}}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	go r.run(exits)
@@ -58,7 +66,7 @@ func (r *Reaper) reapOne() bool {
 		return false
 	}
 	if p := r.started[exit.PID]; p != nil {
-		// The zombie still holds the group's number, so this reaches no stranger.
+		// The zombie still holds the group's number, so no other group can have it.
 		_ = syscall.Kill(p.target, syscall.SIGKILL)
 		Reap(exit.PID)
 		delete(r.started, exit.PID)
@@ -69,6 +77,9 @@ func (r *Reaper) reapOne() bool {
 	stat, _ := proctree.Inspect(exit.PID)
 	stat.PID = exit.PID
 	cpu := Reap(exit.PID)
+	if r.slowForks > 0 {
+		r.unclaimed[exit.PID] = exit.Code
+	}
 	if r.onOrphan != nil {
 		r.onOrphan(Orphan{Stat: stat, Code: exit.Code, CPU: cpu})
 	}
@@ -92,9 +103,9 @@ func (r *Reaper) Orphans(view func([]proctree.Stat)) {
 }
 
 // KillOrphans kills the orphans and their descendants, and returns when they
-// are gone or patience has run out.
-func (r *Reaper) KillOrphans(patience time.Duration) {
-	for deadline := time.Now().Add(patience); !Childless() && time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+// are gone or the timeout has passed.
+func (r *Reaper) KillOrphans(timeout time.Duration) {
+	for deadline := time.Now().Add(timeout); !Childless() && time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		var orphans []proctree.Stat
 		r.Orphans(func(found []proctree.Stat) { orphans = found })
 		if len(orphans) == 0 {
@@ -116,17 +127,39 @@ type Process struct {
 	code   Code
 }
 
-// Start starts c.
+// Start starts c. If that hangs, the Reaper serves its other callers meanwhile,
+// and may report c as an orphan too.
 func (r *Reaper) Start(c Command) (*Process, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	unlock := time.AfterFunc(slowFork, func() {
+		r.slowForks++
+		r.mu.Unlock()
+	})
 	pid, err := Start(c)
+	if !unlock.Stop() {
+		r.mu.Lock()
+		if r.slowForks--; r.slowForks == 0 {
+			defer clear(r.unclaimed)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
 	p := &Process{PID: pid, target: -pid, reaper: r, done: make(chan struct{})}
 	if c.SpareGroup {
 		p.target = pid
+	}
+	// If the pid is still a child's, the exit was that of an orphan that had it before.
+	if code, ok := r.unclaimed[pid]; ok && !isChild(pid) {
+		// A group's number is not reused while it has members. Without any, it is
+		// another group's only if a new process has the pid.
+		if !c.SpareGroup && syscall.Kill(pid, 0) == syscall.ESRCH {
+			_ = syscall.Kill(-pid, syscall.SIGKILL)
+		}
+		p.code = code
+		close(p.done)
+		return p, nil
 	}
 	r.started[pid] = p
 	return p, nil

@@ -9,6 +9,7 @@ package child
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"syscall"
 )
@@ -57,6 +58,15 @@ func Start(c Command) (pid int, err error) {
 		c.Path = c.Argv[0]
 	}
 	fork := func() {
+		// Until the child has called exec, Go cannot stop the forking thread, so the
+		// next garbage collection would freeze the whole process. If a file system
+		// hangs, it is better to wait here, in an ordinary system call.
+		dir := filepath.Join(c.Root, c.Dir)
+		_, _ = os.Stat(dir + "/.")
+		if filepath.IsAbs(c.Path) {
+			dir = c.Root
+		}
+		_, _ = os.Stat(filepath.Join(dir, c.Path))
 		defer unblockSignals()()
 		pid, err = syscall.ForkExec(c.Path, c.Argv, attr)
 	}

@@ -25,7 +25,7 @@ func Self() (string, error) {
 }
 
 // Adopt makes the calling process the parent of its orphaned descendants, and
-// keeps from its children the descriptors and ignored signals that it inherited.
+// stops its children from inheriting the descriptors and ignored signals that it did.
 func Adopt() error {
 	closeOnExec()
 	catchIgnoredSignals()
@@ -106,7 +106,11 @@ func Peek() (exit Exit, ok bool) {
 }
 
 // Childless reports whether the caller has no children, living or not.
-func Childless() bool {
+func Childless() bool { return !hasChild(unix.P_ALL, 0) }
+
+func isChild(pid int) bool { return hasChild(unix.P_PID, pid) }
+
+func hasChild(idType, id int) bool {
 	var raw unix.Siginfo
-	return errors.Is(unix.Waitid(unix.P_ALL, 0, &raw, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD)
+	return !errors.Is(unix.Waitid(idType, id, &raw, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD)
 }

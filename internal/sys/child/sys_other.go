@@ -32,3 +32,5 @@ func Peek() (exit Exit, ok bool) {
 
 // Childless reports true: without subreapers, no unknown child can exist.
 func Childless() bool { return true }
+
+func isChild(pid int) bool { return unix.Kill(pid, 0) == nil }
