@@ -9,7 +9,6 @@ import (
 	"errors"
 	"net/netip"
 	"path"
-	"sync"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -64,10 +63,9 @@ func Run(ctx context.Context, cfg Config) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	firstConnection := time.AfterFunc(max(cfg.Timeout, time.Second), func() { cancel(ErrTimeout) })
-	connected := sync.OnceFunc(func() { firstConnection.Stop() })
-	defer connected()
+	defer firstConnection.Stop()
 	for ctx.Err() == nil {
-		c, err := connect(ctx, cfg, len(m.data)+len(m.set), connected)
+		c, err := connect(ctx, cfg, len(m.data)+len(m.set), func() { firstConnection.Stop() })
 		if err != nil {
 			return errors.Join(ErrTimeout, err) // only for an Ensemble without servers
 		}

@@ -15,19 +15,12 @@ import (
 	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
-// A client makes single calls to the agent. It is safe for concurrent use.
-type client struct {
-	cfg  Config
-	tls  *tls.Config
-	http transport.Client
-}
-
-func newClient(cfg Config) (c *client, err error) {
-	c = &client{cfg: cfg}
+func (l *Link) initClient() (err error) {
+	cfg := &l.cfg
 	// The scheme is http under TLS too, since dial does the handshake. There is
 	// no proxy, and no timer on an idle connection.
-	c.http = transport.Client{Scheme: "http", Timeout: cfg.callTimeout, Token: *cfg.token, Transport: &http.Transport{
-		DialContext:         c.dial,
+	l.client = transport.Client{Scheme: "http", Timeout: cfg.callTimeout, Token: *cfg.token, Transport: &http.Transport{
+		DialContext:         l.dial,
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 1,
 		ReadBufferSize:      transport.BufferBytes,
@@ -35,25 +28,19 @@ func newClient(cfg Config) (c *client, err error) {
 	}}
 	if cfg.tls != nil {
 		host, _, _ := net.SplitHostPort(cfg.endpoint) // FromEnv has checked it
-		c.tls, err = cfg.tls.load(host)
+		l.tls, err = cfg.tls.load(host)
 	}
-	return c, err
+	return err
 }
 
 // call makes any call but SUBSCRIBE.
-func (c *client) call(ctx context.Context, call *executor.Call) error {
-	return wrapStatus(c.http.Call(ctx, c.request(call)))
+func (l *Link) call(call *executor.Call) error {
+	return wrapStatus(l.client.Call(l.ctx, l.request(call)))
 }
 
-// subscribe returns the stream of events, which lasts as long as ctx.
-func (c *client) subscribe(ctx context.Context, call *executor.Call) (*transport.Reader, error) {
-	records, _, err := c.http.Subscribe(ctx, c.request(call), maxEventBytes)
-	return records, wrapStatus(err)
-}
-
-func (c *client) request(call *executor.Call) transport.Request {
-	call.FrameworkID.Value, call.ExecutorID.Value = c.cfg.FrameworkID, c.cfg.ExecutorID
-	return transport.Request{Address: c.cfg.endpoint, Path: c.cfg.path, Call: call}
+func (l *Link) request(call *executor.Call) transport.Request {
+	call.FrameworkID.Value, call.ExecutorID.Value = l.cfg.FrameworkID, l.cfg.ExecutorID
+	return transport.Request{Address: l.cfg.endpoint, Path: l.cfg.path, Call: call}
 }
 
 // An agentError is an HTTP error from the agent, worded for the executor's log.
@@ -85,13 +72,13 @@ func permanentError(err error) *agentError {
 	return e
 }
 
-func (c *client) dial(ctx context.Context, _, address string) (net.Conn, error) {
+func (l *Link) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	// The transport lets a dial outlive its request.
-	ctx, cancel := context.WithTimeout(ctx, c.cfg.callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, l.cfg.callTimeout)
 	defer cancel()
 	// The agent is on this machine, whose kernel tells us when it dies.
 	dialer := &net.Dialer{KeepAlive: -1}
-	if path := c.cfg.socket; path != "" {
+	if path := l.cfg.socket; path != "" {
 		// Mesos refuses a path that is too long for an address. The embedded agent
 		// may give one, but in the sandbox, which is our working directory.
 		if len(path) >= len(syscall.RawSockaddrUnix{}.Path) {
@@ -100,15 +87,15 @@ func (c *client) dial(ctx context.Context, _, address string) (net.Conn, error) 
 		return dialer.DialContext(ctx, "unix", path)
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
-	if err != nil || c.tls == nil {
+	if err != nil || l.tls == nil {
 		return conn, err
 	}
-	secure := tls.Client(conn, c.tls)
+	secure := tls.Client(conn, l.tls)
 	if err = secure.HandshakeContext(ctx); err == nil {
 		return secure, nil
 	}
 	conn.Close()
-	if c.cfg.tls.downgrade {
+	if l.cfg.tls.downgrade {
 		return dialer.DialContext(ctx, "tcp", address)
 	}
 	return nil, fmt.Errorf("TLS handshake with the agent: %w", err)

@@ -175,7 +175,7 @@ func TestAgentWithTheDefaultCiphersOfLibprocess(t *testing.T) {
 
 func TestNoKeepAliveProbes(t *testing.T) {
 	r := newFixture(t, setup{}).launched()
-	conn, err := r.client.dial(t.Context(), "tcp", r.agent.Address())
+	conn, err := r.Link.dial(t.Context(), "tcp", r.agent.Address())
 	testenv.Must(t, err)
 	defer conn.Close()
 	raw, err := conn.(*net.TCPConn).SyscallConn()

@@ -9,6 +9,7 @@ package link
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/internal/async"
+	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 // Framework messages that wait, in either direction, are dropped beyond these.
@@ -35,7 +37,8 @@ var errClosed = errors.New("the link to the agent is closed")
 type Link struct {
 	cfg    Config
 	log    *zap.Logger
-	client *client
+	client transport.Client
+	tls    *tls.Config
 
 	// ctx ends with Close.
 	ctx    context.Context
@@ -46,8 +49,6 @@ type Link struct {
 	events   chan *executor.Event
 	lost     chan error
 	lostOnce sync.Once
-	// wake tells sendLoop that there may be something to do.
-	wake chan struct{}
 
 	mu    sync.Mutex
 	state state
@@ -61,7 +62,7 @@ type Link struct {
 	outgoing, incoming messageBudget
 	// dropped is the error of the first update that was dropped.
 	dropped error
-	// progress is closed and replaced whenever Flush should look again.
+	// progress is closed and replaced whenever sendLoop and Flush should look again.
 	progress chan struct{}
 }
 
@@ -86,19 +87,16 @@ func Dial(cfg Config, log *zap.Logger) (*Link, error) {
 	if cfg.socketErr != nil {
 		log.Info("the agent's domain socket is not available; using TCP", zap.Error(cfg.socketErr))
 	}
-	client, err := newClient(cfg)
-	if err != nil {
-		return nil, err
-	}
 	l := &Link{
 		cfg:      cfg,
 		log:      log,
-		client:   client,
 		inbox:    async.NewQueue[*executor.Event](),
 		events:   make(chan *executor.Event),
 		lost:     make(chan error, 1),
-		wake:     make(chan struct{}, 1),
 		progress: make(chan struct{}),
+	}
+	if err := l.initClient(); err != nil {
+		return nil, err
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.work.Go(l.subscribeLoop)
@@ -145,7 +143,7 @@ func (l *Link) Update(status mesos.TaskStatus) {
 		l.recordDropped(&status, err)
 		return
 	}
-	l.outbox.add(status)
+	l.outbox.updates = append(l.outbox.updates, &update{status: status})
 	l.notify()
 }
 
@@ -190,15 +188,11 @@ func (l *Link) Close() {
 	l.cancel()
 	l.setState(closed, errClosed)
 	l.work.Wait()
-	l.client.http.Transport.CloseIdleConnections()
+	l.client.Transport.CloseIdleConnections()
 }
 
 // notify wakes sendLoop and Flush. The caller holds l.mu.
 func (l *Link) notify() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
 	close(l.progress)
 	l.progress = make(chan struct{})
 }

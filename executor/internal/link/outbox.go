@@ -26,16 +26,10 @@ type update struct {
 	accepted bool
 }
 
-func (o *outbox) add(status mesos.TaskStatus) {
-	o.updates = append(o.updates, &update{status: status})
-}
-
 // next returns the update to send now, or nil.
 func (o *outbox) next() *update {
-	for _, u := range o.updates {
-		if !u.accepted {
-			return u
-		}
+	if i := slices.IndexFunc(o.updates, func(u *update) bool { return !u.accepted }); i >= 0 {
+		return o.updates[i]
 	}
 	return nil
 }

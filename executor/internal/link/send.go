@@ -29,9 +29,12 @@ func (l *Link) sendLoop() {
 		ackTimer <-chan time.Time
 	)
 	for l.ctx.Err() == nil {
+		l.mu.Lock()
 		u, message, waiting := l.nextCall()
+		progress, cancelStream := l.progress, l.cancelStream
+		l.mu.Unlock()
 		if u != nil {
-			err := l.sendUpdate(u)
+			err := l.sendUpdate(u, cancelStream)
 			if err == nil {
 				backoff, failing, ackTimer = l.newBackoff(), false, nil
 				continue
@@ -57,7 +60,7 @@ func (l *Link) sendLoop() {
 			ackTimer = time.After(ackTimeout)
 		}
 		select {
-		case <-l.wake:
+		case <-progress:
 		case <-l.ctx.Done():
 		case <-ackTimer:
 			ackTimeout, ackTimer = min(2*ackTimeout, maxAckTimeout), nil
@@ -66,7 +69,7 @@ func (l *Link) sendLoop() {
 			l.mu.Unlock()
 		case <-heartbeat.C:
 			// This only keeps a firewall from closing an idle connection.
-			if err := l.client.call(l.ctx, calls.Heartbeat()); err != nil {
+			if err := l.call(calls.Heartbeat()); err != nil {
 				l.log.Debug("the agent did not take a heartbeat", zap.Error(err))
 			}
 		}
@@ -74,10 +77,8 @@ func (l *Link) sendLoop() {
 }
 
 // nextCall returns an update or a message to send. If there is neither, it
-// reports whether an acknowledgement is due.
+// reports whether an acknowledgement is due. The caller holds l.mu.
 func (l *Link) nextCall() (u *update, message []byte, waiting bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	if l.state != subscribed {
 		for _, message := range l.messages {
 			l.outgoing.release(len(message))
@@ -100,16 +101,9 @@ func (l *Link) nextCall() (u *update, message []byte, waiting bool) {
 }
 
 // sendUpdate makes one attempt, and returns an error if another should follow.
-func (l *Link) sendUpdate(u *update) error {
-	l.mu.Lock()
-	cancelStream := l.cancelStream
-	l.mu.Unlock()
-	return l.handleUpdateResult(u, l.client.call(l.ctx, calls.Update(u.status)), cancelStream)
-}
-
-// handleUpdateResult acts on the agent's answer to an update. cancelStream ends
-// the subscription under which it was sent.
-func (l *Link) handleUpdateResult(u *update, err error, cancelStream context.CancelCauseFunc) error {
+// cancelStream ends the subscription under which it is sent.
+func (l *Link) sendUpdate(u *update, cancelStream context.CancelCauseFunc) error {
+	err := l.call(calls.Update(u.status))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	defer l.notify()
@@ -148,7 +142,7 @@ func (l *Link) recordDropped(status *mesos.TaskStatus, err error) {
 }
 
 func (l *Link) sendMessage(data []byte) {
-	if err := l.client.call(l.ctx, calls.Message(data)); err != nil {
+	if err := l.call(calls.Message(data)); err != nil {
 		l.log.Debug("the agent did not take a message", zap.Error(err))
 	}
 	l.mu.Lock()

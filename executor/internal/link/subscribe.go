@@ -113,9 +113,9 @@ func (l *Link) subscribe() (s attempt) {
 	l.cancelStream = cancelStream
 	call, listed := l.outbox.subscription()
 	l.mu.Unlock()
-	stream, err := l.client.subscribe(ctx, call)
+	stream, _, err := l.client.Subscribe(ctx, l.request(call), maxEventBytes)
 	if err != nil {
-		return attempt{err: err}
+		return attempt{err: wrapStatus(err)}
 	}
 	for {
 		event, err := readEvent(stream)

@@ -103,8 +103,8 @@ func (f finding) describe(d demand, s clusterState, declined []mesos.Offer) stri
 	case reserved:
 		var roles []string
 		for _, r := range f.agent.TotalResources {
-			if role := reservedFor(r); role != "" && !inRoleTree(d.role, role) && slices.Contains(f.short.names, r.Name) {
-				roles = append(roles, role)
+			if !r.IsAllocatableTo(d.role) && slices.Contains(f.short.names, r.Name) {
+				roles = append(roles, reservedFor(r))
 			}
 		}
 		slices.Sort(roles)
@@ -211,9 +211,7 @@ func sumIf(resources []mesos.Resource, name string, wanted func(mesos.Resource) 
 }
 
 func usableBy(role string, resources []mesos.Resource) []mesos.Resource {
-	return slices.DeleteFunc(slices.Clone(resources), func(r mesos.Resource) bool {
-		return reservedFor(r) != "" && !inRoleTree(role, reservedFor(r))
-	})
+	return slices.DeleteFunc(slices.Clone(resources), func(r mesos.Resource) bool { return !r.IsAllocatableTo(role) })
 }
 
 // inRoleTree reports whether role is ancestor or lies beneath it.

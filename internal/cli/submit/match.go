@@ -106,12 +106,7 @@ func portIndex(resources []mesos.Resource, port uint64) int {
 }
 
 // reservedFor returns the role of a resource, or nothing.
-func reservedFor(r mesos.Resource) string {
-	if last := len(r.Reservations) - 1; last >= 0 {
-		return r.Reservations[last].GetRole()
-	}
-	return strings.TrimPrefix(r.GetRole(), "*")
-}
+func reservedFor(r mesos.Resource) string { return strings.TrimPrefix(r.ReservationRole(), "*") }
 
 // ordinaryResources returns the resources that a task may use without asking
 // for them. Reserved ones come first, since other roles cannot use them.

@@ -3,7 +3,6 @@ package protocol
 import (
 	"fmt"
 	"math"
-	"math/big"
 	"strconv"
 	"strings"
 	"time"
@@ -23,28 +22,19 @@ var units = [...]struct {
 	{"weeks", 7 * 24 * time.Hour},
 }
 
-// maxLength is well above the 17 digits that Mesos prints.
-const maxLength = 64
-
 // ParseDuration reads one decimal number and one unit, as in "15mins" or
 // "1500ms". A value too large for time.Duration becomes the largest, because
 // Mesos rounds its own maximum up when it prints it.
 func ParseDuration(text string) (time.Duration, error) {
 	name := strings.TrimLeft(text, "0123456789.")
+	number, err := strconv.ParseFloat(strings.TrimSuffix(text, name), 64)
 	for _, unit := range units {
-		if unit.name != name || len(text) > maxLength {
-			continue
-		}
-		number, ok := new(big.Rat).SetString(strings.TrimSuffix(text, name))
-		if !ok {
-			break
-		}
-		number.Mul(number, big.NewRat(int64(unit.size), 1))
-		nanoseconds, err := strconv.ParseInt(number.FloatString(0), 10, 64)
-		if err != nil {
+		if unit.name == name && err == nil {
+			if ns := math.Round(number * float64(unit.size)); ns < math.MaxInt64 {
+				return time.Duration(ns), nil
+			}
 			return math.MaxInt64, nil
 		}
-		return time.Duration(nanoseconds), nil
 	}
 	return 0, fmt.Errorf("%.64q is not a duration: write a number and one of ns, us, ms, secs, mins, hrs, days or weeks, as in 5secs", text)
 }
