@@ -3,23 +3,17 @@ package observer
 import (
 	"bytes"
 	"errors"
-	"io"
-	"io/fs"
 	"math"
 	"net/http"
-	"os"
-	"strconv"
-	"syscall"
 	"unicode/utf8"
 
+	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/records/index"
 )
 
 const (
 	defaultChunkBytes = 64 << 10
 	maxChunkBytes     = 1 << 20
-	// maxBackups is how far back a rotated file is looked for.
-	maxBackups = 100
 )
 
 // chunk is part of a file. To follow one, ask again with File, and End as the offset.
@@ -48,103 +42,48 @@ func chunkOf(locate locator) taskAnswer {
 		if err := errors.Join(nameErr, offsetErr, beforeErr, lengthErr); err != nil {
 			return nil, err
 		}
-		length = max(utf8.UTFMax, min(length, maxChunkBytes))
-
-		at, err := seek(t, name, r.URL.Query().Get("file"), offset)
-		if err != nil {
-			return nil, err
-		}
-		defer at.file.Close()
-		backward, size := offset < 0, at.info.Size()
-		if backward {
-			before = min(before, size)
-			at.offset = max(0, before-length)
-			length = before - at.offset
-		}
-		data, err := readAt(at.file, at.offset, min(length, size-at.offset))
-		if err != nil {
-			return nil, err
-		}
-		end := at.offset + int64(len(data))
-		if backward && at.offset > 0 {
-			data = fromLineStart(data)
-		}
-		c := chunk{File: identity(at.info), Offset: end - int64(len(data)), Size: size, Skipped: at.skipped}
-		c.More = end < size || at.age > 0
-		if backward && c.Offset == 0 {
-			if older, err := statIn(t, aged(name, at.age+1)); err == nil && older.Mode().IsRegular() {
-				c.Older = identity(older)
-			}
-		}
-		// The rest of a character that is cut here comes with the next chunk.
-		if end < size || t.Active() && at.age == 0 {
-			data = toWholeRune(data)
-		}
-		c.Data, c.End = string(data), c.Offset+int64(len(data))
-		return c, nil
+		buffer := records.NewBuffer(int(max(utf8.UTFMax, min(length, maxChunkBytes))))
+		reader := records.NewReader(records.Local(t.Sandbox), name)
+		defer reader.Close()
+		c, err := readChunk(reader, buffer, r.URL.Query().Get("file"), offset, before, t.Active())
+		return c, explain(name, err)
 	}
 }
 
-// place is where a reader goes on.
-type place struct {
-	file    *os.File
-	info    fs.FileInfo
-	offset  int64
-	age     int // how often the file has been rotated
-	skipped bool
-}
-
-// seek finds a reader's file, which rotation may have renamed to NAME.1 or
-// beyond. At the end of such a file it moves on to the next newer.
-func seek(t *index.Task, name, wanted string, offset int64) (place, error) {
-	var newer place
-	for age := 0; age <= maxBackups; age++ {
-		file, info, err := openIn(t, aged(name, age))
-		if err != nil && age == 0 {
-			return place{}, err
-		} else if err != nil {
-			break
-		}
-		this := place{file: file, info: info, age: age}
-		found := wanted == "" || identity(info) == wanted
-		if found && age > 0 && offset >= info.Size() {
-			file.Close()
-			return newer, nil
-		}
-		if newer.file != nil {
-			newer.file.Close()
-		}
-		if found {
-			// A file that is shorter than the offset has been truncated.
-			if this.skipped = offset > info.Size(); !this.skipped {
-				this.offset = offset
-			}
-			return this, nil
-		}
-		newer = this
+// readChunk reads back if offset is negative. An empty position is the newest file.
+func readChunk(reader *records.Reader, buffer []byte, position string, offset, before int64, growing bool) (c chunk, err error) {
+	var piece records.Piece
+	if position != "" {
+		reader.MoveTo(records.ParsePosition(position), max(0, offset))
+	} else if offset >= 0 {
+		reader.MoveTo(records.Position{}, offset)
 	}
-	newer.skipped = true
-	return newer, nil
-}
-
-func aged(name string, age int) string {
-	if age == 0 {
-		return name
+	if offset < 0 {
+		piece, err = reader.ReadBefore(buffer, before)
+	} else {
+		piece, err = reader.Read(buffer)
 	}
-	return name + "." + strconv.Itoa(age)
-}
-
-func identity(info fs.FileInfo) string {
-	return strconv.FormatUint(info.Sys().(*syscall.Stat_t).Ino, 10)
-}
-
-func readAt(file *os.File, offset, length int64) ([]byte, error) {
-	data := make([]byte, max(0, length))
-	n, err := file.ReadAt(data, offset)
-	if errors.Is(err, io.EOF) {
-		err = nil
+	if err != nil {
+		return c, err
 	}
-	return data[:n], err
+	info, err := reader.File().Stat()
+	data, end := piece.Data, piece.Offset+int64(len(piece.Data))
+	if offset < 0 && piece.Offset > 0 {
+		data = fromLineStart(data)
+	}
+	c = chunk{File: reader.Position().String(), Offset: end - int64(len(data)), Size: info.Size, More: piece.More, Skipped: piece.Missed != nil}
+	// The rest of a character that is cut here comes with the next chunk.
+	if end < info.Size || growing && !reader.IsRotated() {
+		data = toWholeRune(data)
+	}
+	c.Data, c.End = string(data), c.Offset+int64(len(data))
+	if offset < 0 && c.Offset == 0 && err == nil {
+		var older records.Position
+		if older, err = reader.Older(); older != (records.Position{}) {
+			c.Older = older.String()
+		}
+	}
+	return c, err
 }
 
 // fromLineStart drops a partial first line, or in one long line a partial character.

@@ -74,15 +74,6 @@ func executorFile(_ *index.Task, r *http.Request) (string, error) {
 	return name, nil
 }
 
-func statIn(t *index.Task, name string) (fs.FileInfo, error) {
-	root, err := os.OpenRoot(t.Sandbox)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	return root.Stat(name)
-}
-
 // download sends a file as bytes to be saved, whatever it holds.
 func (o *Observer) download(locate locator) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -91,34 +82,21 @@ func (o *Observer) download(locate locator) http.HandlerFunc {
 			if err != nil {
 				return nil, err
 			}
-			file, info, err := openIn(t, name)
+			file, err := t.Open(name)
 			if err != nil {
-				return nil, err
+				return nil, explain(name, err)
 			}
 			defer file.Close()
 			w.Header().Set("Content-Type", "application/octet-stream")
 			w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)}))
 			w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
-			http.ServeContent(w, r, "", info.ModTime(), file)
+			http.ServeContent(w, r, "", file.Info.ModTime(), file.File)
 			return nil, nil
 		})(r)
 		if err != nil {
 			http.Error(w, err.Error(), statusOf(err))
 		}
 	}
-}
-
-func openIn(t *index.Task, name string) (*os.File, fs.FileInfo, error) {
-	file, err := t.Open(name)
-	if err != nil {
-		return nil, nil, explain(name, err)
-	}
-	info, err := file.Stat()
-	if err != nil {
-		file.Close()
-		return nil, nil, err
-	}
-	return file, info, nil
 }
 
 // explain words a failure to open for someone who sees only the browser.

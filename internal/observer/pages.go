@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"html"
 	"net/http"
+	"os"
 	"path"
 	"strings"
 	"time"
@@ -103,7 +104,12 @@ func checkPath(t *index.Task, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	info, err := statIn(t, name)
+	root, err := os.OpenRoot(t.Sandbox)
+	if err != nil {
+		return nil, explain(name, err)
+	}
+	defer root.Close()
+	info, err := root.Stat(name)
 	return info, explain(name, err)
 }
 

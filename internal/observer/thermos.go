@@ -3,6 +3,7 @@ package observer
 import (
 	"cmp"
 	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -216,18 +217,18 @@ func (o *Observer) thermosChunk(locate locator) answer {
 		if err = cmp.Or(err, offsetErr, lengthErr); err != nil {
 			return nil, err
 		}
-		file, info, err := openIn(t, name)
+		file, err := t.Open(name)
 		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
 		if offset == -1 {
-			offset = info.Size()
+			offset = file.Info.Size()
 		}
 		if length < 0 {
 			length = maxThermosRead
 		}
-		data, err := readAt(file, offset, min(length, info.Size()-offset, maxThermosRead))
+		data, err := io.ReadAll(io.NewSectionReader(file, offset, max(0, min(length, file.Info.Size()-offset, maxThermosRead))))
 		piece := object{"offset": offset, "length": len(data)}
 		if len(data) > 0 {
 			piece["data"] = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(string(data))

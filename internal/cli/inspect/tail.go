@@ -10,7 +10,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/cli/progress"
-	"github.com/dewar/dewar/internal/records/follow"
+	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/runner/task"
 )
@@ -42,8 +42,8 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 			screen.Warn(fmt.Sprintf("process %q has no log files: its logger's destination is %s", p.Name, p.Logger.Destination))
 		}
 	}
-	follower, err := follow.New(follow.Config{
-		Sandbox: t.Sandbox,
+	follower := records.NewFollower(records.Config{
+		Sandbox: records.Local(t.Sandbox),
 		TaskID:  t.ID,
 		Wants:   func(process string) bool { return opts.Process == "" || process == opts.Process },
 		Output:  screen.Output,
@@ -52,11 +52,8 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 				screen.Flush(process)
 			}
 		},
-		Trouble: func(err error) { screen.Warn(err.Error()) },
+		Warn: func(err error) { screen.Warn(err.Error()) },
 	})
-	if err != nil {
-		return err
-	}
 	defer follower.Close()
 
 	if opts.Lines >= 0 {

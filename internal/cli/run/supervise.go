@@ -14,7 +14,7 @@ import (
 	"github.com/dewar/dewar/internal/cli/progress"
 	"github.com/dewar/dewar/internal/mesos/agent"
 	"github.com/dewar/dewar/internal/mesos/protocol"
-	"github.com/dewar/dewar/internal/records/follow"
+	"github.com/dewar/dewar/internal/records"
 )
 
 const (
@@ -137,8 +137,8 @@ func (v *viewer) show(ctx context.Context) error {
 func (v *viewer) follow(ctx context.Context) error {
 	sorter := progress.NewConsole(v.screen, v.cfg.Task.Processes, v.cfg.Executor.Logger.Destination)
 	defer sorter.Close()
-	follower, err := follow.New(follow.Config{
-		Sandbox: v.container.Sandbox,
+	follower := records.NewFollower(records.Config{
+		Sandbox: records.Local(v.container.Sandbox),
 		TaskID:  v.cfg.Task.ID,
 		Wants:   sorter.LeavesToFiles,
 		Output:  v.screen.Output,
@@ -147,12 +147,9 @@ func (v *viewer) follow(ctx context.Context) error {
 			v.showNews()
 			v.screen.Run(process, run)
 		},
-		Sample:  v.screen.Sample,
-		Trouble: func(err error) { v.screen.Warn(err.Error()) },
+		Sample: v.screen.Sample,
+		Warn:   func(err error) { v.screen.Warn(err.Error()) },
 	})
-	if err != nil {
-		return err
-	}
 	defer follower.Close()
 	v.ticked = time.Now()
 	return follower.Until(ctx, v.container.Done(), func() (bool, error) {

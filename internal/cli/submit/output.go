@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/internal/cli/progress"
-	"github.com/dewar/dewar/internal/records/follow"
+	"github.com/dewar/dewar/internal/records"
 )
 
 const (
@@ -17,6 +17,8 @@ const (
 	shortestPoll, longestPoll = 50 * time.Millisecond, time.Second
 	// keptLogBytes is how much of the end of the sandbox's stderr may be shown.
 	keptLogBytes = 2 << 10
+	// outageTimeout is how long to wait for an agent once the task has ended.
+	outageTimeout = 10 * time.Second
 )
 
 // An output is a goroutine that shows the task's runs and what they print.
@@ -41,13 +43,7 @@ func (v *viewer) follow() {
 	o := &output{view: v, cancel: cancel, expected: v.executed, wake: make(chan struct{}), done: make(chan struct{})}
 	v.output = o
 	at := v.at
-	files := &sandbox{client: v.client, at: at, doors: doors(v.client), found: map[string]bool{}, ended: &o.ended, giveUp: cancel, away: func(err error) {
-		if err == nil {
-			v.note("the agent on %s is back, and so is the output", at.host)
-		} else {
-			v.warn("the output is held up: the agent on %s does not answer (%v); the task goes on", at.host, err)
-		}
-	}}
+	files := records.NewAgent(ctx, records.AgentConfig{Client: v.client, Addresses: at.addresses, Dir: at.sandbox, OnOutage: o.onOutage(ctx, at.host)})
 	go func() {
 		defer close(o.done)
 		// What was queued before this, the task's start, comes first.
@@ -58,8 +54,8 @@ func (v *viewer) follow() {
 		case <-ctx.Done():
 		}
 		err := o.show(ctx, files)
-		if err == nil && len(files.found) == 0 && o.expected {
-			cancel(errors.New("the agent does not show the sandbox"))
+		if err == nil && !files.FoundAny() && o.expected {
+			cancel(records.ErrNoSandbox)
 		}
 		if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Canceled) {
 			v.warn("the task's output cannot be read: %v; it stays in the sandbox on %s, at %s", cause, at.host, at.sandbox)
@@ -70,21 +66,51 @@ func (v *viewer) follow() {
 	}()
 }
 
+// onOutage waits for an agent that is restarting or out of reach.
+func (o *output) onOutage(ctx context.Context, host string) func(error) bool {
+	var warned bool
+	var deadline time.Time
+	return func(err error) (retry bool) {
+		switch {
+		case err == nil:
+			warned, deadline = false, time.Time{}
+			o.view.note("the agent on %s is back, and so is the output", host)
+			return true
+		case errors.Is(err, records.ErrUnauthorized):
+			err = errors.New("the agent " + describeDenial(o.view.client))
+		case !errors.Is(err, records.ErrForbidden):
+			if !warned {
+				warned = true
+				o.view.warn("the output is held up: the agent on %s does not answer (%v); the task goes on", host, err)
+			}
+			if deadline.IsZero() && o.ended.Load() {
+				deadline = time.Now().Add(outageTimeout)
+			}
+			if (deadline.IsZero() || time.Now().Before(deadline)) && pause(ctx, 500*time.Millisecond) {
+				return true
+			}
+		}
+		o.cancel(err)
+		return false
+	}
+}
+
 func (v *viewer) stopFollowing() {
 	if v.output != nil {
 		v.output.cancel(nil)
 	}
 }
 
-func (o *output) show(ctx context.Context, files *sandbox) error {
+func (o *output) show(ctx context.Context, files records.Sandbox) error {
 	screen, cfg := o.view.screen, o.view.plan.cfg
 	sorter := progress.NewConsole(screen, cfg.Task.Processes, cfg.Destination)
 	sorter.Quiet = true // the fetcher and the containerizer write there too
 	defer sorter.Close()
-	follower := follow.NewRemote(follow.Config{
-		TaskID: cfg.Task.ID,
-		Wants:  sorter.LeavesToFiles,
-		Output: screen.Output,
+	follower := records.NewFollower(records.Config{
+		Sandbox: files,
+		TaskID:  cfg.Task.ID,
+		Wants:   sorter.LeavesToFiles,
+		Output:  screen.Output,
 		Console: func(stderr bool, data []byte) error {
 			if stderr {
 				o.log = append(o.log, data...)
@@ -93,13 +119,11 @@ func (o *output) show(ctx context.Context, files *sandbox) error {
 			return sorter.Write(stderr, data)
 		},
 		Run: screen.Run,
-		Trouble: func(err error) {
+		Warn: func(err error) {
 			if ctx.Err() == nil {
 				screen.Warn(err.Error())
 			}
 		},
-	}, func(name string, offset int64, length int) ([]byte, error) {
-		return files.read(ctx, name, offset, length)
 	})
 	defer follower.Close()
 	for wait := shortestPoll; !o.ended.Load(); wait = min(wait+wait/2, longestPoll) {

@@ -83,24 +83,3 @@ func TestAnEventMayExceedFourMiB(t *testing.T) {
 		t.Error(err)
 	}
 }
-
-func FuzzParseFileData(f *testing.F) {
-	f.Add([]byte("a\xff\x00\"\xc3\xa9"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		_, _ = parseFileData(data) // it must not panic
-		// A byte beyond ASCII may come escaped or bare.
-		for _, bare := range []bool{true, false} {
-			answer := []byte(`{"offset":0,"data":"`)
-			for _, b := range data {
-				if bare && b >= 0x80 {
-					answer = append(answer, b)
-				} else {
-					answer = fmt.Appendf(answer, `\u%04x`, b)
-				}
-			}
-			if got, err := parseFileData(append(answer, `"}`...)); err != nil || !bytes.Equal(got, data) {
-				t.Errorf("got %q (%v), want %q", got, err, data)
-			}
-		}
-	})
-}

@@ -3,11 +3,8 @@ package submit
 import (
 	"context"
 	"io"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,7 +14,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/dewar/dewar/internal/cli/launch"
-	"github.com/dewar/dewar/internal/mesos/transport"
 	"github.com/dewar/dewar/internal/testutil/master"
 )
 
@@ -56,32 +52,6 @@ func TestAMatchIsExactlyTheDemandAndWithinTheOffer(t *testing.T) {
 			t.Fatalf("took %v of %v", taken, before)
 		}
 	})
-}
-
-func TestAnAgentGetsTheSecretOnlyIfItAsksAndCannotPassItOn(t *testing.T) {
-	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") }))
-	defer elsewhere.Close()
-	var asks, told atomic.Bool
-	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, _, authenticated := r.BasicAuth()
-		if told.Store(authenticated); asks.Load() && !authenticated {
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		http.Redirect(w, r, elsewhere.URL, http.StatusTemporaryRedirect)
-	}))
-	defer agent.Close()
-
-	p := planFor(t, launch.Request{})
-	p.secret = "made up"
-	c := p.newClient()
-	s := &sandbox{client: c, doors: doors(c), at: placement{addresses: []string{agent.Listener.Addr().String()}}}
-	for _, ask := range []bool{false, true} {
-		asks.Store(ask)
-		if _, err := s.read(t.Context(), "stdout", 0, 1); transport.StatusCode(err) != http.StatusTemporaryRedirect || told.Load() != ask {
-			t.Errorf("asked: %v, told: %v, error: %v", ask, told.Load(), err)
-		}
-	}
 }
 
 func TestAnInterruptThatArrivesTwiceCountsOnce(t *testing.T) {

@@ -59,7 +59,8 @@ export class Viewer {
       const chunk = await this.read(last && !behind ? { file: last.file, offset: last.end } : {});
       this.#problem = "";
       this.#append(chunk, behind);
-      return chunk.more ? 50 : pause;
+      // The pause leaves time to draw the text, so small rotated files need almost none.
+      return chunk.more ? (50 * chunk.data.length) / pieceBytes : pause;
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       this.#problem = `${sentence(error.message)} ${error.status === 404 ? this.whyMissing : ""}`;
@@ -72,7 +73,7 @@ export class Viewer {
 
   /** @param {Chunk} chunk @param {boolean} jumped */
   #append(chunk, jumped) {
-    const gap = jumped ? "Skipped ahead: the file grows faster than this page reads" : chunk.skipped ? "The file was replaced or truncated here" : "";
+    const gap = jumped ? "Skipped ahead: the file grows faster than this page reads" : chunk.skipped ? "The file was truncated, replaced or rotated away here, so output may be missing" : "";
     this.#last = chunk;
     if (!chunk.data && !gap && !chunk.older) return;
     const node = h("span", {}, gap && h("span", { class: "gap" }, gap), chunk.data);

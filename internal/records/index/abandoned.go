@@ -2,11 +2,14 @@ package index
 
 import (
 	"os"
-	"path/filepath"
+	"path"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records"
 )
 
 const (
@@ -61,10 +64,12 @@ func (f *follower) ifReading(do func(*reading)) {
 }
 
 func (r *reading) lastWrite() time.Time {
-	if r.runner.seen.modified == 0 {
+	_, runner := r.runner.LastSeen()
+	_, usage := r.usage.LastSeen()
+	if runner.ModifiedNanos == 0 {
 		return r.base.Header.Launched
 	}
-	return time.Unix(0, max(r.runner.seen.modified, r.usage.seen.modified))
+	return time.Unix(0, max(runner.ModifiedNanos, usage.ModifiedNanos))
 }
 
 // writerIsGone reports whether nobody holds the checkpoint's lock. In doubt,
@@ -75,29 +80,30 @@ func (r *reading) writerIsGone(locks *lockTable) bool {
 	}
 	// Thermos gives up if it finds its checkpoint locked, however briefly.
 	if r.state.Header == nil || r.state.Header.FormatVersion == 0 {
-		return locks.lacks(r.runner.seen.inode)
+		id, _ := r.runner.LastSeen()
+		return locks.lacks(id.Inode)
 	}
-	file := r.runner.held
-	if file == nil {
+	file, open := r.runner.File().(*records.LocalFile)
+	if !open {
 		var err error
-		if file, _, err = openRegular(r.base.Sandbox, r.runner.name); err != nil {
-			return unlessMissing(err) == nil
+		if file, err = r.base.Open(path.Join(checkpoint.RecordDir(r.base.ID), checkpoint.RunnerFile)); err != nil {
+			return records.IgnoreMissing(err) == nil
 		}
 		defer file.Close()
 	}
-	return !locked(file) && !r.executorLives()
+	return !locked(file.File) && !r.executorLives()
 }
 
 // executorLives covers the time between two runners.
 func (r *reading) executorLives() bool {
 	root, err := os.OpenRoot(r.base.Sandbox)
 	if err != nil {
-		return unlessMissing(err) != nil
+		return records.IgnoreMissing(err) != nil
 	}
 	defer root.Close()
-	dir, err := root.OpenFile(filepath.Dir(r.runner.name), os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	dir, err := root.OpenFile(checkpoint.RecordDir(r.base.ID), os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
-		return unlessMissing(err) != nil
+		return records.IgnoreMissing(err) != nil
 	}
 	defer dir.Close()
 	return locked(dir)

@@ -11,50 +11,14 @@ import (
 	"syscall"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/proto/usage"
 	"github.com/dewar/dewar/runner/task"
 )
 
-// ErrNotRegular is the refusal to open a directory, FIFO, socket or device.
-var ErrNotRegular = errors.New("not a regular file")
-
-// Open opens a regular file for reading, by its path in the sandbox, such as
-// one in checkpoint.LogDir. It never leaves the sandbox, by `..` or by a link,
-// and never blocks on a FIFO.
-func (t *Task) Open(name string) (*os.File, error) {
-	file, _, err := openRegular(t.Sandbox, name)
-	return file, err
-}
-
-func openRegular(sandbox, name string) (*os.File, fs.FileInfo, error) {
-	root, err := os.OpenRoot(sandbox)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer root.Close()
-	// Opening is enough to act on a device, or to wake a FIFO's writer, which
-	// then dies of SIGPIPE. The second check is for a swap in between.
-	if info, err := root.Stat(name); err != nil {
-		if failure, ok := errors.AsType[*fs.PathError](err); ok {
-			failure.Op = "open"
-		}
-		return nil, nil, err
-	} else if !info.Mode().IsRegular() {
-		return nil, nil, &fs.PathError{Op: "open", Path: name, Err: ErrNotRegular}
-	}
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	info, err := file.Stat()
-	if err == nil && !info.Mode().IsRegular() {
-		err = &fs.PathError{Op: "open", Path: name, Err: ErrNotRegular}
-	}
-	if err != nil {
-		file.Close()
-		return nil, nil, err
-	}
-	return file, info, nil
+// Open opens a regular file of the sandbox, as records.Local does.
+func (t *Task) Open(name string) (*records.LocalFile, error) {
+	return records.Local(t.Sandbox).OpenFile(name)
 }
 
 // Samples calls each with the task's samples, oldest first, the summary's
@@ -107,16 +71,16 @@ func (t *Task) Definition() (*task.Task, error) {
 // DefinitionJSON reads the bound task as the runner stored it.
 func (t *Task) DefinitionJSON() ([]byte, error) {
 	// In this order a file that is being moved cannot be missed.
-	file, info, err := openRegular(t.Sandbox, path.Join(checkpoint.ActiveDir, t.ID))
+	file, err := t.Open(path.Join(checkpoint.ActiveDir, t.ID))
 	if errors.Is(err, fs.ErrNotExist) {
-		file, info, err = openRegular(t.Sandbox, path.Join(checkpoint.FinishedDir, t.ID))
+		file, err = t.Open(path.Join(checkpoint.FinishedDir, t.ID))
 	}
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	if info.Size() > maxDefinitionBytes {
-		return nil, tooLarge("the task's definition", info.Size(), maxDefinitionBytes)
+	if file.Info.Size() > maxDefinitionBytes {
+		return nil, tooLarge("the task's definition", file.Info.Size(), maxDefinitionBytes)
 	}
 	return io.ReadAll(io.LimitReader(file, maxDefinitionBytes))
 }

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
@@ -22,7 +23,7 @@ func TestAFIFOIsRefusedWithoutBeingOpened(t *testing.T) {
 	_, err = unix.InotifyAddWatch(watcher, s.Path("sandbox/pipe"), unix.IN_OPEN)
 	testenv.Must(t, err)
 
-	if _, err := refreshed(t, New(root), "web").Open("sandbox/pipe"); !errors.Is(err, ErrNotRegular) {
+	if _, err := refreshed(t, New(root), "web").Open("sandbox/pipe"); !errors.Is(err, records.ErrNotRegular) {
 		t.Errorf("Open: %v", err)
 	}
 	if _, err := unix.Read(watcher, make([]byte, 1024)); !errors.Is(err, unix.EAGAIN) {

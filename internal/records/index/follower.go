@@ -12,9 +12,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -28,8 +30,8 @@ type follower struct {
 }
 
 type reading struct {
-	base          Task // what does not come from the two streams
-	runner, usage stream
+	base          Task // what does not come from the two files
+	runner, usage recordFile
 	state         checkpoint.State
 	latest        usage.Latest
 	reserved      resources
@@ -41,6 +43,41 @@ type reading struct {
 	restsUntil time.Time // refreshes pass it by until then
 }
 
+// recordFile is the checkpoint or the usage file.
+type recordFile struct {
+	*records.Reader
+	limit int64
+	err   error
+}
+
+// follow is ReadRecords up to the limit. It reports whether anything is new,
+// which an error can be too.
+func (f *recordFile) follow(parse func(file io.ReaderAt, offset, size int64) (int64, error)) bool {
+	first := f.Position() == records.Position{}
+	changed, err := f.ReadRecords(func(file io.ReaderAt, offset, size int64) (int64, error) {
+		end, err := parse(file, offset, min(size, f.limit))
+		if err == nil && size > f.limit {
+			err = tooLarge("the file", size, f.limit)
+		}
+		return end, err
+	})
+	// From the second call on the file stays open, since opening it costs far
+	// more than reading a sample.
+	if file, open := f.File().(*records.LocalFile); open && (first || uint64(file.Fd()) >= descriptorLimit()/2) {
+		f.Close()
+	}
+	if changed || err != nil {
+		changed, f.err = changed || f.err == nil || f.err.Error() != err.Error(), err
+	}
+	return changed
+}
+
+var descriptorLimit = sync.OnceValue(func() uint64 {
+	var limit syscall.Rlimit
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // zero keeps no file open
+	return limit.Cur
+})
+
 type resources struct {
 	CPU       float64
 	RAM, Disk int64
@@ -49,12 +86,12 @@ type resources struct {
 
 func newFollower(sandbox, id string, summaryOnly bool) *follower {
 	f := new(follower)
-	records := checkpoint.RecordDir(id)
+	dir := checkpoint.RecordDir(id)
 	f.reading = &reading{
 		summaryOnly: summaryOnly,
 		base:        Task{ID: id, Sandbox: sandbox, follower: f},
-		runner:      stream{name: path.Join(records, checkpoint.RunnerFile), limit: maxCheckpointBytes},
-		usage:       stream{name: path.Join(records, checkpoint.UsageFile), limit: maxUsageBytes},
+		runner:      recordFile{Reader: records.NewReader(records.Local(sandbox), path.Join(dir, checkpoint.RunnerFile)), limit: maxCheckpointBytes},
+		usage:       recordFile{Reader: records.NewReader(records.Local(sandbox), path.Join(dir, checkpoint.UsageFile)), limit: maxUsageBytes},
 	}
 	// …/frameworks/FRAMEWORK/executors/EXECUTOR/runs/CONTAINER
 	if parts := strings.Split(sandbox, string(filepath.Separator)); len(parts) > 6 && parts[len(parts)-2] == "runs" {
@@ -73,8 +110,8 @@ func (f *follower) read() bool {
 	r := f.reading
 	r.bytesRead = 0
 	// The checkpoint first: once it has ended, the usage file is complete.
-	folded := r.runner.follow(r.base.Sandbox, r.fold)
-	sampled := r.usage.follow(r.base.Sandbox, r.sample)
+	folded := r.runner.follow(r.fold)
+	sampled := r.usage.follow(r.sample)
 	if !folded && !sampled {
 		if r.abandoned {
 			r.release()
@@ -97,8 +134,8 @@ func (f *follower) read() bool {
 }
 
 func (r *reading) release() {
-	r.runner.release()
-	r.usage.release()
+	r.runner.Close()
+	r.usage.Close()
 }
 
 func (r *reading) fold(file io.ReaderAt, offset, size int64) (int64, error) {
@@ -188,7 +225,7 @@ func (f *follower) publish(folded bool) {
 	}
 	if r.runner.err != nil {
 		t.Err = fmt.Errorf("cannot read the checkpoint: %w", r.runner.err)
-	} else if err := unlessMissing(r.usage.err); err != nil {
+	} else if err := records.IgnoreMissing(r.usage.err); err != nil {
 		t.Err = fmt.Errorf("cannot read the usage file: %w", err)
 	}
 	f.snapshot.Store(&t)

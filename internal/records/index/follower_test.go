@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/thermos"
@@ -61,7 +62,7 @@ func TestHoldsNoFileOfAnEndedTask(t *testing.T) {
 	s.Sample(indextest.Process(time.Now(), 1, 1))
 	refreshed(t, x, "web")
 	r := refreshed(t, x, "web").follower.reading
-	held := []*os.File{r.runner.held, r.usage.held}
+	held := []records.File{r.runner.File(), r.usage.File()}
 	s.Sample(indextest.Summary(time.Now(), 1, 1))
 	s.End(checkpoint.TaskSuccess, "")
 	if task := refreshed(t, x, "web"); task.Usage != nil || task.Summary == nil {
@@ -92,6 +93,9 @@ func TestStartsAgainInAReplacedFile(t *testing.T) {
 	for name, replace := range map[string]func(path string, content []byte) error{
 		"renamed over": func(path string, content []byte) error {
 			return errors.Join(os.WriteFile(path+".new", content, 0o644), os.Rename(path+".new", path))
+		},
+		"with a second name": func(path string, content []byte) error {
+			return errors.Join(os.Link(path, path+".saved"), os.WriteFile(path+".new", content, 0o644), os.Rename(path+".new", path))
 		},
 		"with the same inode": func(path string, content []byte) error { return os.WriteFile(path, content, 0o644) },
 	} {

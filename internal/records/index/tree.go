@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/dewar/dewar/internal/records"
 )
 
 const (
@@ -55,7 +57,7 @@ func (n *node) list(now time.Time) bool {
 		entries, err = readDir(n.path)
 	}
 	n.settled = err == nil && now.Sub(n.modified).Abs() > settling
-	if n.err = unlessMissing(err); n.err != nil {
+	if n.err = records.IgnoreMissing(err); n.err != nil {
 		return false // keep what was known
 	}
 	children := make(map[string]*node, len(entries))

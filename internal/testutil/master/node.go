@@ -110,14 +110,21 @@ func (n *node) serveCall(w http.ResponseWriter, call *api.Call) {
 // serveFilesRead puts a file's bytes in a JSON string, whether or not they are text.
 func (n *node) serveFilesRead(w http.ResponseWriter, r *http.Request) {
 	offset, offsetErr := strconv.ParseUint(r.FormValue("offset"), 10, 63)
+	wantsSize := r.FormValue("offset") == "-1"
+	if wantsSize {
+		offsetErr = nil
+	}
 	length, lengthErr := strconv.ParseUint(r.FormValue("length"), 10, 63)
 	if err := errors.Join(offsetErr, lengthErr); err != nil {
 		http.Error(w, "Failed to parse offset or length: "+err.Error(), http.StatusBadRequest)
 		return
 	}
-	data, _, ok := n.read(w, r.FormValue("path"), offset, length)
+	data, size, ok := n.read(w, r.FormValue("path"), offset, length)
 	if !ok {
 		return
+	}
+	if wantsSize {
+		data, offset = nil, size
 	}
 	var text []byte
 	for _, b := range data {

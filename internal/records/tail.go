@@ -1,6 +1,7 @@
-package follow
+package records
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -10,10 +11,9 @@ import (
 
 // Tail skips to the present, and passes on only the last lines of each
 // process's stdout and stderr, going back through its earlier runs for them.
-// Config.Run is told of those runs that have ended. Call Tail first, or never,
-// and only on a follower from New.
+// Config.Run is told of those runs that have ended. Call Tail first, or never.
 func (f *Follower) Tail(ctx context.Context, lines int) error {
-	_ = f.readRecords(func(*checkpoint.Process) error { return nil })
+	_ = f.readCheckpoint(func(*checkpoint.Process) error { return nil })
 	for _, p := range f.state.Processes {
 		if f.wants(p.Name) {
 			if err := f.tail(ctx, p, lines); err != nil {
@@ -36,12 +36,10 @@ func (f *Follower) tail(ctx context.Context, p *checkpoint.Process, lines int) e
 			continue // Poll will see it start
 		}
 		r := f.newRun(p.Name, record.Number)
-		for i := range r.logs {
-			l := r.logs[i].(*log)
-			f.find(l)
-			var err error
-			lacking[i], err = l.keepLast(f.buffer, lacking[i])
-			f.complain(l.name, err)
+		for i, log := range r.logs {
+			found, err := log.seekLastLines(f.buffer, lacking[i])
+			lacking[i] -= found
+			f.warn(log, err)
 		}
 		if past = append(past, pastRun{r, record}); lacking == [2]int{} {
 			break
@@ -51,7 +49,7 @@ func (f *Follower) tail(ctx context.Context, p *checkpoint.Process, lines int) e
 	var err error
 	for age, r := range slices.Backward(past) {
 		if err == nil {
-			err = f.readRun(ctx, r.run, math.MaxInt64)
+			err = f.readRun(ctx, r.run, true)
 		}
 		ended := r.record.State.Terminal()
 		switch {
@@ -67,4 +65,35 @@ func (f *Follower) tail(ctx context.Context, p *checkpoint.Process, lines int) e
 		}
 	}
 	return err
+}
+
+// seekLastLines makes Read go on at the last lines of a log, and returns how
+// many of them there are.
+func (r *Reader) seekLastLines(buffer []byte, lines int) (found int, err error) {
+	for end := int64(math.MaxInt64); ; {
+		piece, err := r.ReadBefore(buffer, end)
+		if r.offset, end = piece.Offset, piece.Offset; err != nil || piece.Missed != nil {
+			return found, cmp.Or(err, piece.Missed)
+		}
+		// A line is counted at its last byte, which the log's very last byte is
+		// whether or not it is a newline.
+		for i, b := range slices.Backward(piece.Data) {
+			if b != '\n' && found > 0 {
+				continue
+			}
+			if found == lines {
+				r.offset += int64(i) + 1
+				return found, nil
+			}
+			found++
+		}
+		if end == 0 {
+			older, err := r.Older()
+			if err != nil || older == (Position{}) {
+				return found, err
+			}
+			r.MoveTo(older, 0)
+			end = math.MaxInt64
+		}
+	}
 }
