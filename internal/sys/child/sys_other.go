@@ -4,7 +4,6 @@ package child
 
 import (
 	"os"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
