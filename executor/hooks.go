@@ -29,73 +29,39 @@ type hook interface {
 func (e *executor) newHooks() (hooks []hook) {
 	te := e.task.env
 	if te.health != nil {
-		hooks = append(hooks, &healthHook{e: e})
+		hooks = append(hooks, &backgroundHook{run: e.checkHealth})
+	}
+	if e.cfg.UsageReportInterval > 0 {
+		hooks = append(hooks, &backgroundHook{run: e.reportUsage})
 	}
 	if te.announcement != nil {
-		hooks = append(hooks, &announceHook{e: e})
+		hooks = append(hooks, &backgroundHook{run: e.announce, delaysSignal: true})
 	}
 	if te.lifecycle != nil {
 		hooks = append(hooks, lifecycleHook{*te.lifecycle})
 	}
-	if e.cfg.UsageReportInterval > 0 {
-		hooks = append(hooks, usageHook{e})
-	}
 	return hooks
 }
 
-// healthHook runs the health check.
-type healthHook struct {
-	e           *executor
-	sentRunning bool
+// backgroundHook calls run on a goroutine of its own.
+type backgroundHook struct {
+	run          func(context.Context)
+	delaysSignal bool          // stop waits for run to return
+	done         chan struct{} // nil unless started
 }
 
-func (h *healthHook) start(ctx context.Context, work *sync.WaitGroup) {
+func (h *backgroundHook) start(ctx context.Context, work *sync.WaitGroup) {
+	h.done = make(chan struct{})
 	work.Go(func() {
-		health.Run(ctx, *h.e.task.env.health, func(v health.Verdict) { h.e.post(func() { h.handle(v) }) })
+		defer close(h.done)
+		h.run(ctx)
 	})
 }
 
-func (*healthHook) stop(context.Context) {}
-
-// handle follows Thermos for Aurora's checks, and Mesos's own executors for theirs.
-func (h *healthHook) handle(verdict health.Verdict) {
-	switch e, j := h.e, h.e.task.job; {
-	case e.phase != running: // a task that is stopping is expected to fail its check
-	case verdict.Kind == health.Fatal && j.hasAuroraCheck():
-		e.stop(failed(verdict.Message), e.killTimeouts(nil))
-	case verdict.Kind == health.Fatal:
-		e.reportHealth(j.id, false, verdict.Message)
-		e.stop(terminalStatus{state: mesos.TASK_KILLED, message: verdict.Message, unhealthy: true}, e.killTimeouts(nil))
-	case !j.hasAuroraCheck():
-		e.reportHealth(j.id, verdict.Kind == health.Healthy, verdict.Message)
-	case verdict.Kind == health.Failure:
-		e.log.Warn("a health check failed", zap.String("reason", verdict.Message))
-	case !h.sentRunning:
-		h.sentRunning = true
-		e.update(j.id, mesos.TASK_RUNNING, verdict.Message)
-	}
-}
-
-// announceHook keeps the task in its ServerSet, and takes it out before it is stopped.
-type announceHook struct {
-	e         *executor
-	withdrawn chan struct{} // nil unless started
-}
-
-func (h *announceHook) start(ctx context.Context, work *sync.WaitGroup) {
-	h.withdrawn = make(chan struct{})
-	work.Go(func() {
-		defer close(h.withdrawn)
-		if err := announce.Run(ctx, *h.e.task.env.announcement); err != nil {
-			h.e.post(func() { h.e.stop(failed(err.Error()), h.e.killTimeouts(nil)) })
-		}
-	})
-}
-
-func (h *announceHook) stop(ctx context.Context) {
-	if h.withdrawn != nil {
+func (h *backgroundHook) stop(ctx context.Context) {
+	if h.delaysSignal && h.done != nil {
 		select {
-		case <-h.withdrawn:
+		case <-h.done:
 		case <-ctx.Done():
 		}
 	}
@@ -107,14 +73,39 @@ type lifecycleHook struct{ cfg lifecycle.Config }
 func (lifecycleHook) start(context.Context, *sync.WaitGroup) {}
 func (h lifecycleHook) stop(ctx context.Context)             { lifecycle.Run(ctx, h.cfg) }
 
-// usageHook sends the newest sample to the scheduler, as a framework message.
-type usageHook struct{ e *executor }
+// checkHealth follows Thermos for Aurora's checks, and Mesos's own executors for theirs.
+func (e *executor) checkHealth(ctx context.Context) {
+	j, sentRunning := e.task.job, false
+	handle := func(verdict health.Verdict) {
+		switch {
+		case e.phase != running: // a task that is stopping is expected to fail its check
+		case verdict.Kind == health.Fatal && j.hasAuroraCheck():
+			e.stop(failed(verdict.Message), e.killTimeouts(nil))
+		case verdict.Kind == health.Fatal:
+			e.reportHealth(j.id, false, verdict.Message)
+			e.stop(terminalStatus{state: mesos.TASK_KILLED, message: verdict.Message, unhealthy: true}, e.killTimeouts(nil))
+		case !j.hasAuroraCheck():
+			e.reportHealth(j.id, verdict.Kind == health.Healthy, verdict.Message)
+		case verdict.Kind == health.Failure:
+			e.log.Warn("a health check failed", zap.String("reason", verdict.Message))
+		case !sentRunning:
+			sentRunning = true
+			e.update(j.id, mesos.TASK_RUNNING, verdict.Message)
+		}
+	}
+	health.Run(ctx, *e.task.env.health, func(v health.Verdict) { e.post(func() { handle(v) }) })
+}
 
-func (h usageHook) start(ctx context.Context, work *sync.WaitGroup) { work.Go(func() { h.run(ctx) }) }
-func (usageHook) stop(context.Context)                              {}
+// announce keeps the task in its ServerSet, and has removed it when it returns.
+func (e *executor) announce(ctx context.Context) {
+	if err := announce.Run(ctx, *e.task.env.announcement); err != nil {
+		e.post(func() { e.stop(failed(err.Error()), e.killTimeouts(nil)) })
+	}
+}
 
-func (h usageHook) run(ctx context.Context) {
-	for t, tick := h.e.task, time.Tick(h.e.cfg.UsageReportInterval); ; {
+// reportUsage sends the newest sample to the scheduler, as a framework message.
+func (e *executor) reportUsage(ctx context.Context) {
+	for t, tick := e.task, time.Tick(e.cfg.UsageReportInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -123,10 +114,10 @@ func (h usageHook) run(ctx context.Context) {
 		if sample := t.monitor.Latest(); sample != nil {
 			data, err := json.Marshal(usagefmt.Report{Type: usagefmt.ReportType, TaskID: t.job.id, Sample: sample})
 			if err != nil {
-				h.e.log.Warn("usage reports have stopped", zap.Error(err))
+				e.log.Warn("usage reports have stopped", zap.Error(err))
 				return
 			}
-			h.e.link.Message(data)
+			e.link.Message(data)
 		}
 	}
 }

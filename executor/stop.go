@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"syscall"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/proctree"
 )
 
@@ -149,9 +149,7 @@ func (e *executor) stopRunner() {
 // forceKill ends a task whose runner is stuck in the kernel. That happens when the
 // sandbox's file system hangs, since the runner records a stop before it signals.
 func (e *executor) forceKill() {
-	for _, stat := range proctree.WithDescendants(proctree.Children(os.Getpid(), nil)) {
-		stat.Signal(syscall.SIGKILL)
-	}
+	child.KillTrees(proctree.Children(os.Getpid(), nil))
 	summary, _ := e.task.monitor.Stop()
 	why := e.task.cause
 	why.message += "\nThe task did not stop in time, and was killed outright. Its sandbox's file system may be hung."

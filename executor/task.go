@@ -146,7 +146,7 @@ func (e *executor) start(te *taskEnv) {
 func (e *executor) handleRunnerEvent(event runner.Event) {
 	switch t := e.task; {
 	case event.Stage == runner.Started && e.phase == running:
-		// Under Aurora's health check, the health hook sends TASK_RUNNING.
+		// Under Aurora's health check, checkHealth sends TASK_RUNNING.
 		if t.job.aurora == nil {
 			e.update(t.job.id, mesos.TASK_RUNNING, "")
 		} else if !t.job.hasAuroraCheck() {

@@ -17,15 +17,15 @@ type process struct {
 	// notices is closed when the process has died and all it sent has been read.
 	notices chan notice
 	// outbox keeps the supervisor from waiting on a process that is stopped.
-	outbox *async.Queue[wire.FileOrder]
+	outbox *async.Queue[order]
 	writer sync.WaitGroup
 	quit   chan struct{}
 }
 
-type notice struct {
-	wire.Notice
-	file *os.File
-}
+type (
+	notice = wire.Message[wire.Notice]
+	order  = wire.Message[wire.Order]
+)
 
 // spawn starts a runner process with the given directories as its descriptors.
 func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process, error) {
@@ -38,7 +38,7 @@ func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process,
 		return nil, err
 	}
 	defer remote.Close()
-	p := &process{notices: make(chan notice, 16), outbox: async.NewQueue[wire.FileOrder](), quit: make(chan struct{})}
+	p := &process{notices: make(chan notice, 16), outbox: async.NewQueue[order](), quit: make(chan struct{})}
 	if p.conn, err = wire.New[wire.Order, wire.Notice](local); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process,
 		p.conn.Close()
 		return nil, err
 	}
-	go p.read()
+	go p.conn.Receive(p.notices)
 	p.writer.Go(p.write)
 	return p, nil
 }
@@ -74,27 +74,16 @@ func processEnv() []string {
 	return env
 }
 
-func (p *process) read() {
-	defer close(p.notices)
-	for {
-		n, file, err := p.conn.Receive()
-		if err != nil {
-			return
-		}
-		p.notices <- notice{n, file}
-	}
-}
-
 func (p *process) write() {
 	for {
 		o, ok := p.outbox.Next(p.quit)
-		if !ok || p.conn.Send(o.Order, o.File) != nil {
-			return // it has died, and read reports that
+		if !ok || p.conn.Send(o.Body, o.File) != nil {
+			return // it has died, and notices is closed
 		}
 	}
 }
 
-func (p *process) send(o wire.Order) { p.outbox.Add(wire.FileOrder{Order: o}) }
+func (p *process) send(o wire.Order) { p.outbox.Add(order{Body: o}) }
 
 // killAndWait makes sure that the process is dead, and returns how it died. From then
 // on its children are the caller's.
@@ -104,7 +93,7 @@ func (p *process) killAndWait() child.Code {
 	p.conn.Close()
 	p.writer.Wait()
 	for n := range p.notices {
-		n.file.Close()
+		n.File.Close()
 	}
 	return p.Wait()
 }

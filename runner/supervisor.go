@@ -38,7 +38,7 @@ type supervisor struct {
 
 	orphans *async.Queue[child.Orphan]
 	exits   []child.Orphan // sent to the runner, and not yet known to be recorded
-	pipes   map[int64]wire.FileOrder
+	pipes   map[int64]order
 	stop    *wire.Stop
 	finish  *wire.Outcome
 	// backlogCause, if set, says why the checkpoint lacks steps that have been taken.
@@ -48,7 +48,7 @@ type supervisor struct {
 }
 
 func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
-	s := &supervisor{cfg: cfg, api: api, orphans: async.NewQueue[child.Orphan](), pipes: map[int64]wire.FileOrder{}, replyTimer: time.NewTimer(replyTimeout)}
+	s := &supervisor{cfg: cfg, api: api, orphans: async.NewQueue[child.Orphan](), pipes: map[int64]order{}, replyTimer: time.NewTimer(replyTimeout)}
 	s.replyTimer.Stop()
 	if s.reaper, err = child.Shared(); err != nil {
 		return nil, err
@@ -133,10 +133,10 @@ func (s *supervisor) serve() (finished bool) {
 	for {
 		select {
 		case n, alive := <-s.process.notices:
-			if !alive || n.Finished {
+			if !alive || n.Body.Finished {
 				return alive
 			}
-			s.handleNotice(n)
+			s.handleNotice(n.Body, n.File)
 		case <-s.orphans.Changed():
 			s.forwardExits()
 		case <-s.api.stops.Changed():
@@ -161,7 +161,7 @@ func (s *supervisor) finishCalls() <-chan wire.Outcome {
 	return s.api.finish
 }
 
-func (s *supervisor) handleNotice(n notice) {
+func (s *supervisor) handleNotice(n wire.Notice, file *os.File) {
 	switch {
 	case n.Started:
 		s.reportStage(Started)
@@ -173,10 +173,10 @@ func (s *supervisor) handleNotice(n notice) {
 		s.outcome = *n.Ended
 		s.reportStage(Ended)
 		s.sendFinish()
-	case n.Pipe != nil && n.file == nil:
+	case n.Pipe != nil && file == nil:
 		s.fatalCause = "the executor had no descriptor to keep its output in"
 	case n.Pipe != nil:
-		s.pipes[n.Pipe.ID] = wire.FileOrder{Order: wire.Order{Pipe: n.Pipe}, File: n.file}
+		s.pipes[n.Pipe.ID] = order{Body: wire.Order{Pipe: n.Pipe}, File: file}
 	case n.PipeClosed != 0:
 		s.pipes[n.PipeClosed].File.Close()
 		delete(s.pipes, n.PipeClosed)

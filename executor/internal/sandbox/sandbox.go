@@ -52,9 +52,6 @@ type Sandbox struct {
 
 // Prepare creates the sandbox. The caller closes it once the task has ended.
 func Prepare(cfg Config) (*Sandbox, error) {
-	if cfg.Sandbox == "" {
-		cfg.Sandbox = cfg.Directory
-	}
 	if !filepath.IsAbs(cfg.Sandbox) {
 		return nil, fmt.Errorf("MESOS_SANDBOX is %q, but must be an absolute path", cfg.Sandbox)
 	}

@@ -111,9 +111,14 @@ func (r *Reaper) KillOrphans(timeout time.Duration) {
 		if len(orphans) == 0 {
 			return
 		}
-		for _, stat := range proctree.WithDescendants(orphans) {
-			stat.Signal(syscall.SIGKILL)
-		}
+		KillTrees(orphans)
+	}
+}
+
+// KillTrees kills the processes and their descendants.
+func KillTrees(roots []proctree.Stat) {
+	for _, stat := range proctree.WithDescendants(roots) {
+		stat.Signal(syscall.SIGKILL)
 	}
 }
 

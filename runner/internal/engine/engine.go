@@ -27,7 +27,7 @@ import (
 
 type engine struct {
 	conn    *wire.Conn[wire.Notice, wire.Order]
-	orders  chan wire.FileOrder // closed when the executor has gone, then set to nil
+	orders  chan wire.Message[wire.Order] // closed when the executor has gone, then set to nil
 	spec    wire.Spec
 	sandbox *dirfd.Dir
 	work    *dirfd.Dir
@@ -65,7 +65,7 @@ func Run() error {
 	_ = os.WriteFile("/proc/self/comm", []byte("dewar"), 0)
 	e := &engine{
 		conn:    conn,
-		orders:  make(chan wire.FileOrder, 16),
+		orders:  make(chan wire.Message[wire.Order], 16),
 		marks:   lineage.Current(),
 		running: map[int]*run{},
 		pumps:   map[int64]*logs.Pump{},
@@ -73,7 +73,7 @@ func Run() error {
 
 		terminated: map[int]uint64{},
 	}
-	go e.receive(e.orders)
+	go conn.Receive(e.orders)
 	if err := e.run(); err != nil {
 		e.notify(wire.Notice{Fatal: err.Error()})
 		return err
@@ -107,7 +107,7 @@ func (e *engine) run() error {
 		case <-exits:
 			e.reap()
 		case o, ok := <-e.orders:
-			e.handleOrder(o, ok)
+			e.handleOrder(o.Body, ok)
 		case id := <-e.drained:
 			e.closePipe(id)
 		case <-timer.C:
@@ -117,21 +117,10 @@ func (e *engine) run() error {
 	return nil
 }
 
-func (e *engine) receive(orders chan<- wire.FileOrder) {
-	defer close(orders)
-	for {
-		o, file, err := e.conn.Receive()
-		if err != nil {
-			return
-		}
-		orders <- wire.FileOrder{Order: o, File: file}
-	}
-}
-
-func (e *engine) awaitBegin() (begin *wire.Begin, earlier []wire.FileOrder, ok bool) {
+func (e *engine) awaitBegin() (begin *wire.Begin, earlier []wire.Message[wire.Order], ok bool) {
 	for o := range e.orders {
-		if o.Begin != nil {
-			return o.Begin, earlier, true
+		if o.Body.Begin != nil {
+			return o.Body.Begin, earlier, true
 		}
 		earlier = append(earlier, o)
 	}
@@ -167,7 +156,7 @@ func (e *engine) open(begin *wire.Begin) (err error) {
 	return nil
 }
 
-func (e *engine) handleOrder(o wire.FileOrder, executorAlive bool) {
+func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
 	switch {
 	case !executorAlive:
 		e.orders = nil
@@ -194,13 +183,12 @@ func (e *engine) finish() {
 	}
 	outcome := e.outcome()
 	e.notify(wire.Notice{Ended: &outcome})
-	for e.orders != nil {
-		o, ok := <-e.orders
-		if o.Finish != nil {
-			outcome = *o.Finish
-		}
-		if o.Finish != nil || !ok {
-			break
+	if e.orders != nil {
+		for o := range e.orders {
+			if o.Body.Finish != nil {
+				outcome = *o.Body.Finish
+				break
+			}
 		}
 	}
 	if err := e.journal.Finish(outcome.State, outcome.Cause); err != nil {
@@ -209,7 +197,7 @@ func (e *engine) finish() {
 	e.notify(wire.Notice{Finished: true})
 }
 
-// notify tells the executor. If that has died, receive finds out.
+// notify tells the executor. If that has died, e.orders is closed.
 func (e *engine) notify(notice wire.Notice) { _ = e.conn.Send(notice, nil) }
 
 // warn may be called from any goroutine.

@@ -193,9 +193,7 @@ func (e *engine) killRemaining() (over bool) {
 	if now < e.killAt {
 		e.terminateOrphans()
 	} else {
-		for _, stat := range proctree.WithDescendants(orphans) {
-			stat.Signal(syscall.SIGKILL)
-		}
+		child.KillTrees(orphans)
 	}
 	if now < e.killAt+killTimeout {
 		e.wakeAt(now + pollInterval)

@@ -17,14 +17,14 @@ import (
 // When a runner dies its children, zombies too, become the executor's. So each
 // run that was forked and whose end is not recorded is either alive, and among
 // begin.Orphans, or has been reaped by the executor, and among the Exit orders.
-func (e *engine) recover(begin *wire.Begin, earlier []wire.FileOrder) {
+func (e *engine) recover(begin *wire.Begin, earlier []wire.Message[wire.Order]) {
 	e.executorPID, e.inheritedOrphans = begin.Executor, begin.Orphans
 	prior := newInherited(begin.Orphans)
-	for _, o := range earlier {
-		switch {
-		case o.Pipe != nil && o.File != nil:
+	for _, m := range earlier {
+		switch o := m.Body; {
+		case o.Pipe != nil && m.File != nil:
 			key := runKey{o.Pipe.Spec.Process, o.Pipe.Spec.Run}
-			prior.pumps[key] = append(prior.pumps[key], e.startPump(o.Pipe, o.File))
+			prior.pumps[key] = append(prior.pumps[key], e.startPump(o.Pipe, m.File))
 		case o.Exit != nil:
 			prior.add(o.Exit.Stat)
 		}
@@ -36,8 +36,8 @@ func (e *engine) recover(begin *wire.Begin, earlier []wire.FileOrder) {
 		}
 	}
 	e.makePlan()
-	for _, o := range earlier {
-		e.handleOrder(o, true)
+	for _, m := range earlier {
+		e.handleOrder(m.Body, true)
 	}
 	for _, process := range unforked {
 		// A run is only ever left waiting in the stage that it belongs to.

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"os"
 	"syscall"
 	"time"
 
@@ -31,12 +30,6 @@ type Order struct {
 	Stop *Stop
 	// Finish answers Ended with the terminal state to record.
 	Finish *Outcome
-}
-
-// FileOrder is an Order and the descriptor that goes with it, if any.
-type FileOrder struct {
-	Order
-	File *os.File
 }
 
 // Notice is a message from the runner.

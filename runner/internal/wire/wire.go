@@ -25,6 +25,13 @@ type Conn[Out, In any] struct {
 	files   []*os.File // received ahead of their messages
 }
 
+// Message is an Order or a Notice with its file. File is nil if there was none,
+// or no room for it among the receiver's descriptors.
+type Message[T any] struct {
+	Body T
+	File *os.File
+}
+
 type envelope[T any] struct {
 	Message T
 	HasFile bool
@@ -95,20 +102,23 @@ func (c *Conn[Out, In]) Send(message Out, file *os.File) error {
 	return err
 }
 
-// Receive returns the next message and its file. The file is nil if there was
-// none, or no room for it among the process's descriptors.
-func (c *Conn[Out, In]) Receive() (message In, file *os.File, err error) {
-	var received envelope[In]
-	if err := c.decoder.Decode(&received); err != nil {
-		for _, file := range c.files {
-			file.Close()
+// Receive passes on each message, and closes the channel when the connection ends.
+func (c *Conn[Out, In]) Receive(messages chan<- Message[In]) {
+	defer close(messages)
+	for {
+		var received envelope[In]
+		if c.decoder.Decode(&received) != nil {
+			break
 		}
-		return message, nil, err
+		message := Message[In]{Body: received.Message}
+		if received.HasFile && len(c.files) > 0 {
+			message.File, c.files = c.files[0], c.files[1:]
+		}
+		messages <- message
 	}
-	if received.HasFile && len(c.files) > 0 {
-		file, c.files = c.files[0], c.files[1:]
+	for _, file := range c.files {
+		file.Close()
 	}
-	return received.Message, file, nil
 }
 
 // read relies on the kernel to end a read at a byte that carries a descriptor.
