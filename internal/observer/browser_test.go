@@ -42,6 +42,7 @@ func TestInABrowser(t *testing.T) {
 
 	for name, test := range map[string]func(*tab){
 		"list": browseTheList, "task": browseATask, "logs": browseLogs, "rotated": browseRotated, "binary": browseBinary,
+		"rewritten": browseRewritten, "paused": browseAfterAPause,
 		"text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -202,6 +203,33 @@ func browseRotated(b *tab) {
 	b.press(".earlier")
 	b.showsOnly(".log", "one\ntwo\n")
 	b.until(`!document.querySelector(".earlier")`)
+}
+
+func browseRewritten(b *tab) {
+	web := b.add(spec{ID: "web"})
+	web.Append("sandbox/state", "stage 1\n")
+	b.open("/file/web/state")
+	b.showsOnly(".log", "stage 1\n")
+	testenv.Must(b.t, os.WriteFile(web.Path("sandbox/state"), []byte("giving up at stage 2\n"), 0o644))
+	b.shows(".log", "may be missinggiving up at stage 2\n")
+}
+
+// While the page is paused, its file is dropped and later ones reuse the inode number.
+func browseAfterAPause(b *tab) {
+	web := b.add(spec{ID: "web"})
+	web.Start("main", time.Now())
+	web.Append(mainLog, "line 0\n")
+	b.open("/logs/web/main/0/stdout")
+	b.showsOnly(".log", "line 0\n")
+	b.press(".follow")
+	b.showsOnly(".follow", "Paused")
+	for i := range 6 {
+		rotate(b.t, web, mainLog, 2)
+		web.Append(mainLog, fmt.Sprintln("line", i+1))
+	}
+	b.press(".follow")
+	b.shows(".log", "line 4\nline 5\nline 6\n")
+	b.shows(".gap", "may be missing")
 }
 
 func browseBinary(b *tab) {

@@ -33,7 +33,7 @@ type chunk struct {
 }
 
 // chunkOf reads forward from `offset`, or else back from `before` or the end.
-func chunkOf(locate locator) taskAnswer {
+func chunkOf(locate locator) taskHandler {
 	return func(t *index.Task, r *http.Request) (any, error) {
 		name, nameErr := locate(t, r)
 		offset, offsetErr := number(r, "offset", -1)
@@ -46,18 +46,14 @@ func chunkOf(locate locator) taskAnswer {
 		reader := records.NewReader(records.Local(t.Sandbox), name)
 		defer reader.Close()
 		c, err := readChunk(reader, buffer, r.URL.Query().Get("file"), offset, before, t.Active())
-		return c, explain(name, err)
+		return c, openError(name, err)
 	}
 }
 
 // readChunk reads back if offset is negative. An empty position is the newest file.
 func readChunk(reader *records.Reader, buffer []byte, position string, offset, before int64, growing bool) (c chunk, err error) {
 	var piece records.Piece
-	if position != "" {
-		reader.MoveTo(records.ParsePosition(position), max(0, offset))
-	} else if offset >= 0 {
-		reader.MoveTo(records.Position{}, offset)
-	}
+	reader.MoveTo(records.ParsePosition(position), max(0, offset))
 	if offset < 0 {
 		piece, err = reader.ReadBefore(buffer, before)
 	} else {

@@ -34,7 +34,7 @@ type locator func(*index.Task, *http.Request) (string, error)
 func workFile(_ *index.Task, r *http.Request) (string, error) {
 	name := cmp.Or(r.PathValue("path"), ".")
 	if !filepath.IsLocal(name) || strings.ContainsRune(name, 0) {
-		return "", &refusal{http.StatusForbidden, strconv.Quote(name) + " is not a path within the sandbox"}
+		return "", &httpError{http.StatusForbidden, strconv.Quote(name) + " is not a path within the sandbox"}
 	}
 	return path.Join(checkpoint.WorkDir, name), nil
 }
@@ -84,7 +84,7 @@ func (o *Observer) download(locate locator) http.HandlerFunc {
 			}
 			file, err := t.Open(name)
 			if err != nil {
-				return nil, explain(name, err)
+				return nil, openError(name, err)
 			}
 			defer file.Close()
 			w.Header().Set("Content-Type", "application/octet-stream")
@@ -99,8 +99,8 @@ func (o *Observer) download(locate locator) http.HandlerFunc {
 	}
 }
 
-// explain words a failure to open for someone who sees only the browser.
-func explain(name string, err error) error {
+// openError describes a failure to open for someone who sees only the browser.
+func openError(name string, err error) error {
 	failure, ok := errors.AsType[*fs.PathError](err)
 	if !ok {
 		return err
@@ -108,7 +108,7 @@ func explain(name string, err error) error {
 	name = strings.TrimPrefix(name, checkpoint.WorkDir+"/")
 	// Package os does not export this error.
 	why := strings.Replace(failure.Err.Error(), "path escapes from parent", "a link in its path is absolute, or leads out of the sandbox", 1)
-	return &refusal{statusOf(err), "cannot open " + strconv.Quote(name) + ": " + why}
+	return &httpError{statusOf(err), "cannot open " + strconv.Quote(name) + ": " + why}
 }
 
 type directory struct {
@@ -140,17 +140,17 @@ func listDir(t *index.Task, r *http.Request) (any, error) {
 	}
 	root, err := os.OpenRoot(t.Sandbox)
 	if err != nil {
-		return nil, explain(name, err)
+		return nil, openError(name, err)
 	}
 	defer root.Close()
 	dir, err := root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
-		return nil, explain(name, err)
+		return nil, openError(name, err)
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(maxNames + 1)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, explain(name, err)
+		return nil, openError(name, err)
 	}
 
 	listing := directory{Total: min(len(names), maxNames), Truncated: len(names) > maxNames, Entries: []entry{}}

@@ -17,7 +17,7 @@ import (
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// guard stands before every route.
+// guard checks each request before it is routed.
 type guard struct {
 	next     http.Handler
 	anyHost  bool
@@ -75,13 +75,13 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("Cache-Control", "no-store")
 	switch {
-	case !g.knowsHost(r.Host):
+	case !g.allowsHost(r.Host):
 		http.Error(w, fmt.Sprintf("This observer does not answer to the name %q. Use localhost or its address, or start it with --allow-host.",
 			hostName(r.Host)), http.StatusForbidden)
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		header.Set("Allow", "GET, HEAD")
 		http.Error(w, "The observer is read-only.", http.StatusMethodNotAllowed)
-	case r.URL.Path != "/health" && !g.admits(r):
+	case r.URL.Path != "/health" && !g.isAuthorized(r):
 		header.Set("WWW-Authenticate", `Basic realm="Dewar", charset="UTF-8"`)
 		http.Error(w, "This observer needs a user and password.", http.StatusUnauthorized)
 	default:
@@ -89,9 +89,9 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// knowsHost keeps out a web page whose own name has been made to resolve to
+// allowsHost keeps out a web page whose own name has been made to resolve to
 // this machine. An address cannot be used so.
-func (g *guard) knowsHost(header string) bool {
+func (g *guard) allowsHost(header string) bool {
 	host := hostName(header)
 	_, err := netip.ParseAddr(host)
 	return err == nil || g.anyHost || slices.Contains(g.hosts, host)
@@ -104,7 +104,7 @@ func hostName(header string) string {
 	return strings.ToLower(strings.TrimSuffix(strings.Trim(header, "[]"), "."))
 }
 
-func (g *guard) admits(r *http.Request) bool {
+func (g *guard) isAuthorized(r *http.Request) bool {
 	if g.accounts == nil {
 		return true
 	}

@@ -39,7 +39,7 @@ func (o *Observer) list(r *http.Request) (any, error) {
 	now, all, query := time.Now(), o.index.Tasks(), r.URL.Query()
 	offset, offsetErr := number(r, "offset", 0)
 	limit, limitErr := number(r, "limit", defaultRows)
-	tasks, whichErr := ofKind(all, query.Get("which"))
+	tasks, whichErr := filterTasks(all, query.Get("which"))
 	if err := errors.Join(offsetErr, limitErr, whichErr); err != nil {
 		return nil, err
 	}
@@ -72,8 +72,8 @@ func window[T any](items []T, offset, limit int64) []T {
 	return items[:min(limit, int64(len(items)))]
 }
 
-// ofKind returns a new slice of the active tasks, the finished ones, or all.
-func ofKind(all []*index.Task, which string) ([]*index.Task, error) {
+// filterTasks returns a new slice of the active tasks, the finished ones, or all.
+func filterTasks(all []*index.Task, which string) ([]*index.Task, error) {
 	switch which {
 	case "", "all":
 		return slices.Clone(all), nil

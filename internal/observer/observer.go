@@ -107,7 +107,7 @@ func (o *Observer) serve(ctx context.Context, listener net.Listener) error {
 	o.refresh()
 	o.cfg.Log.Info("serving", zap.String("url", scheme+"://"+listener.Addr().String()+"/"),
 		zap.Strings("roots", o.index.Roots()), zap.Int("tasks", len(o.index.Tasks())))
-	go o.keepFresh(ctx)
+	go o.refreshLoop(ctx)
 
 	// There is no write timeout: a download takes as long as it takes.
 	server := &http.Server{
@@ -143,7 +143,7 @@ func (o *Observer) warnIfOpen() {
 	}
 }
 
-func (o *Observer) keepFresh(ctx context.Context) {
+func (o *Observer) refreshLoop(ctx context.Context) {
 	ticker := time.NewTicker(o.cfg.Interval)
 	defer ticker.Stop()
 	for {

@@ -249,7 +249,7 @@ func FuzzParseAccounts(f *testing.F) {
 	f.Add("# c\r\nops:secret\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		accounts, err := parseAccounts(text)
-		if g := (guard{accounts: accounts}); err == nil && g.admits(httptest.NewRequest(http.MethodGet, "/", nil)) {
+		if g := (guard{accounts: accounts}); err == nil && g.isAuthorized(httptest.NewRequest(http.MethodGet, "/", nil)) {
 			t.Error("a request without a password gets in")
 		}
 	})

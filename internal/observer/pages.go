@@ -23,12 +23,12 @@ import (
 //go:embed web/*.html web/*.css web/*.js web/*.svg web/vendor
 var web embed.FS
 
-// A subject returns the tasks that a page is about, or why there is no such page.
-type subject func(*http.Request) ([]*index.Task, error)
+// pageTasks returns the tasks that a page is about, or why there is no such page.
+type pageTasks func(*http.Request) ([]*index.Task, error)
 
 // page serves the one HTML file. For a client that runs no script, its status,
-// title and noscript element tell of the subject.
-func page(about subject) http.HandlerFunc {
+// title and noscript element describe the tasks.
+func page(about pageTasks) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		shell, err := web.ReadFile("web/page.html")
 		if err != nil {
@@ -46,7 +46,7 @@ func page(about subject) http.HandlerFunc {
 		default:
 			summary = summarize(tasks)
 			if r.PathValue("id") != "" {
-				title = inert(tasks[0].ID) + " · "
+				title = escapeText(tasks[0].ID) + " · "
 			}
 		}
 		_, _ = strings.NewReplacer("{title}", title, "{summary}", summary).WriteString(w, string(shell)) // the client has gone
@@ -65,22 +65,22 @@ func summarize(tasks []*index.Task) string {
 	return out.String()
 }
 
-func paragraph(text string) string { return "<p>" + inert(text) + "</p>\n" }
+func paragraph(text string) string { return "<p>" + escapeText(text) + "</p>\n" }
 
-// inert keeps text from acting on a browser, or on the terminal behind curl.
-func inert(text string) string { return html.EscapeString(printable.Line(text)) }
+// escapeText keeps text from acting on a browser, or on the terminal behind curl.
+func escapeText(text string) string { return html.EscapeString(printable.Line(text)) }
 
-func (o *Observer) aboutList(r *http.Request) ([]*index.Task, error) {
+func (o *Observer) listedTasks(r *http.Request) ([]*index.Task, error) {
 	which, offset, num, err := listRoute(r)
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := ofKind(o.index.Tasks(), which)
+	tasks, err := filterTasks(o.index.Tasks(), which)
 	return window(tasks, max(0, offset), min(num, maxRows)), err
 }
 
-// aboutTask is the route's task, if it passes check, which may be nil.
-func (o *Observer) aboutTask(check taskAnswer) subject {
+// routeTask is the route's task, if it passes check, which may be nil.
+func (o *Observer) routeTask(check taskHandler) pageTasks {
 	return func(r *http.Request) ([]*index.Task, error) {
 		t, err := o.task(r.PathValue("id"), r.URL.Query().Get("container"))
 		if err == nil && check != nil {
@@ -90,12 +90,12 @@ func (o *Observer) aboutTask(check taskAnswer) subject {
 	}
 }
 
-func aboutNothing(r *http.Request) ([]*index.Task, error) {
+func noPage(r *http.Request) ([]*index.Task, error) {
 	_, err := noRoute(r)
 	return nil, err
 }
 
-func checkName(locate locator) taskAnswer {
+func checkName(locate locator) taskHandler {
 	return func(t *index.Task, r *http.Request) (any, error) { return locate(t, r) }
 }
 
@@ -106,11 +106,11 @@ func checkPath(t *index.Task, r *http.Request) (any, error) {
 	}
 	root, err := os.OpenRoot(t.Sandbox)
 	if err != nil {
-		return nil, explain(name, err)
+		return nil, openError(name, err)
 	}
 	defer root.Close()
 	info, err := root.Stat(name)
-	return info, explain(name, err)
+	return info, openError(name, err)
 }
 
 func asset(w http.ResponseWriter, r *http.Request) {

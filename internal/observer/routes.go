@@ -24,7 +24,7 @@ func (o *Observer) routes() http.Handler {
 	}
 	const task = "/api/v1/tasks/{id}"
 
-	handle(answer(o.list), "/api/v1/tasks")
+	handle(jsonHandler(o.list), "/api/v1/tasks")
 	handle(o.withTask(o.taskDetail), task)
 	handle(o.withTask(o.processDetail), task+"/processes/{process}")
 	handle(o.withTask(definitionOf), task+"/definition")
@@ -33,42 +33,42 @@ func (o *Observer) routes() http.Handler {
 	handle(o.withTask(chunkOf(workFile)), task+"/file/{path...}")
 	handle(o.withTask(chunkOf(logFile)), task+"/logs/{process}/{run}/{stream}")
 	handle(o.withTask(chunkOf(executorFile)), task+"/executor/{name}")
-	handle(answer(noRoute), "/api/", "/j/")
+	handle(jsonHandler(noRoute), "/api/", "/j/")
 	handle(o.download(workFile), "/download/{id}/{path...}")
 	handle(o.download(executorFile), "/executor/{id}/{name}/download")
 
-	handle(page(o.aboutList), "/{$}", "/main", "/main/{which}", "/main/{which}/{offset}", "/main/{which}/{offset}/{num}")
-	handle(page(o.aboutTask(nil)), "/task/{id}", "/rawtask/{id}")
-	handle(page(o.aboutTask(o.processDetail)), "/process/{id}/{process}")
-	handle(page(o.aboutTask(checkPath)), "/browse/{id}", "/browse/{id}/{path...}", "/file/{id}/{path...}")
-	handle(page(o.aboutTask(checkName(logFile))), "/logs/{id}/{process}/{run}/{stream}")
-	handle(page(o.aboutTask(checkName(executorFile))), "/executor/{id}/{name}")
-	handle(page(aboutNothing), "/")
+	handle(page(o.listedTasks), "/{$}", "/main", "/main/{which}", "/main/{which}/{offset}", "/main/{which}/{offset}/{num}")
+	handle(page(o.routeTask(nil)), "/task/{id}", "/rawtask/{id}")
+	handle(page(o.routeTask(o.processDetail)), "/process/{id}/{process}")
+	handle(page(o.routeTask(checkPath)), "/browse/{id}", "/browse/{id}/{path...}", "/file/{id}/{path...}")
+	handle(page(o.routeTask(checkName(logFile))), "/logs/{id}/{process}/{run}/{stream}")
+	handle(page(o.routeTask(checkName(executorFile))), "/executor/{id}/{name}")
+	handle(page(noPage), "/")
 	handle(http.HandlerFunc(asset), "/assets/{name...}")
 	handle(http.RedirectHandler("/assets/icon.svg", http.StatusFound), "/favicon.ico")
 
-	handle(answer(o.thermosList), "/j/task_ids", "/j/task_ids/{which}", "/j/task_ids/{which}/{offset}", "/j/task_ids/{which}/{offset}/{num}")
-	handle(answer(o.thermosCount), "/j/task_id_count")
-	handle(answer(o.thermosTasks), "/j/task", "/j/task/{id}")
-	handle(answer(o.thermosProcess), "/j/process/{id}", "/j/process/{id}/{process}", "/j/process/{id}/{process}/{run}")
-	handle(answer(o.thermosProcesses), "/j/processes")
+	handle(jsonHandler(o.thermosList), "/j/task_ids", "/j/task_ids/{which}", "/j/task_ids/{which}/{offset}", "/j/task_ids/{which}/{offset}/{num}")
+	handle(jsonHandler(o.thermosCount), "/j/task_id_count")
+	handle(jsonHandler(o.thermosTasks), "/j/task", "/j/task/{id}")
+	handle(jsonHandler(o.thermosProcess), "/j/process/{id}", "/j/process/{id}/{process}", "/j/process/{id}/{process}/{run}")
+	handle(jsonHandler(o.thermosProcesses), "/j/processes")
 	handle(o.thermosChunk(logFile), "/logdata/{id}/{process}/{run}/{stream}")
 	handle(o.thermosChunk(workFile), "/filedata/{id}/{path...}")
 	handle(http.HandlerFunc(o.varsText), "/vars", "/vars/{name}")
-	handle(answer(func(*http.Request) (any, error) { return o.vars(), nil }), "/vars.json")
+	handle(jsonHandler(func(*http.Request) (any, error) { return o.vars(), nil }), "/vars.json")
 
 	handle(o.metrics(), "/metrics")
 	handle(http.HandlerFunc(o.health), "/health")
 	return mux
 }
 
-// An answer is a handler whose result, or error, is sent as JSON.
-type answer func(*http.Request) (any, error)
+// jsonHandler is a handler whose result, or error, is sent as JSON.
+type jsonHandler func(*http.Request) (any, error)
 
-// A taskAnswer is an answer about the task that the route names.
-type taskAnswer func(*index.Task, *http.Request) (any, error)
+// taskHandler is a jsonHandler about the task that the route names.
+type taskHandler func(*index.Task, *http.Request) (any, error)
 
-func (a answer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (a jsonHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var body []byte
 	result, err := a(r)
 	if err == nil {
@@ -87,7 +87,7 @@ func writeText(w http.ResponseWriter, text string) {
 	_, _ = io.WriteString(w, text)
 }
 
-func (o *Observer) withTask(then taskAnswer) answer {
+func (o *Observer) withTask(then taskHandler) jsonHandler {
 	return func(r *http.Request) (any, error) {
 		t, err := o.task(r.PathValue("id"), r.URL.Query().Get("container"))
 		if err != nil {
@@ -104,7 +104,7 @@ func (o *Observer) task(id, container string) (*index.Task, error) {
 	if errors.Is(err, index.ErrNotFound) {
 		return nil, notFound("there is no task %q on %s: it has not started yet, or its sandbox has been removed", id, o.hostname)
 	} else if err != nil {
-		return nil, &refusal{http.StatusNotFound, err.Error()}
+		return nil, &httpError{http.StatusNotFound, err.Error()}
 	}
 	if container == "" {
 		return t.Reload(), nil
@@ -121,24 +121,24 @@ func noRoute(r *http.Request) (any, error) {
 	return nil, notFound("there is nothing at %q", r.URL.Path)
 }
 
-// refusal is an error with its HTTP status.
-type refusal struct {
+// httpError is an error with its HTTP status.
+type httpError struct {
 	status  int
 	message string
 }
 
-func (e *refusal) Error() string { return e.message }
+func (e *httpError) Error() string { return e.message }
 
 func notFound(format string, args ...any) error {
-	return &refusal{http.StatusNotFound, fmt.Sprintf(format, args...)}
+	return &httpError{http.StatusNotFound, fmt.Sprintf(format, args...)}
 }
 
 func badRequest(format string, args ...any) error {
-	return &refusal{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+	return &httpError{http.StatusBadRequest, fmt.Sprintf(format, args...)}
 }
 
 func statusOf(err error) int {
-	if refused, ok := errors.AsType[*refusal](err); ok {
+	if refused, ok := errors.AsType[*httpError](err); ok {
 		return refused.status
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {

@@ -25,8 +25,8 @@ type series struct {
 // columns are one collector's figures, beside "timestamp". A null is unknown.
 type columns map[string][]*float64
 
-// track builds columns from samples.
-type track struct {
+// columnBuilder builds columns from samples.
+type columnBuilder struct {
 	columns
 	names  []string
 	step   float64 // samples within this many seconds become one point
@@ -34,8 +34,8 @@ type track struct {
 	last   float64
 }
 
-func newTrack(step float64, names ...string) *track {
-	t := &track{columns: columns{"timestamp": {}}, names: names, step: step}
+func newColumnBuilder(step float64, names ...string) *columnBuilder {
+	t := &columnBuilder{columns: columns{"timestamp": {}}, names: names, step: step}
 	for _, name := range names {
 		t.columns[name] = []*float64{}
 	}
@@ -44,7 +44,7 @@ func newTrack(step float64, names ...string) *track {
 
 // add takes a figure for each name. A point keeps the highest of its samples,
 // so that no peak is lost, and a collector's silence becomes a gap.
-func (t *track) add(sample *usage.Sample, figures ...*float64) {
+func (t *columnBuilder) add(sample *usage.Sample, figures ...*float64) {
 	at, points := sample.Timestamp, len(t.columns["timestamp"])
 	// Also where the clock was set back: the times must ascend.
 	if points > 0 && (at-t.opened < t.step || at <= t.last) {
@@ -64,7 +64,7 @@ func (t *track) add(sample *usage.Sample, figures ...*float64) {
 	t.opened, t.last = at, at
 }
 
-func (t *track) append(at float64, figures []*float64) {
+func (t *columnBuilder) append(at float64, figures []*float64) {
 	t.columns["timestamp"] = append(t.columns["timestamp"], &at)
 	for i, name := range t.names {
 		t.columns[name] = append(t.columns[name], figures[i])
@@ -86,9 +86,9 @@ func seriesOf(t *index.Task, r *http.Request) (any, error) {
 		s.From = max(s.From, s.To-float64(last))
 	}
 	step, only := (s.To-s.From)/chartPoints, r.URL.Query().Get("process")
-	process := newTrack(step, "cpus_rate", "mem_rss_bytes", "mem_cache_bytes")
-	disk := newTrack(step, "disk_used_bytes")
-	gpu := newTrack(step, "utilization_percent", "mem_used_bytes")
+	process := newColumnBuilder(step, "cpus_rate", "mem_rss_bytes", "mem_cache_bytes")
+	disk := newColumnBuilder(step, "disk_used_bytes")
+	gpu := newColumnBuilder(step, "utilization_percent", "mem_used_bytes")
 
 	err = t.Samples(func(sample *usage.Sample) error {
 		// A line enters the chart from the samples just before it.

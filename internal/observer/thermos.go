@@ -30,7 +30,7 @@ const (
 // listRoute reads /WHICH/OFFSET/NUM, of which any tail may be missing.
 func listRoute(r *http.Request) (which string, offset, num int64, err error) {
 	which = cmp.Or(r.PathValue("which"), "all")
-	if _, err := ofKind(nil, which); err != nil {
+	if _, err := filterTasks(nil, which); err != nil {
 		return "", 0, 0, notFound("%v", err)
 	}
 	offset, offsetErr := strconv.ParseInt(cmp.Or(r.PathValue("offset"), "0"), 10, 32)
@@ -46,7 +46,7 @@ func (o *Observer) thermosList(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := ofKind(o.index.Tasks(), which)
+	tasks, err := filterTasks(o.index.Tasks(), which)
 	if err != nil {
 		return nil, err
 	}
@@ -209,7 +209,7 @@ func thermosRun(t *index.Task, name string, r *checkpoint.Run) object {
 
 // thermosChunk serves Thermos's log viewer, which puts the data into its page
 // as it comes, and so gets it with &, < and > escaped.
-func (o *Observer) thermosChunk(locate locator) answer {
+func (o *Observer) thermosChunk(locate locator) jsonHandler {
 	read := o.withTask(func(t *index.Task, r *http.Request) (any, error) {
 		offset, offsetErr := strconv.ParseInt(cmp.Or(r.URL.Query().Get("offset"), "-1"), 10, 64)
 		length, lengthErr := strconv.ParseInt(cmp.Or(r.URL.Query().Get("length"), "-1"), 10, 64)

@@ -337,7 +337,7 @@ func FuzzParsePosition(f *testing.F) {
 	f.Add("12_34_5_88_600_7")
 	f.Fuzz(func(t *testing.T, text string) {
 		p := ParsePosition(text)
-		if size := p.mark.end - p.mark.start; p == (Position{}) || p.age < 0 || p.mark.start < 0 || size < 0 || size > markBytes || ParsePosition(p.String()) != p {
+		if size := p.mark.end - p.mark.start; (p == Position{}) != (text == "") || p.age < 0 || p.mark.start < 0 || size < 0 || size > markBytes || text != "" && ParsePosition(p.String()) != p {
 			t.Errorf("got %+v", p)
 		}
 	})

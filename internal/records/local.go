@@ -64,6 +64,16 @@ func (l Local) OpenFile(name string) (*LocalFile, error) {
 	return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 }
 
+// OpenDir opens a directory, and never leaves the sandbox.
+func (l Local) OpenDir(name string) (*os.File, error) {
+	root, err := os.OpenRoot(string(l))
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+}
+
 // isSafeLink reports whether whoever gave a file this name could read it: anyone
 // can, or the name is in a directory in which only the file's owner can write.
 func isSafeLink(root *os.Root, name string, file fs.FileInfo) bool {

@@ -38,12 +38,13 @@ func (p Position) String() string {
 	return fmt.Sprintf("%d_%d_%d_%d_%d_%d", p.id.Inode, p.id.CreatedNanos, p.age, p.mark.start, p.mark.end, p.mark.sum)
 }
 
-// ParsePosition returns a position that matches no file if the text is not one.
+// ParsePosition returns the zero Position for an empty text, and one that matches
+// no file for an invalid text.
 // It also takes a bare inode number, which is what the first release gave out.
 func ParsePosition(text string) (p Position) {
 	var age, start, end uint64
 	_, _ = fmt.Sscanf(strings.ReplaceAll(text, "_", " "), "%d %d %d %d %d %d", &p.id.Inode, &p.id.CreatedNanos, &age, &start, &end, &p.mark.sum)
-	if p.id.Inode == 0 && end == 0 || age > maxBackups || end >= math.MaxInt64 || start != end-min(end, markBytes) {
+	if text != "" && p.id.Inode == 0 && end == 0 || age > maxBackups || end >= math.MaxInt64 || start != end-min(end, markBytes) {
 		return Position{id: FileID{Inode: math.MaxUint64}}
 	}
 	p.age, p.mark.start, p.mark.end = int(age), int64(start), int64(end)

@@ -18,18 +18,18 @@ import (
 )
 
 const (
-	// hurriedGrace is how long a task has after the second interrupt before its
+	// forcedKillTimeout is how long a task has after the second interrupt before its
 	// container is destroyed.
-	hurriedGrace = 3 * time.Second
-	// echoWindow is how soon after an interrupt another counts as the same one:
+	forcedKillTimeout = 3 * time.Second
+	// duplicateInterruptWindow is how soon after an interrupt another counts as the same one:
 	// timeout(1) signals both its child and its group, and a hangup comes twice too.
-	echoWindow = 100 * time.Millisecond
+	duplicateInterruptWindow = 100 * time.Millisecond
 	// killRetry is the pause before a KILL that found no connection is resent.
 	killRetry = 50 * time.Millisecond
 )
 
 // supervise shows the task, and stops it when told to. Showing has a goroutine
-// of its own, for a reader of our output may block it for ever.
+// of its own, because a reader of our output may block it for ever.
 func supervise(ctx context.Context, cfg Config, c *agent.Container, screen *progress.Display) (succeeded bool, err error) {
 	v := &viewer{cfg: cfg, container: c, screen: screen, notes: make(chan string, 3), broken: make(chan struct{})}
 	shown := make(chan error, 1)
@@ -58,7 +58,7 @@ func supervise(ctx context.Context, cfg Config, c *agent.Container, screen *prog
 		case <-resend:
 			kill()
 		case <-cfg.Interrupts:
-			if time.Since(interrupted) < echoWindow {
+			if time.Since(interrupted) < duplicateInterruptWindow {
 				continue
 			}
 			interrupted = time.Now()
@@ -67,7 +67,7 @@ func supervise(ctx context.Context, cfg Config, c *agent.Container, screen *prog
 				v.notes <- "stopping the task; interrupt again to hurry it"
 			case 2:
 				v.notes <- "killing the task without grace"
-				policy, destroy = &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}, time.After(hurriedGrace)
+				policy, destroy = &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}, time.After(forcedKillTimeout)
 			default:
 				destroy = time.After(0)
 			}
@@ -87,7 +87,7 @@ func supervise(ctx context.Context, cfg Config, c *agent.Container, screen *prog
 // in a write. Another write may block too.
 var ErrStuck = errors.New("the task has ended, but nothing is reading its output")
 
-// A viewer carries a container's news to the display.
+// A viewer shows a container's updates and output.
 type viewer struct {
 	cfg       Config
 	container *agent.Container
@@ -112,7 +112,7 @@ func (v *viewer) show(ctx context.Context) error {
 		v.screen.Warn(fmt.Sprintf("stopping the task, whose output cannot be shown: %v", err))
 	}
 	exit := c.Wait()
-	v.showNews()
+	v.showUpdates()
 	for _, violation := range c.Violations() {
 		v.screen.Warn("the executor broke the agent's rules: " + violation)
 	}
@@ -144,7 +144,7 @@ func (v *viewer) follow(ctx context.Context) error {
 		Output:  v.screen.Output,
 		Console: sorter.Write,
 		Run: func(process string, run checkpoint.Run) {
-			v.showNews()
+			v.showUpdates()
 			v.screen.Run(process, run)
 		},
 		Sample: v.screen.Sample,
@@ -153,7 +153,7 @@ func (v *viewer) follow(ctx context.Context) error {
 	defer follower.Close()
 	v.ticked = time.Now()
 	return follower.Until(ctx, v.container.Done(), func() (bool, error) {
-		v.showNews()
+		v.showUpdates()
 		select {
 		case <-v.container.Done():
 			return true, nil
@@ -167,9 +167,9 @@ func (v *viewer) follow(ctx context.Context) error {
 	})
 }
 
-// showNews shows the notes and the updates, but for the terminal one, which
+// showUpdates shows the notes and the updates, but for the terminal one, which
 // must follow the last of the output.
-func (v *viewer) showNews() {
+func (v *viewer) showUpdates() {
 	for len(v.notes) > 0 {
 		v.screen.Note(<-v.notes)
 	}

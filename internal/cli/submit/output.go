@@ -12,9 +12,6 @@ import (
 )
 
 const (
-	// The pause between polls grows from the first to the second while a task is
-	// quiet. The agent logs every read.
-	shortestPoll, longestPoll = 50 * time.Millisecond, time.Second
 	// keptLogBytes is how much of the end of the sandbox's stderr may be shown.
 	keptLogBytes = 2 << 10
 	// outageTimeout is how long to wait for an agent once the task has ended.
@@ -126,22 +123,7 @@ func (o *output) show(ctx context.Context, files records.Sandbox) error {
 		},
 	})
 	defer follower.Close()
-	for wait := shortestPoll; !o.ended.Load(); wait = min(wait+wait/2, longestPoll) {
-		progress, err := follower.Poll(ctx)
-		if err != nil {
-			return err
-		}
-		if progress {
-			wait = shortestPoll
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-o.wake:
-		case <-time.After(wait):
-		}
-	}
-	return follower.Drain(ctx)
+	return follower.Until(ctx, o.wake, func() (bool, error) { return o.ended.Load(), nil })
 }
 
 // drain waits for the last of the output, and returns the end of the sandbox's stderr.

@@ -13,38 +13,38 @@ import (
 )
 
 const (
-	// recentWrite is how long a write vouches for a task, without a look at its lock.
+	// recentWrite is how long after a write a task counts as alive, whatever its lock says.
 	recentWrite = 3 * time.Second
-	// noticing lets Thermos hand its lock from a runner to the one that kills it.
-	noticing = 150 * time.Millisecond
+	// lockHandoverDelay lets Thermos hand its lock from a runner to the one that kills it.
+	lockHandoverDelay = 150 * time.Millisecond
 )
 
-// advance brings followers up to date, and finds those whose writer is gone.
-func advance(followers []*follower) {
-	var suspects []*follower
+// update brings trackers up to date, and finds those whose writer is gone.
+func update(trackers []*tracker) {
+	var unlocked []*tracker
 	locks := new(lockTable)
-	for _, f := range followers {
-		f.ifReading(func(r *reading) {
+	for _, f := range trackers {
+		f.withReadState(func(r *readState) {
 			first := f.snapshot.Load() == nil
-			if changed := f.read(); f.reading == nil || changed && !first {
+			if changed := f.read(); f.readState == nil || changed && !first {
 				return
 			}
 			switch gone := r.writerIsGone(locks); {
 			case gone && !r.abandoned:
-				suspects = append(suspects, f)
+				unlocked = append(unlocked, f)
 			case !gone && r.abandoned:
 				r.abandoned = false
 				f.publish(false)
 			}
 		})
 	}
-	if len(suspects) == 0 {
+	if len(unlocked) == 0 {
 		return
 	}
-	time.Sleep(noticing)
+	time.Sleep(lockHandoverDelay)
 	locks = new(lockTable)
-	for _, f := range suspects {
-		f.ifReading(func(r *reading) {
+	for _, f := range unlocked {
+		f.withReadState(func(r *readState) {
 			// The lock before the file: a runner that ends well writes, then unlocks.
 			if r.writerIsGone(locks) && !f.read() {
 				r.abandoned = true
@@ -55,15 +55,15 @@ func advance(followers []*follower) {
 	}
 }
 
-func (f *follower) ifReading(do func(*reading)) {
+func (f *tracker) withReadState(do func(*readState)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.reading != nil {
-		do(f.reading)
+	if f.readState != nil {
+		do(f.readState)
 	}
 }
 
-func (r *reading) lastWrite() time.Time {
+func (r *readState) lastWrite() time.Time {
 	_, runner := r.runner.LastSeen()
 	_, usage := r.usage.LastSeen()
 	if runner.ModifiedNanos == 0 {
@@ -74,7 +74,7 @@ func (r *reading) lastWrite() time.Time {
 
 // writerIsGone reports whether nobody holds the checkpoint's lock. In doubt,
 // somebody does.
-func (r *reading) writerIsGone(locks *lockTable) bool {
+func (r *readState) writerIsGone(locks *lockTable) bool {
 	if time.Since(r.lastWrite()).Abs() < recentWrite {
 		return false
 	}
@@ -91,17 +91,12 @@ func (r *reading) writerIsGone(locks *lockTable) bool {
 		}
 		defer file.Close()
 	}
-	return !locked(file.File) && !r.executorLives()
+	return !locked(file.File) && !r.executorIsAlive()
 }
 
-// executorLives covers the time between two runners.
-func (r *reading) executorLives() bool {
-	root, err := os.OpenRoot(r.base.Sandbox)
-	if err != nil {
-		return records.IgnoreMissing(err) != nil
-	}
-	defer root.Close()
-	dir, err := root.OpenFile(checkpoint.RecordDir(r.base.ID), os.O_RDONLY|syscall.O_DIRECTORY, 0)
+// executorIsAlive covers the time between two runners.
+func (r *readState) executorIsAlive() bool {
+	dir, err := records.Local(r.base.Sandbox).OpenDir(checkpoint.RecordDir(r.base.ID))
 	if err != nil {
 		return records.IgnoreMissing(err) != nil
 	}

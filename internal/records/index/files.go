@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path"
-	"syscall"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records"
@@ -33,8 +31,8 @@ func (t *Task) Samples(each func(*usage.Sample) error) error {
 	}
 	defer file.Close()
 	_, err = checkpoint.ReadUsage(io.LimitReader(file, maxUsageBytes), 0, func(sample *usage.Sample) error {
-		if !plausible(sample) {
-			return errImplausible
+		if !isValid(sample) {
+			return errInvalidSample
 		}
 		return each(sample)
 	})
@@ -91,13 +89,8 @@ func tooLarge(what string, size, limit int64) error {
 
 // taskIn returns the id of the task in a sandbox. An executor runs one.
 func taskIn(sandbox string) (string, error) {
-	root, err := os.OpenRoot(sandbox)
-	if err != nil {
-		return "", err
-	}
-	defer root.Close()
 	for _, name := range [...]string{checkpoint.ActiveDir, checkpoint.FinishedDir} {
-		dir, err := root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+		dir, err := records.Local(sandbox).OpenDir(name)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {

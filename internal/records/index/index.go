@@ -6,6 +6,8 @@ package index
 import (
 	"cmp"
 	"fmt"
+	"iter"
+	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -13,14 +15,14 @@ import (
 	"time"
 )
 
-// patrolSize is how many dormant executors one refresh looks at, in turn, for
+// batchSize is how many idle executors one refresh looks at, in turn, for
 // a second run or a removed one, and about how many of the others. A new or
 // removed executor is noticed at once.
-const patrolSize = 256
+const batchSize = 256
 
 // Index holds the tasks beneath some Mesos roots. It is safe for concurrent
 // use. It holds active tasks' files open, with at most half of the process's
-// descriptors, until they end or it is garbage.
+// descriptors, until they end or it is garbage-collected.
 type Index struct {
 	// SummariesOnly, set before the first Refresh, halves what an ended task
 	// costs in memory: it has no Latest or Usage, and no paths in its Header.
@@ -30,13 +32,13 @@ type Index struct {
 	wanted func(id string) bool // nil wants all
 	view   atomic.Pointer[view]
 
-	mu      sync.Mutex // held by Refresh, for the rest
-	trees   []*node
-	awake   []*node     // the lists of runs that every refresh looks at
-	dormant []*node     // the others, in the order of the patrol
-	order   []*follower // newest first
-	round   int
-	unread  map[*node]error
+	mu       sync.Mutex // held by Refresh, for the rest
+	trees    []*node
+	active   []*node    // the lists of runs that every refresh looks at
+	idle     []*node    // the others, in the order in which they take turns
+	order    []*tracker // newest first
+	round    int
+	listErrs map[*node]error
 }
 
 // view is the result of a refresh.
@@ -51,7 +53,7 @@ func New(roots ...string) *Index {
 	if len(roots) == 0 {
 		roots = DefaultRoots()
 	}
-	x := &Index{roots: distinct(roots), unread: map[*node]error{}}
+	x := &Index{roots: distinct(roots), listErrs: map[*node]error{}}
 	for _, root := range x.roots {
 		x.trees = append(x.trees, &node{path: filepath.Join(root, "slaves")})
 	}
@@ -85,41 +87,41 @@ func (x *Index) Refresh() error {
 		x.regroup(now)
 	}
 
-	patrol := min(patrolSize, len(x.dormant))
-	visits := slices.Concat(x.awake, x.dormant[:patrol])
-	var followers []*follower
+	batch := min(batchSize, len(x.idle))
+	visits := slices.Concat(x.active, x.idle[:batch])
+	var trackers []*tracker
 	x.round++
-	turns := len(x.awake)/patrolSize + 1
+	turns := len(x.active)/batchSize + 1
 	for i, runs := range visits {
-		if i >= len(x.awake) || !runs.settled || (i+x.round)%turns == 0 {
+		if i >= len(x.active) || !runs.stable || (i+x.round)%turns == 0 {
 			moved = runs.list(now) || moved
-			x.note(runs)
+			x.recordError(runs)
 		}
 		for _, sandbox := range runs.children {
-			if sandbox.follower == nil && !sandbox.unwanted {
+			if sandbox.tracker == nil && !sandbox.unwanted {
 				sandbox.identify(x.wanted, x.SummariesOnly)
-				x.note(sandbox)
-				moved = moved || sandbox.follower != nil
+				x.recordError(sandbox)
+				moved = moved || sandbox.tracker != nil
 			}
-			if sandbox.follower != nil && !sandbox.follower.resting(now) {
-				followers = append(followers, sandbox.follower)
+			if sandbox.tracker != nil && !sandbox.tracker.throttled(now) {
+				trackers = append(trackers, sandbox.tracker)
 			}
 		}
 	}
-	advance(followers)
+	update(trackers)
 
-	x.awake, x.dormant = nil, x.dormant[patrol:]
+	x.active, x.idle = nil, x.idle[batch:]
 	for _, runs := range visits {
-		x.file(runs, now)
+		x.schedule(runs, now)
 	}
 	x.publish(moved)
-	return x.problem()
+	return x.listError()
 }
 
 // listUpper lists the levels above the runs, and reports whether any changed.
 func (x *Index) listUpper(n *node, now time.Time) bool {
 	changed := n.list(now)
-	x.note(n)
+	x.recordError(n)
 	if n.level < levelExecutors {
 		for _, child := range n.children {
 			changed = x.listUpper(child, now) || changed
@@ -128,52 +130,46 @@ func (x *Index) listUpper(n *node, now time.Time) bool {
 	return changed
 }
 
-// regroup takes in new executors and drops removed ones. The patrol keeps its place.
+// regroup takes in new executors and drops removed ones. The idle ones keep their order.
 func (x *Index) regroup(now time.Time) {
-	present := make(map[*node]bool, len(x.awake)+len(x.dormant))
-	x.each(levelRuns, func(runs *node) { present[runs] = true })
-	x.dormant = slices.DeleteFunc(x.dormant, func(runs *node) bool {
+	present := make(map[*node]bool, len(x.active)+len(x.idle))
+	each(slices.Values(x.trees), levelRuns, func(runs *node) { present[runs] = true })
+	x.idle = slices.DeleteFunc(x.idle, func(runs *node) bool {
 		kept := present[runs]
 		delete(present, runs)
 		return !kept
 	})
-	x.awake = nil
+	x.active = nil
 	for runs := range present {
-		x.file(runs, now)
+		x.schedule(runs, now)
 	}
 }
 
-func (x *Index) file(runs *node, now time.Time) {
-	if runs.dormant(now) {
-		x.dormant = append(x.dormant, runs)
+func (x *Index) schedule(runs *node, now time.Time) {
+	if runs.idle(now) {
+		x.idle = append(x.idle, runs)
 	} else {
-		x.awake = append(x.awake, runs)
+		x.active = append(x.active, runs)
 	}
 }
 
-// each visits the nodes of one level.
-func (x *Index) each(level int, visit func(*node)) {
-	var walk func(*node)
-	walk = func(n *node) {
+// each visits the nodes of one level, among these and their descendants.
+func each(nodes iter.Seq[*node], level int, visit func(*node)) {
+	for n := range nodes {
 		if n.level == level {
 			visit(n)
-			return
+		} else {
+			each(maps.Values(n.children), level, visit)
 		}
-		for _, child := range n.children {
-			walk(child)
-		}
-	}
-	for _, tree := range x.trees {
-		walk(tree)
 	}
 }
 
 func (x *Index) publish(moved bool) {
 	if moved {
 		x.order = x.order[:0]
-		x.each(levelSandbox, func(sandbox *node) {
-			if sandbox.follower != nil {
-				x.order = append(x.order, sandbox.follower)
+		each(slices.Values(x.trees), levelSandbox, func(sandbox *node) {
+			if sandbox.tracker != nil {
+				x.order = append(x.order, sandbox.tracker)
 			}
 		})
 	}
@@ -184,7 +180,7 @@ func (x *Index) publish(moved bool) {
 	if !slices.IsSortedFunc(tasks, newestFirst) {
 		slices.SortFunc(tasks, newestFirst)
 		for i, t := range tasks {
-			x.order[i] = t.follower
+			x.order[i] = t.tracker
 		}
 	}
 	x.view.Store(&view{tasks: tasks, at: time.Now()})
@@ -197,28 +193,28 @@ func newestFirst(a, b *Task) int {
 	return cmp.Compare(a.Sandbox, b.Sandbox)
 }
 
-func (x *Index) note(n *node) {
+func (x *Index) recordError(n *node) {
 	if n.err != nil {
-		x.unread[n] = n.err
+		x.listErrs[n] = n.err
 	} else {
-		delete(x.unread, n)
+		delete(x.listErrs, n)
 	}
 }
 
-func (x *Index) problem() error {
+func (x *Index) listError() error {
 	var first *node
-	for n := range x.unread {
+	for n := range x.listErrs {
 		if removed(n.path) {
-			delete(x.unread, n)
+			delete(x.listErrs, n)
 		} else if first == nil || n.path < first.path {
 			first = n
 		}
 	}
-	switch len(x.unread) {
+	switch len(x.listErrs) {
 	case 0:
 		return nil
 	case 1:
 		return fmt.Errorf("cannot look for tasks in %s: %w", first.path, first.err)
 	}
-	return fmt.Errorf("cannot look for tasks in %d directories, such as %s: %w", len(x.unread), first.path, first.err)
+	return fmt.Errorf("cannot look for tasks in %d directories, such as %s: %w", len(x.listErrs), first.path, first.err)
 }

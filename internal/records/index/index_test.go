@@ -156,9 +156,9 @@ func TestFindsATaskThatStartsInAnExistingSandbox(t *testing.T) {
 	refreshed(t, x, "late")
 }
 
-func TestThePatrolFindsASecondRunAmongManyDormantExecutors(t *testing.T) {
+func TestFindsASecondRunAmongManyIdleExecutors(t *testing.T) {
 	root := t.TempDir()
-	const executors = 2*patrolSize + 10
+	const executors = 2*batchSize + 10
 	for i := range executors {
 		s := indextest.New(t, root, spec{ID: fmt.Sprint("task", i)})
 		s.End(checkpoint.TaskSuccess, "")
@@ -166,13 +166,13 @@ func TestThePatrolFindsASecondRunAmongManyDormantExecutors(t *testing.T) {
 	}
 	x := New(root)
 	testenv.Must(t, x.Refresh())
-	if len(x.dormant) != executors {
-		t.Fatalf("%d of %d executors are dormant", len(x.dormant), executors)
+	if len(x.idle) != executors {
+		t.Fatalf("%d of %d executors are idle", len(x.idle), executors)
 	}
-	last := x.dormant[executors-1].children["container"].follower.snapshot.Load().ID
+	last := x.idle[executors-1].children["container"].tracker.snapshot.Load().ID
 	indextest.New(t, root, spec{ID: last, Container: "second", Launched: time.Now()})
 	for i := range 3 {
-		indextest.New(t, root, spec{ID: fmt.Sprint("new", i)}) // the patrol must keep its place
+		indextest.New(t, root, spec{ID: fmt.Sprint("new", i)}) // the idle ones must keep their order
 		refreshed(t, x, fmt.Sprint("new", i))
 	}
 	if task, _ := x.Lookup(last); !task.Active() {

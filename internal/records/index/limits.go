@@ -22,20 +22,20 @@ const (
 	maxTextBytes       = 8 << 10
 
 	// A task whose files took more than readBudget bytes to catch up with is
-	// left alone for restPerBudget for each, so that it cannot hold up the others.
-	readBudget    = 2 << 20
-	restPerBudget = 5 * time.Second
+	// left alone for pausePerBudget for each, so that it cannot hold up the others.
+	readBudget     = 2 << 20
+	pausePerBudget = 5 * time.Second
 )
 
-var errImplausible = errors.New("a sample holds a figure that no measurement gives")
+var errInvalidSample = errors.New("a sample holds a figure that no measurement gives")
 
-func (f *follower) resting(now time.Time) (resting bool) {
-	f.ifReading(func(r *reading) { resting = now.Before(r.restsUntil) })
-	return resting
+func (f *tracker) throttled(now time.Time) (throttled bool) {
+	f.withReadState(func(r *readState) { throttled = now.Before(r.throttledUntil) })
+	return throttled
 }
 
-// plausible reports whether a sample's figures can be added up and put in JSON.
-func plausible(s *usage.Sample) bool {
+// isValid reports whether a sample's figures can be added up and put in JSON.
+func isValid(s *usage.Sample) bool {
 	ok := finite(&s.Timestamp, &s.IntervalSecs, s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate, s.CpusLimit,
 		s.CpusThrottledTimeSecs, s.CpusPressureSecs, s.MemPressureSecs, s.IoPressureSecs)
 	for _, p := range s.ByProcess {
@@ -60,8 +60,8 @@ func finite(figures ...*float64) bool {
 	return true
 }
 
-// tamed returns a header without what is too large to be true.
-func tamed(h checkpoint.Header) checkpoint.Header {
+// sanitize returns a header without the values that are too large to be real.
+func sanitize(h checkpoint.Header) checkpoint.Header {
 	h.TaskID, h.User, h.Hostname, h.WorkDir, h.LogDir = clip(h.TaskID), clip(h.User), clip(h.Hostname), clip(h.WorkDir), clip(h.LogDir)
 	if len(h.Ports) > maxPorts {
 		h.Ports = nil

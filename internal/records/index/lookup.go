@@ -20,10 +20,10 @@ var (
 func Find(roots []string, id string) (*Task, error) {
 	x := New(roots...)
 	x.wanted = func(candidate string) bool { return strings.HasPrefix(candidate, id) }
-	unread := x.Refresh()
+	listErrs := x.Refresh()
 	t, err := x.Lookup(id)
-	if unread != nil && errors.Is(err, ErrNotFound) {
-		return nil, fmt.Errorf("%w (%w)", err, unread)
+	if listErrs != nil && errors.Is(err, ErrNotFound) {
+		return nil, fmt.Errorf("%w (%w)", err, listErrs)
 	}
 	return t, err
 }
@@ -39,8 +39,8 @@ func InSandbox(sandbox string) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := newFollower(sandbox, id, false)
-	advance([]*follower{f})
+	f := newTracker(sandbox, id, false)
+	update([]*tracker{f})
 	return f.snapshot.Load(), nil
 }
 
@@ -67,10 +67,10 @@ func (x *Index) Lookup(id string) (*Task, error) {
 	case 1:
 		return found, nil
 	}
-	return nil, fmt.Errorf("%w begin with %q: %s; give more of the id", ErrAmbiguous, id, some(ids))
+	return nil, fmt.Errorf("%w begin with %q: %s; give more of the id", ErrAmbiguous, id, quoteFirst(ids))
 }
 
-func some(ids []string) string {
+func quoteFirst(ids []string) string {
 	const most = 5
 	var quoted []string
 	for _, id := range ids[:min(len(ids), most)] {

@@ -56,8 +56,8 @@ func readSamples(r io.Reader, offset int64, latest *usage.Latest) (int64, error)
 	defer buffers.Put(buffer)
 	buffer.Reset(r)
 	return checkpoint.ReadUsage(buffer, offset, func(sample *usage.Sample) error {
-		if !plausible(sample) {
-			return errImplausible
+		if !isValid(sample) {
+			return errInvalidSample
 		}
 		latest.Add(sample)
 		return nil

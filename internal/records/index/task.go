@@ -51,7 +51,7 @@ type Task struct {
 	// Err says what could not be read. The rest holds what could.
 	Err error
 
-	follower *follower
+	tracker *tracker
 }
 
 // Active reports whether the task has not ended.
@@ -98,6 +98,6 @@ func (t *Task) Process(name string) *checkpoint.Process {
 // Reload reads what was appended to this task's files alone, and returns the
 // newest snapshot: the same pointer as before if nothing has changed.
 func (t *Task) Reload() *Task {
-	advance([]*follower{t.follower})
-	return t.follower.snapshot.Load()
+	update([]*tracker{t.tracker})
+	return t.tracker.snapshot.Load()
 }

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// settling is how long after a directory's change its time may not yet tell
+	// mtimeResolution is how long after a directory's change its time may not yet tell
 	// the next change from it.
-	settling = 2 * time.Second
-	// launching is how long a new sandbox is looked at in every refresh for a
+	mtimeResolution = 2 * time.Second
+	// launchTimeout is how long a new sandbox is looked at in every refresh for a
 	// task to start in it. Other executors' sandboxes never get one.
-	launching = 10 * time.Minute
+	launchTimeout = 10 * time.Minute
 )
 
 // The levels of ROOT/slaves/*/frameworks/*/executors/*/runs/*.
@@ -32,12 +32,12 @@ type node struct {
 	path     string
 	level    int
 	modified time.Time // when listed
-	settled  bool
+	stable   bool
 	children map[string]*node
 	err      error
 
-	follower *follower // of a sandbox that has a task
-	unwanted bool      // the task is not the one sought
+	tracker  *tracker // of a sandbox that has a task
+	unwanted bool     // the task is not the one sought
 }
 
 func (n *node) child(name string) *node {
@@ -48,15 +48,15 @@ func (n *node) child(name string) *node {
 // list brings the children up to date, and reports whether they may have changed.
 func (n *node) list(now time.Time) bool {
 	info, err := os.Stat(n.path)
-	if err == nil && n.settled && info.ModTime().Equal(n.modified) {
+	if err == nil && n.stable && info.ModTime().Equal(n.modified) {
 		return false
 	}
 	var entries []fs.DirEntry
 	if err == nil {
 		n.modified = info.ModTime()
-		entries, err = readDir(n.path)
+		entries, err = os.ReadDir(n.path)
 	}
-	n.settled = err == nil && now.Sub(n.modified).Abs() > settling
+	n.stable = err == nil && now.Sub(n.modified).Abs() > mtimeResolution
 	if n.err = records.IgnoreMissing(err); n.err != nil {
 		return false // keep what was known
 	}
@@ -75,16 +75,6 @@ func (n *node) list(now time.Time) bool {
 	return changed
 }
 
-// readDir is os.ReadDir without the sorting.
-func readDir(path string) ([]fs.DirEntry, error) {
-	dir, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	return dir.ReadDir(-1)
-}
-
 // identify looks for the task in a sandbox that has shown none so far.
 func (n *node) identify(wanted func(id string) bool, summaryOnly bool) {
 	id, err := taskIn(n.path)
@@ -93,24 +83,24 @@ func (n *node) identify(wanted func(id string) bool, summaryOnly bool) {
 	case err != nil:
 		n.err = err
 	case wanted == nil || wanted(id):
-		n.follower = newFollower(n.path, id, summaryOnly)
+		n.tracker = newTracker(n.path, id, summaryOnly)
 	default:
 		n.unwanted = true
 	}
 }
 
-// dormant reports whether a list of runs is unlikely to change: it has been
+// idle reports whether a list of runs is unlikely to change: it has been
 // read, and every task in it ended a while ago.
-func (n *node) dormant(now time.Time) bool {
-	if !n.settled {
+func (n *node) idle(now time.Time) bool {
+	if !n.stable {
 		return false
 	}
 	for _, sandbox := range n.children {
-		if sandbox.follower == nil {
-			if now.Sub(n.modified) < launching {
+		if sandbox.tracker == nil {
+			if now.Sub(n.modified) < launchTimeout {
 				return false
 			}
-		} else if t := sandbox.follower.snapshot.Load(); t.Active() || t.Abandoned && now.Sub(t.Ended) < launching {
+		} else if t := sandbox.tracker.snapshot.Load(); t.Active() || t.Abandoned && now.Sub(t.Ended) < launchTimeout {
 			return false
 		}
 	}

@@ -61,7 +61,7 @@ func TestHoldsNoFileOfAnEndedTask(t *testing.T) {
 	x.SummariesOnly = true
 	s.Sample(indextest.Process(time.Now(), 1, 1))
 	refreshed(t, x, "web")
-	r := refreshed(t, x, "web").follower.reading
+	r := refreshed(t, x, "web").tracker.readState
 	held := []records.File{r.runner.File(), r.usage.File()}
 	s.Sample(indextest.Summary(time.Now(), 1, 1))
 	s.End(checkpoint.TaskSuccess, "")
@@ -167,8 +167,8 @@ func TestATaskThatFloodsItsFilesIsReadLessOften(t *testing.T) {
 	s.Append(s.Usage(), strings.Repeat(frame, readBudget/len(frame)+1))
 	before := time.Now()
 	task := refreshed(t, x, "web")
-	if !task.follower.resting(before) || task.follower.resting(time.Now().Add(restPerBudget)) {
-		t.Errorf("it rests until %v", task.follower.reading.restsUntil)
+	if !task.tracker.throttled(before) || task.tracker.throttled(time.Now().Add(pausePerBudget)) {
+		t.Errorf("it rests until %v", task.tracker.readState.throttledUntil)
 	}
 	s.Sample(indextest.Process(time.Now(), 2, 1))
 	if task.Reload().Usage.GetCpusRate() != 2 {

@@ -21,15 +21,15 @@ import (
 	"github.com/dewar/dewar/proto/usage"
 )
 
-// follower keeps up with one task's files.
-type follower struct {
+// tracker keeps up with one task's files.
+type tracker struct {
 	snapshot atomic.Pointer[Task]
 
-	mu      sync.Mutex
-	reading *reading // nil once the terminal state is recorded: nothing follows it
+	mu        sync.Mutex
+	readState *readState // nil once the terminal state is recorded: nothing follows it
 }
 
-type reading struct {
+type readState struct {
 	base          Task // what does not come from the two files
 	runner, usage recordFile
 	state         checkpoint.State
@@ -39,8 +39,8 @@ type reading struct {
 	described     bool
 	abandoned     bool
 
-	bytesRead  int64     // by the last read
-	restsUntil time.Time // refreshes pass it by until then
+	bytesRead      int64     // by the last read
+	throttledUntil time.Time // refreshes skip it until then
 }
 
 // recordFile is the checkpoint or the usage file.
@@ -84,30 +84,30 @@ type resources struct {
 	GPU       int
 }
 
-func newFollower(sandbox, id string, summaryOnly bool) *follower {
-	f := new(follower)
+func newTracker(sandbox, id string, summaryOnly bool) *tracker {
+	f := new(tracker)
 	dir := checkpoint.RecordDir(id)
-	f.reading = &reading{
+	f.readState = &readState{
 		summaryOnly: summaryOnly,
-		base:        Task{ID: id, Sandbox: sandbox, follower: f},
+		base:        Task{ID: id, Sandbox: sandbox, tracker: f},
 		runner:      recordFile{Reader: records.NewReader(records.Local(sandbox), path.Join(dir, checkpoint.RunnerFile)), limit: maxCheckpointBytes},
 		usage:       recordFile{Reader: records.NewReader(records.Local(sandbox), path.Join(dir, checkpoint.UsageFile)), limit: maxUsageBytes},
 	}
 	// …/frameworks/FRAMEWORK/executors/EXECUTOR/runs/CONTAINER
 	if parts := strings.Split(sandbox, string(filepath.Separator)); len(parts) > 6 && parts[len(parts)-2] == "runs" {
-		f.reading.base.FrameworkID, f.reading.base.ExecutorID = parts[len(parts)-5], parts[len(parts)-3]
+		f.readState.base.FrameworkID, f.readState.base.ExecutorID = parts[len(parts)-5], parts[len(parts)-3]
 	}
-	// Until a header says better.
+	// This stands in until a header is read.
 	if info, err := os.Stat(sandbox); err == nil {
-		f.reading.base.Header.Launched = info.ModTime()
+		f.readState.base.Header.Launched = info.ModTime()
 	}
 	return f
 }
 
 // read takes in what was appended, and reports whether there was any. The
 // caller holds mu.
-func (f *follower) read() bool {
-	r := f.reading
+func (f *tracker) read() bool {
+	r := f.readState
 	r.bytesRead = 0
 	// The checkpoint first: once it has ended, the usage file is complete.
 	folded := r.runner.follow(r.fold)
@@ -122,23 +122,23 @@ func (f *follower) read() bool {
 		r.describe()
 	}
 	if r.bytesRead > readBudget && f.snapshot.Load() != nil {
-		r.restsUntil = time.Now().Add(time.Duration(r.bytesRead/readBudget) * restPerBudget)
+		r.throttledUntil = time.Now().Add(time.Duration(r.bytesRead/readBudget) * pausePerBudget)
 	}
 	r.abandoned = false
 	f.publish(folded)
 	if r.state.Current().State.Terminal() {
 		r.release()
-		f.reading = nil
+		f.readState = nil
 	}
 	return true
 }
 
-func (r *reading) release() {
+func (r *readState) release() {
 	r.runner.Close()
 	r.usage.Close()
 }
 
-func (r *reading) fold(file io.ReaderAt, offset, size int64) (int64, error) {
+func (r *readState) fold(file io.ReaderAt, offset, size int64) (int64, error) {
 	r.bytesRead += size - offset
 	if offset == 0 {
 		r.state = checkpoint.State{KeepRuns: 1}
@@ -154,7 +154,7 @@ func (r *reading) fold(file io.ReaderAt, offset, size int64) (int64, error) {
 	})
 }
 
-func (r *reading) sample(file io.ReaderAt, offset, size int64) (end int64, err error) {
+func (r *readState) sample(file io.ReaderAt, offset, size int64) (end int64, err error) {
 	r.bytesRead += size - offset
 	if offset > 0 {
 		return readSamples(io.NewSectionReader(file, offset, size-offset), offset, &r.latest)
@@ -168,7 +168,7 @@ func (r *reading) sample(file io.ReaderAt, offset, size int64) (end int64, err e
 
 // describe reads the two things that only the definition has. Task.Definition
 // tells why, if that fails.
-func (r *reading) describe() {
+func (r *readState) describe() {
 	var definition struct {
 		Name      string
 		Resources resources
@@ -181,8 +181,8 @@ func (r *reading) describe() {
 }
 
 // publish makes a new snapshot. Unless folded, it shares the last one's lists.
-func (f *follower) publish(folded bool) {
-	r := f.reading
+func (f *tracker) publish(folded bool) {
+	r := f.readState
 	t := r.base
 	if r.state.Header != nil {
 		t.Header, t.Thermos = *r.state.Header, r.state.Header.FormatVersion == 0
@@ -190,7 +190,7 @@ func (f *follower) publish(folded bool) {
 	if h := &t.Header; t.Thermos {
 		h.CPUs, h.MemBytes, h.DiskBytes, h.GPUs = r.reserved.CPU, r.reserved.RAM, r.reserved.Disk, r.reserved.GPU
 	}
-	t.Header = tamed(t.Header)
+	t.Header = sanitize(t.Header)
 	if last := f.snapshot.Load(); last != nil && !folded {
 		t.Statuses, t.Processes = last.Statuses, last.Processes
 	} else {
