@@ -29,7 +29,7 @@ func TestEveryHelpHasAnExampleWithRealFlags(t *testing.T) {
 
 func TestEveryVisibleFlagIsDocumented(t *testing.T) {
 	var manual strings.Builder
-	for _, page := range pages(t) {
+	for _, page := range files(t, ".md") {
 		if filepath.Base(filepath.Dir(page)) == "docs" {
 			manual.WriteString(testenv.Read(t, page))
 		}
@@ -45,14 +45,14 @@ func TestEveryVisibleFlagIsDocumented(t *testing.T) {
 }
 
 func TestCommandLinesInPagesHaveRealFlags(t *testing.T) {
-	for _, page := range pages(t) {
+	for _, page := range files(t, ".md") {
 		wantKnownFlags(t, page, testenv.Read(t, page))
 	}
 }
 
 func TestEveryRelativeLinkResolves(t *testing.T) {
 	link := regexp.MustCompile(`\]\(([^)\s]+)\)`)
-	for _, page := range pages(t) {
+	for _, page := range files(t, ".md") {
 		for _, match := range link.FindAllStringSubmatch(prose(t, page), -1) {
 			if strings.Contains(match[1], "://") {
 				continue
@@ -71,21 +71,48 @@ func TestEveryRelativeLinkResolves(t *testing.T) {
 	}
 }
 
-func TestArchitectureNamesEveryInternalPackage(t *testing.T) {
+func TestArchitectureHasARowForEachPackage(t *testing.T) {
 	page := testenv.Read(t, repository, "docs/architecture.md")
-	for _, pattern := range []string{"internal/*", "*/internal/*"} {
-		dirs, err := filepath.Glob(filepath.Join(repository, pattern))
+	_, tables, _ := strings.Cut(page, "\n## Packages\n")
+	tables, _, _ = strings.Cut(tables, "\n## ")
+	var rows, packages []string
+	for _, match := range regexp.MustCompile("(?m)^\\| `([^`]+)` \\|").FindAllStringSubmatch(tables, -1) {
+		rows = append(rows, match[1])
+	}
+	for _, source := range files(t, ".go") {
+		dir, err := filepath.Rel(repository, filepath.Dir(source))
 		testenv.Must(t, err)
-		for _, dir := range dirs {
-			if !strings.Contains(page, "`"+filepath.Base(dir)+"`") {
-				t.Errorf("docs/architecture.md does not name %s", dir)
-			}
+		if !strings.HasPrefix(dir, "tools/") && !strings.Contains(dir, "testdata") && !slices.Contains(packages, dir) {
+			packages = append(packages, dir)
+		}
+	}
+	for _, dir := range packages {
+		if !slices.Contains(rows, dir) {
+			t.Errorf("docs/architecture.md has no row for %s", dir)
+		}
+	}
+	for _, row := range rows {
+		if !slices.Contains(packages, row) {
+			t.Errorf("docs/architecture.md has a row for %s, which is no package", row)
 		}
 	}
 }
 
-// pages returns the paths of the repository's own Markdown files.
-func pages(t *testing.T) (paths []string) {
+func TestArchitectureNamesFilesThatExist(t *testing.T) {
+	page := testenv.Read(t, repository, "docs/architecture.md")
+	names := regexp.MustCompile("`([^` ]+\\.go)`").FindAllStringSubmatch(page, -1)
+	if len(names) == 0 {
+		t.Fatal("docs/architecture.md names no source file")
+	}
+	for _, name := range names {
+		if _, err := os.Stat(filepath.Join(repository, name[1])); err != nil {
+			t.Errorf("docs/architecture.md: %v", err)
+		}
+	}
+}
+
+// files returns the paths of the repository's own files that have an extension.
+func files(t *testing.T, extension string) (paths []string) {
 	t.Helper()
 	testenv.Must(t, filepath.WalkDir(repository, func(path string, entry fs.DirEntry, err error) error {
 		switch {
@@ -93,13 +120,13 @@ func pages(t *testing.T) (paths []string) {
 			return err
 		case entry.IsDir() && slices.Contains([]string{".git", ".cache", "dist", "node_modules"}, entry.Name()):
 			return fs.SkipDir
-		case filepath.Ext(path) == ".md":
+		case filepath.Ext(path) == extension:
 			paths = append(paths, path)
 		}
 		return nil
 	}))
 	if len(paths) == 0 {
-		t.Fatal("found no Markdown")
+		t.Fatalf("found no %s file", extension)
 	}
 	return paths
 }

@@ -27,7 +27,7 @@ func cleanText(file []byte) ([]byte, error) {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
 	if at := bytes.IndexByte(data, 0); at >= 0 {
-		return nil, problemAt(lineAt(data, at), "binary data that is not Aurora's Thrift payload, or UTF-16 without a byte order mark; save the task as UTF-8 text")
+		return nil, problemAt(lineAt(data, at), "binary data that is not Aurora's Thrift payload, or UTF-16 without a byte order mark; save the task as JSON or YAML, in UTF-8")
 	}
 	if !utf8.Valid(data) {
 		_, at, _ := transform.Bytes(encoding.UTF8Validator, data)
