@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -73,6 +74,31 @@ func TestAuroraHTTPCheck(t *testing.T) {
 	if got := p.Statuses()[1].GetMessage(); got != "Task is healthy." {
 		t.Errorf("TASK_RUNNING says %q", got)
 	}
+}
+
+// The server is like `echo ok | nc -l`: it sends no status line, and reads nothing.
+func TestAuroraShellStyleServer(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	var checks atomic.Int32
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_, _ = io.WriteString(conn, "ok\n")
+			conn.Close()
+			checks.Add(1)
+		}
+	}()
+	config := quickCheck(jsonObject{"http": jsonObject{"endpoint": "/100%"}},
+		jsonObject{"initial_interval_secs": 0, "interval_secs": 0.001, "max_consecutive_failures": 0})
+	ports := map[string]int32{"health": int32(listener.Addr().(*net.TCPAddr).Port)}
+	p := auroraJob{cmdline: untilDone, config: config, ports: ports}.place(t, "")
+	p.until("200 checks", func() bool { return checks.Load() >= 200 })
+	p.Files.Touch("done")
+	p.finishes()
 }
 
 func TestAuroraNeverHealthy(t *testing.T) {

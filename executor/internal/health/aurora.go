@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -62,18 +63,20 @@ func Aurora(s AuroraSettings) (Config, error) {
 		cfg.probe, cfg.timeoutReason = s.runShell, "Health check timed out."
 		return cfg, nil
 	}
-	target, err := newEndpoint("http", loopback.Localhost, s.Port, s.Endpoint)
+	url, err := newURL("http", loopback.Localhost, s.Port, s.Endpoint)
 	if err != nil {
 		return Config{}, err
 	}
-	errorPrefix := fmt.Sprintf("Failed to signal %s: ", target.request.URL)
-	cfg.timeoutReason = errorPrefix + "Error within timeout"
+	cfg.timeout = 0 // loopback.Thermos applies it to each read instead
 	cfg.probe = func(ctx context.Context) string {
-		status, body, err := target.get(ctx)
-		if err != nil {
-			return fmt.Sprintf("%s%.200v", errorPrefix, err)
+		response, err := loopback.Thermos(ctx, http.MethodGet, url, s.Timeout)
+		switch {
+		case os.IsTimeout(err):
+			return fmt.Sprintf("Failed to signal %s: Error within timeout", url)
+		case err != nil:
+			return fmt.Sprintf("Failed to signal %s: %.200v", url, err)
 		}
-		return s.compare(status, body)
+		return s.compare(response)
 	}
 	return cfg, nil
 }
@@ -90,17 +93,14 @@ func (s AuroraSettings) runShell(ctx context.Context) string {
 }
 
 // compare checks a response as Thermos does. A status other than 2xx is no
-// failure in itself, but the body of such a response counts as empty.
-func (s AuroraSettings) compare(status int, body []byte) string {
-	if status >= http.StatusMultipleChoices {
-		body = nil
-	}
-	got := strings.ToLower(strings.Trim(string(body), " \t\n\v\f\r"))
-	if s.ExpectedResponse != "" && (got != strings.ToLower(s.ExpectedResponse) || len(body) > maxBody) {
+// failure in itself, but such a response has no body.
+func (s AuroraSettings) compare(response loopback.Response) string {
+	got := strings.ToLower(response.Body)
+	if s.ExpectedResponse != "" && (got != strings.ToLower(s.ExpectedResponse) || response.Truncated) {
 		return fmt.Sprintf("Response differs from expected response (expected %q, got %q)", shorten(s.ExpectedResponse), shorten(got))
 	}
-	if s.ExpectedCode != 0 && status != s.ExpectedCode {
-		return fmt.Sprintf("Response code differs from expected response (expected %d, got %d)", s.ExpectedCode, status)
+	if s.ExpectedCode != 0 && response.Status != s.ExpectedCode {
+		return fmt.Sprintf("Response code differs from expected response (expected %d, got %d)", s.ExpectedCode, response.Status)
 	}
 	return ""
 }

@@ -74,7 +74,8 @@ func TestAuroraHTTP(t *testing.T) {
 		{"/503/x", "", 503, ""},
 		{"/500/x", "", 200, "Response code differs from expected response (expected 200, got 500)"},
 		{"/moved", "ok", 200, ""},
-		{"/loop", "ok", 0, "redirects"},
+		{"/loop", "ok", 0, `got ""`},
+		{"/loop", "", 302, ""},
 		{"/endless", "ok", 0, "Response differs"},
 		{"/endless", "", 200, ""},
 		{"/hang", "", 0, fmt.Sprintf("Failed to signal http://localhost:%d/hang: Error within timeout", port)},
@@ -95,7 +96,7 @@ func TestMesosHTTPAndTCP(t *testing.T) {
 	for scheme, port := range ports {
 		for path, reason := range map[string]string{
 			"/200/x": "", "/399/x": "", "/moved": "", "/endless": "",
-			"/400/x": "Unexpected HTTP response code: 400 Bad Request", "/broken": "500",
+			"/400/x": "Unexpected HTTP response code: 400 Bad Request", "/broken": "500", "/loop": "stopped after 50 redirects",
 		} {
 			cfg, err := Mesos(MesosSettings{Scheme: scheme, Port: port, Path: path})
 			wantReason(t, cfg, err, reason)
@@ -207,7 +208,7 @@ func TestBadSettings(t *testing.T) {
 	for want, err := range map[string]error{
 		"interval_secs (0)": failure(Aurora(AuroraSettings{Timeout: time.Second, Port: 1})),
 		"timeout_secs (0)":  failure(Aurora(AuroraSettings{Interval: time.Second, Port: 1})),
-		"not valid":         failure(Aurora(AuroraSettings{Interval: time.Second, Timeout: time.Second, Port: 1, Endpoint: "/\n"})),
+		"not valid":         failure(Aurora(AuroraSettings{Interval: time.Second, Timeout: time.Second, Port: 1, Endpoint: "/a\nb"})),
 		"negative":          failure(Mesos(MesosSettings{Delay: -1, Port: 1})),
 		"port is 0":         failure(Mesos(MesosSettings{TCP: true})),
 		"port is 70000":     failure(Mesos(MesosSettings{Port: 70000})),

@@ -96,14 +96,14 @@ func (s MesosSettings) httpProbe(host string) (probe, error) {
 	if scheme != "http" && scheme != "https" {
 		return nil, fmt.Errorf("the health check's scheme is %q, but must be http or https", scheme)
 	}
-	target, err := newEndpoint(scheme, host, s.Port, s.Path)
+	url, err := newURL(scheme, host, s.Port, s.Path)
 	if err != nil {
 		return nil, err
 	}
 	return func(ctx context.Context) string {
-		status, _, err := target.get(ctx)
+		status, err := loopback.Curl(ctx, url)
 		if err != nil {
-			return fmt.Sprintf("%s: %.200v", target.request.URL, err)
+			return fmt.Sprintf("%s: %.200v", url, err)
 		}
 		if status < http.StatusOK || status >= http.StatusBadRequest {
 			return fmt.Sprintf("Unexpected HTTP response code: %d %s", status, http.StatusText(status))

@@ -23,7 +23,7 @@ type Config struct {
 	// ShutdownEndpoint (/abortabortabort) is called next, followed by ShutdownWait.
 	ShutdownEndpoint string
 	ShutdownWait     time.Duration
-	// Timeout bounds each request. Zero means a second.
+	// Timeout is for each read of a reply, as in loopback.Thermos. Zero means a second.
 	Timeout time.Duration
 	// Log may be nil.
 	Log *zap.Logger
@@ -54,16 +54,10 @@ func (cfg Config) postAndWait(ctx context.Context, endpoint string, wait time.Du
 }
 
 func (cfg Config) post(ctx context.Context, endpoint string) error {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(cfg.Timeout, time.Second))
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, loopback.URL("http", loopback.Localhost, cfg.Port, endpoint), nil)
+	url, err := loopback.NewURL("http", loopback.Localhost, cfg.Port, endpoint)
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	response, err := loopback.Client().Do(request)
-	if err != nil {
-		return err
-	}
-	return response.Body.Close()
+	_, err = loopback.Thermos(ctx, http.MethodPost, url, cmp.Or(cfg.Timeout, time.Second))
+	return err
 }

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -40,6 +41,22 @@ func TestWaitsAfterAnyResponse(t *testing.T) {
 	cfg := Config{GracefulWait: 50 * time.Millisecond, ShutdownWait: 100 * time.Millisecond, Timeout: time.Hour}
 	requests, took := run(t, cfg, func(w http.ResponseWriter, r *http.Request, _ func()) { http.NotFound(w, r) })
 	if !slices.Equal(requests, []string{"POST /quit", "POST /abort"}) || took < cfg.GracefulWait+cfg.ShutdownWait {
+		t.Errorf("got %v in %v", requests, took)
+	}
+}
+
+func TestWaitsAfterBareReply(t *testing.T) {
+	cfg := Config{GracefulWait: 50 * time.Millisecond, ShutdownWait: 100 * time.Millisecond, Timeout: time.Hour}
+	requests, took := run(t, cfg, func(w http.ResponseWriter, _ *http.Request, _ func()) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "bye\n")
+	})
+	if len(requests) != 2 || took < cfg.GracefulWait+cfg.ShutdownWait {
 		t.Errorf("got %v in %v", requests, took)
 	}
 }
