@@ -70,7 +70,7 @@ func (e *executor) makeSandbox(j *job, te *taskEnv) (err error) {
 }
 
 func (e *executor) configure(ctx context.Context, j *job, te *taskEnv) (err error) {
-	if te.vars, err = e.taskEnvironment(te).with(j.command); err != nil {
+	if te.vars, err = e.taskEnvironment(j, te).with(j.command); err != nil {
 		return err
 	}
 	if j.command != nil {
@@ -86,9 +86,9 @@ func (e *executor) configure(ctx context.Context, j *job, te *taskEnv) (err erro
 	return err
 }
 
-// taskEnvironment returns the variables that Thermos sets, and MESOS_SANDBOX if
-// the task can reach that directory.
-func (e *executor) taskEnvironment(te *taskEnv) environment {
+// taskEnvironment returns the variables that Thermos sets, MESOS_SANDBOX if the
+// task can reach that directory, and what it needs to use its GPUs.
+func (e *executor) taskEnvironment(j *job, te *taskEnv) environment {
 	env := environment{}
 	if e.cfg.PreserveEnv {
 		env = ownEnvironment()
@@ -97,6 +97,11 @@ func (e *executor) taskEnvironment(te *taskEnv) environment {
 	env["PATH"] = cmp.Or(os.Getenv("PATH"), defaultPath)
 	if te.sandbox.Root == "" {
 		env["MESOS_SANDBOX"] = e.env.Sandbox
+	}
+	// Mesos's gpu/nvidia isolator mounts the driver in the executor's image, and
+	// says where only through this and PATH.
+	if libraries, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok && j.reserved.GPU > 0 {
+		env["LD_LIBRARY_PATH"] = libraries
 	}
 	return env
 }
