@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
@@ -12,6 +13,7 @@ import (
 	"github.com/dewar/dewar/executor/internal/health"
 	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/text/ansi"
 )
 
 // healthCheck returns the job's check, or nil. Aurora's takes precedence over Mesos's.
@@ -108,7 +110,7 @@ func (e *executor) probe(te *taskEnv, command child.Command) health.Command {
 	return func(ctx context.Context) error {
 		_, err := e.reaper.Output(ctx, command)
 		if exit, ok := errors.AsType[*child.ExitError](err); ok {
-			return &health.ExitError{Code: int(exit.Code), Output: exit.Output}
+			return &health.ExitError{Code: int(exit.Code), Output: strings.TrimSpace(ansi.Strip(exit.Output))}
 		}
 		return err
 	}

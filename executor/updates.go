@@ -7,6 +7,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/usagefmt"
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -14,16 +15,28 @@ import (
 // maxMessageBytes bounds a status message, which the master keeps in memory.
 const maxMessageBytes = 4096
 
-func newStatus(id string, state mesos.TaskState, message string) mesos.TaskStatus {
+func (e *executor) newStatus(id string, state mesos.TaskState, message string) mesos.TaskStatus {
 	status := mesos.TaskStatus{TaskID: mesos.TaskID{Value: id}, State: &state}
-	if len(message) > maxMessageBytes {
-		message = message[:maxMessageBytes] + "…"
-	}
 	if message != "" {
-		// A scheduler in Java or Python refuses a string that is not UTF-8.
-		status.Message = new(strings.ToValidUTF8(message, ""))
+		// Aurora's Python 2 client fails on any other character when its output is
+		// piped. A task that has not been decoded may be Aurora's.
+		ascii := e.task == nil || e.task.job.aurora != nil
+		status.Message = new(cleanMessage(message, ascii))
 	}
 	return status
+}
+
+// cleanMessage makes a message short, printable and valid UTF-8, without which a
+// scheduler in Java or Python refuses it.
+func cleanMessage(message string, ascii bool) string {
+	clean := printable.Text
+	if ascii {
+		clean = printable.ASCII
+	}
+	if message = clean(message); len(message) > maxMessageBytes {
+		return strings.ToValidUTF8(message[:maxMessageBytes], "") + clean("…")
+	}
+	return message
 }
 
 func (e *executor) send(status mesos.TaskStatus) {
@@ -32,11 +45,11 @@ func (e *executor) send(status mesos.TaskStatus) {
 }
 
 func (e *executor) update(id string, state mesos.TaskState, message string) {
-	e.send(newStatus(id, state, message))
+	e.send(e.newStatus(id, state, message))
 }
 
 func (e *executor) reportHealth(id string, healthy bool, message string) {
-	status := newStatus(id, mesos.TASK_RUNNING, message)
+	status := e.newStatus(id, mesos.TASK_RUNNING, message)
 	status.Healthy, status.Reason = &healthy, mesos.REASON_TASK_HEALTH_CHECK_STATUS_UPDATED.Enum()
 	e.send(status)
 }
@@ -53,7 +66,7 @@ func (e *executor) reportKilling(id, message string) {
 
 // sendTerminal sends a terminal update. The summary may be nil.
 func (e *executor) sendTerminal(id string, why terminalStatus, summary *usage.Summary) {
-	status := newStatus(id, why.state, why.message)
+	status := e.newStatus(id, why.state, why.message)
 	status.Reason, status.Limitation = why.reason, why.limitation
 	if why.unhealthy {
 		status.Healthy = new(false)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/runner/internal/logs"
 	"github.com/dewar/dewar/runner/internal/wire"
 )
 
@@ -28,7 +29,8 @@ type (
 )
 
 // spawn starts a runner process with the given directories as its descriptors.
-func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process, error) {
+// The relay may be nil.
+func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File, relay *logs.Relay) (*process, error) {
 	self, err := child.Self()
 	if err != nil {
 		return nil, err
@@ -42,11 +44,17 @@ func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File) (*process,
 	if p.conn, err = wire.New[wire.Order, wire.Notice](local); err != nil {
 		return nil, err
 	}
+	files := append([]*os.File{nil, os.Stdout, os.Stderr, remote}, dirs...)
+	if relay != nil {
+		inherited := relay.Files()
+		files[1], files[2] = relay.Stdout, relay.Stderr
+		files = append(files, inherited[:]...)
+	}
 	p.Process, err = reaper.Start(child.Command{
 		Path:  self,
 		Argv:  []string{"dewar", Arg},
 		Env:   processEnv(),
-		Files: append([]*os.File{nil, os.Stdout, os.Stderr, remote}, dirs...),
+		Files: files,
 		Enter: enter,
 		// A run that it is forking is in its group until it calls setsid.
 		SpareGroup: true,

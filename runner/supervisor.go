@@ -13,6 +13,7 @@ import (
 	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/internal/sys/lineage"
 	"github.com/dewar/dewar/runner/internal/journal"
+	"github.com/dewar/dewar/runner/internal/logs"
 	"github.com/dewar/dewar/runner/internal/wire"
 )
 
@@ -29,6 +30,7 @@ type supervisor struct {
 
 	sandbox, work *dirfd.Dir
 	journalDirs   *journal.Dirs
+	relay         *logs.Relay // nil if no process needs one
 
 	process    *process
 	deaths     []time.Time
@@ -64,6 +66,12 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 	if err := s.openDirs(); err != nil {
 		return nil, err
 	}
+	spec := cfg.spec()
+	if spec.Relayed() {
+		if s.relay, err = logs.StartRelay(func(err error) { cfg.Log.Warn(err.Error()) }); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.spawn(); err != nil {
 		return nil, err
 	}
@@ -77,7 +85,7 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 		return nil, err
 	}
 	s.reaper.OnOrphan(s.orphans.Add)
-	s.process.send(wire.Order{Begin: &wire.Begin{Spec: cfg.spec()}})
+	s.process.send(wire.Order{Begin: &wire.Begin{Spec: spec}})
 	return s, nil
 }
 
@@ -94,7 +102,7 @@ func (s *supervisor) openDirs() (err error) {
 
 func (s *supervisor) spawn() (err error) {
 	dirs := s.journalDirs.Files()
-	s.process, err = spawn(s.reaper, s.cfg.Enter, append([]*os.File{s.work.File(), s.sandbox.File()}, dirs[:]...))
+	s.process, err = spawn(s.reaper, s.cfg.Enter, append([]*os.File{s.work.File(), s.sandbox.File()}, dirs[:]...), s.relay)
 	return err
 }
 
@@ -102,6 +110,9 @@ func (s *supervisor) close() {
 	s.reaper.OnOrphan(nil)
 	for _, pipe := range s.pipes {
 		pipe.File.Close()
+	}
+	if s.relay != nil {
+		s.relay.Close()
 	}
 	if s.journalDirs != nil {
 		s.journalDirs.Close()
@@ -202,6 +213,9 @@ func (s *supervisor) handleNotice(n wire.Notice, file *os.File) {
 func (s *supervisor) reportStage(stage Stage) {
 	for s.reported < stage {
 		s.reported++
+		if s.reported == Ended && s.relay != nil {
+			s.relay.Flush()
+		}
 		event := Event{Stage: s.reported}
 		if s.reported >= Ending {
 			event.Outcome = Outcome(s.outcome)

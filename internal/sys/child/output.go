@@ -69,7 +69,7 @@ type capture struct {
 }
 
 func newCapture() (*capture, error) {
-	out, in, err := os.Pipe()
+	out, in, err := OutputPipe()
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,26 @@ func escape(text, except string) string {
 	return out.String()
 }
 
+// typography is the punctuation that tools print in a UTF-8 locale.
+var typography = map[rune]string{'‘': "'", '’': "'", '“': `"`, '”': `"`, '…': "...", '–': "-", '—': "-", '\u00a0': " "}
+
+// ASCII is Text for a reader that takes only ASCII. Quotation marks, dashes and
+// ellipses become their plain forms, and other characters Go escapes.
+func ASCII(text string) string {
+	var out strings.Builder
+	for _, r := range Text(text) {
+		switch {
+		case r < utf8.RuneSelf:
+			out.WriteRune(r)
+		case typography[r] != "":
+			out.WriteString(typography[r])
+		default:
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return out.String()
+}
+
 // Error returns err with its message passed through Line, or nil for nil.
 func Error(err error) error {
 	if err == nil {

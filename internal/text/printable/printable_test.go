@@ -57,3 +57,10 @@ func FuzzLine(f *testing.F) {
 		}
 	})
 }
+
+func TestASCII(t *testing.T) {
+	got := ASCII("ls: ‘café’ — 日…\n\t🙂\xff\x1b")
+	if want := "ls: 'caf\\u00e9' - \\u65e5...\n\t\\U0001f642\\xff\\x1b"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

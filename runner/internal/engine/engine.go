@@ -33,6 +33,7 @@ type engine struct {
 	work    *dirfd.Dir
 	journal *journal.Journal
 	logs    *logs.Store
+	relay   *logs.Relay // nil unless it has been taken over from a dead executor
 	marks   lineage.Scheme
 	oom     oomCounter
 
@@ -160,6 +161,7 @@ func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
 	switch {
 	case !executorAlive:
 		e.orders = nil
+		e.resumeRelay()
 		if now := journal.Now(); e.stop == nil {
 			died := wire.Outcome{State: checkpoint.TaskKilled, Cause: "The executor died."}
 			e.stop = &wire.Stop{Outcome: died, Asked: now, Deadline: now + e.spec.FinalizationWait}
@@ -190,6 +192,9 @@ func (e *engine) finish() {
 				break
 			}
 		}
+	}
+	if e.relay != nil {
+		e.relay.Flush()
 	}
 	if err := e.journal.Finish(outcome.State, outcome.Cause); err != nil {
 		e.warn(fmt.Errorf("the end of the task is not recorded: %w", err))

@@ -54,3 +54,16 @@ func (e *engine) startPump(pipe *wire.Pipe, file *os.File) *logs.Pump {
 	}()
 	return p
 }
+
+// resumeRelay takes over the console from an executor that has died, so that the
+// processes can still write while they stop, and the final ones too.
+func (e *engine) resumeRelay() {
+	if !e.spec.Relayed() {
+		return
+	}
+	var files [4]*os.File
+	for i := range files {
+		files[i] = os.NewFile(uintptr(wire.RelayFD+i), "console")
+	}
+	e.relay = logs.ResumeRelay(files, e.warn)
+}

@@ -126,9 +126,19 @@ func TestOldRunsLoseTheirLogs(t *testing.T) {
 func TestLastErrorsAreShortPlainText(t *testing.T) {
 	store, dir := newStore(t, 10)
 	testenv.Must(t, os.MkdirAll(dir+"/0", 0o755))
-	testenv.Must(t, os.WriteFile(dir+"/0/stderr", []byte(strings.Repeat("old\n", 1000)+"1\n2\r\n3\n4\n\x1b[2J\xff\n"), 0o644))
-	if got, want := store.LastErrors("p", 0), "1\n2\n3\n4\n\ufffd[2J\ufffd"; got != want {
+	testenv.Must(t, os.WriteFile(dir+"/0/stderr", []byte(strings.Repeat("old\n", 1000)+"1\n2\r\n3\n4\n\x1b[2J\xff\n\x1b[0m\n"), 0o644))
+	if got, want := store.LastErrors("p", 0), "1\n2\n3\n4\n\\xff"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+	for text, want := range map[string]string{
+		"no space\n" + strings.Repeat("\r\x1b[32m 50%\x1b[0m", 500): "no space\n 50%",
+		strings.Repeat("\x1b[38;5;196m", 10000) + "red":             "red",
+		strings.Repeat("€", 30000):                                  strings.Repeat("€", 341),
+	} {
+		testenv.Must(t, os.WriteFile(dir+"/0/stderr", []byte(text), 0o644))
+		if got := store.LastErrors("p", 0); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 	testenv.Must(t, os.Remove(dir+"/0/stderr"))
 	testenv.Must(t, syscall.Mkfifo(dir+"/0/stderr", 0o644))

@@ -20,6 +20,9 @@ import (
 // pass its rotation size by.
 const chunkBytes = 64 << 10
 
+// largestPipe is the most that an unprivileged process can make a pipe hold.
+const largestPipe = 1 << 20
+
 // buffers are shared, since most pumps are idle most of the time.
 var buffers = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
 
@@ -66,7 +69,6 @@ func (p *Pump) Run() {
 // Flush stores what is in the pipe now, so that a run's logs are whole before
 // anything that follows the run looks at them.
 func (p *Pump) Flush() {
-	const largestPipe = 1 << 20
 	raw, err := p.pipe.SyscallConn()
 	if err != nil {
 		return

@@ -2,15 +2,13 @@
 package logs
 
 import (
-	"bytes"
 	"io"
 	"os"
 	"strconv"
-	"strings"
 	"sync"
-	"unicode"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
@@ -22,9 +20,12 @@ type Policy struct {
 	Backups     int
 }
 
-// Piped reports whether output must pass through the runner. Otherwise the
-// process writes straight to its destination, at no cost.
+// Piped reports whether output must pass through a Pump, in the runner.
 func (p Policy) Piped() bool { return p.File && (p.Console || p.RotateBytes > 0) }
+
+// Relayed reports whether output needs a Relay. A process whose output is neither
+// piped nor relayed writes straight to its destination, at no cost.
+func (p Policy) Relayed() bool { return p.Console && !p.File }
 
 // OutputSpec names a run's stdout or stderr, and says where it goes.
 type OutputSpec struct {
@@ -41,11 +42,17 @@ func (s OutputSpec) fileName() string {
 	return "stdout"
 }
 
-func (s OutputSpec) console() *os.File {
+// openRelay opens the Relay's pipe anew, so that a process that makes its output
+// non-blocking does not do so for the others. Without /proc they have to share it.
+func (s OutputSpec) openRelay() *os.File {
+	shared := os.Stdout
 	if s.Stderr {
-		return os.Stderr
+		shared = os.Stderr
 	}
-	return os.Stdout
+	if own, err := os.OpenFile("/proc/self/fd/"+strconv.Itoa(int(shared.Fd())), os.O_WRONLY, 0); err == nil {
+		return own
+	}
+	return shared
 }
 
 // Output is a stream that is ready for a process.
@@ -59,7 +66,7 @@ type Output struct {
 
 // Release closes the runner's copy of File.
 func (o Output) Release() {
-	if o.File != nil && o.Spec.Policy.File {
+	if o.File != nil && o.File != os.Stdout && o.File != os.Stderr {
 		o.File.Close()
 	}
 }
@@ -111,8 +118,8 @@ func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output,
 func open(dir *dirfd.Dir, spec OutputSpec) (Output, error) {
 	out := Output{Spec: spec}
 	if !spec.Policy.File {
-		if spec.Policy.Console {
-			out.File = spec.console()
+		if spec.Policy.Relayed() {
+			out.File = spec.openRelay()
 		}
 		return out, nil
 	}
@@ -122,11 +129,8 @@ func open(dir *dirfd.Dir, spec OutputSpec) (Output, error) {
 		return out, err
 	}
 	file.Close()
-	if out.Pipe, out.File, err = os.Pipe(); err != nil {
-		return out, err
-	}
-	// A process that opens /dev/stdout needs to own the pipe behind it.
-	return out, dir.Chown(out.File)
+	out.Pipe, out.File, err = child.OutputPipe()
+	return out, err
 }
 
 func (s *Store) mkdir(process string, run int) (*dirfd.Dir, error) {
@@ -139,40 +143,4 @@ func (s *Store) removeRun(process string, run int) {
 		_ = dir.RemoveDir(strconv.Itoa(run))
 		dir.Close()
 	}
-}
-
-// LastErrors returns the last few lines of a run's stderr as printable text,
-// or nothing if they cannot be read.
-func (s *Store) LastErrors(process string, run int) string {
-	const maxBytes, maxLines = 1024, 5
-	dir, err := s.work.Sub(checkpoint.LogsDir, process, strconv.Itoa(run))
-	if err != nil {
-		return ""
-	}
-	defer dir.Close()
-	text := tail(dir, "stderr", maxBytes)
-	text = append(tail(dir, "stderr.1", maxBytes-int64(len(text))), text...)
-	lines := bytes.Split(bytes.TrimSpace(text), []byte("\n"))
-	text = bytes.Join(lines[max(0, len(lines)-maxLines):], []byte("\n"))
-	return strings.Map(func(r rune) rune {
-		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, strings.ReplaceAll(string(text), "\r\n", "\n"))
-}
-
-func tail(dir *dirfd.Dir, name string, limit int64) []byte {
-	file, err := dir.OpenFile(name, os.O_RDONLY)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	size, err := file.Seek(0, io.SeekEnd)
-	if err != nil {
-		return nil
-	}
-	text := make([]byte, min(size, limit))
-	n, _ := file.ReadAt(text, size-int64(len(text))) // what was read stands
-	return text[:n]
 }

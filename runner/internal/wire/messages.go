@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"syscall"
 	"time"
 
@@ -17,6 +18,7 @@ const (
 	WorkDirFD = 4
 	SandboxFD = 5
 	JournalFD = 6 // and the next two: see journal.Dirs
+	RelayFD   = 9 // and the next three, if Spec.Relayed: see logs.Relay
 )
 
 // Order is a message to the runner. One field is set. A successor is first
@@ -106,6 +108,11 @@ type Spec struct {
 	Root, Dir  string
 	User       *syscall.Credential
 	OOMCounter string
+}
+
+// Relayed reports whether the task needs a logs.Relay.
+func (s *Spec) Relayed() bool {
+	return slices.ContainsFunc(s.Processes, func(p Process) bool { return p.Logs.Relayed() })
 }
 
 // Process is one of a Spec's processes.
