@@ -2,6 +2,7 @@ package executor
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"os"
 	"path"
@@ -9,8 +10,32 @@ import (
 
 	"github.com/dewar/dewar/executor/internal/announce"
 	"github.com/dewar/dewar/executor/internal/lifecycle"
+	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/internal/taskfile/aurora"
+	"github.com/dewar/dewar/runner/task"
 )
+
+// taskFile is where Thermos leaves the bound task, in the Mesos sandbox. Dewar
+// never reads it, but jobs and operators' scripts do.
+const taskFile = "task.json"
+
+func writeTaskFile(sandbox string, bound *task.Task) error {
+	data, err := json.Marshal(bound)
+	if err != nil {
+		return err
+	}
+	dir, err := dirfd.Open(sandbox)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	file, err := dir.Create(taskFile, os.O_WRONLY, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}
 
 // announcement returns the job's place in a ServerSet, or nil.
 func (e *executor) announcement(job *aurora.Job) (*announce.Config, error) {

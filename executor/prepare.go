@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/executor/internal/announce"
@@ -47,6 +48,11 @@ func (e *executor) prepare(ctx context.Context, j *job, te *taskEnv) *terminalSt
 	}
 	if err := e.configure(ctx, j, te); err != nil {
 		return new(initFailed(err))
+	}
+	if j.aurora != nil {
+		if err := writeTaskFile(e.env.Sandbox, te.task); err != nil {
+			e.log.Warn("the sandbox has no "+taskFile, zap.Error(err))
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"regexp"
@@ -63,4 +64,45 @@ func TestObserverRefusesBadFlags(t *testing.T) {
 			t.Errorf("%s: %+v", flag, result)
 		}
 	}
+}
+
+func TestThermossRoutesDescribeTheTasksProcesses(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	m := harness.New(t)
+	observer := m.Start("observer", "--mesos-root="+m.Root, "--port=0", "--polling_interval_secs=0.05")
+	observer.Await(`"roots"`)
+	url := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(observer.Stderr())
+	get := func(path string, into any) {
+		t.Helper()
+		response, err := http.Get(url + path)
+		noError(t, err)
+		defer response.Body.Close()
+		_ = json.NewDecoder(response.Body).Decode(into) // the task may not have been found yet
+	}
+	run := m.Start("run", "--task-id=idle", "--task-process-collection-interval-secs=0.1", "--",
+		"sh", "-c", `echo text >a; ln -s "$HOME/a" link; exec sleep 600`)
+
+	type used struct {
+		Status string
+		RAM    uint64
+	}
+	testenv.Until(t, "a sleeping task that uses what its one process does", func() bool {
+		var process struct{ Used used }
+		var tasks map[string]struct {
+			Used used `json:"resource_consumption"`
+		}
+		get("/j/process/idle/main", &process)
+		get("/j/task/idle", &tasks)
+		return process.Used.Status == "sleeping" && process.Used.RAM > 0 && tasks["idle"].Used == process.Used
+	})
+	testenv.Until(t, "the file behind an absolute link", func() bool {
+		var file struct{ Data string }
+		get("/filedata/idle/link?offset=0", &file)
+		return file.Data == "text\n"
+	})
+	run.Signal(syscall.SIGTERM)
+	run.Wait()
+	observer.Signal(syscall.SIGTERM)
+	observer.Wait()
 }

@@ -205,6 +205,9 @@ func (p *processSampler) byProcess(shares []procs.Share, at time.Duration) []*us
 		counts := &[...]uint64{share.ResidentBytes, share.Processes, share.Threads}
 		process := &usage.Process{Name: p.config.Processes[i], MemRssBytes: &counts[0], Processes: &counts[1], Threads: &counts[2]}
 		process.CpusUserTimeSecs, process.CpusSystemTimeSecs, process.CpusRate = p.cpuFigures(&p.shares[i], share.CPU, at)
+		if share.State != 0 {
+			process.State = string([]byte{share.State})
+		}
 		listed = append(listed, process)
 	}
 	return listed

@@ -17,6 +17,7 @@ import (
 	"syscall"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/records/index"
 )
 
@@ -31,12 +32,12 @@ const (
 type locator func(*index.Task, *http.Request) (string, error)
 
 // workFile is a path in the working directory, which is what Thermos calls the sandbox.
-func workFile(_ *index.Task, r *http.Request) (string, error) {
+func workFile(t *index.Task, r *http.Request) (string, error) {
 	name := cmp.Or(r.PathValue("path"), ".")
 	if !filepath.IsLocal(name) || strings.ContainsRune(name, 0) {
 		return "", &httpError{http.StatusForbidden, strconv.Quote(name) + " is not a path within the sandbox"}
 	}
-	return path.Join(checkpoint.WorkDir, name), nil
+	return records.Local(t.Sandbox).Resolve(path.Join(checkpoint.WorkDir, name)), nil
 }
 
 // logFile is a run's output. As in Thermos, run -1 is the newest.
@@ -107,7 +108,7 @@ func openError(name string, err error) error {
 	}
 	name = strings.TrimPrefix(name, checkpoint.WorkDir+"/")
 	// Package os does not export this error.
-	why := strings.Replace(failure.Err.Error(), "path escapes from parent", "a link in its path is absolute, or leads out of the sandbox", 1)
+	why := strings.Replace(failure.Err.Error(), "path escapes from parent", "a link in its path leads out of the sandbox", 1)
 	return &httpError{statusOf(err), "cannot open " + strconv.Quote(name) + ": " + why}
 }
 
@@ -173,7 +174,7 @@ func entryOf(root *os.Root, dir, name string) entry {
 	e.Mode, e.Modified = info.Mode().String(), seconds(info.ModTime())
 	if info.Mode()&fs.ModeSymlink != 0 {
 		e.Link, _ = root.Readlink(name)
-		if info, err = root.Stat(name); err != nil {
+		if info, err = root.Stat(records.Local(root.Name()).Resolve(name)); err != nil {
 			return e
 		}
 	}

@@ -60,6 +60,38 @@ func TestNothingOutsideTheSandboxIsServed(t *testing.T) {
 	}
 }
 
+func TestAbsoluteLinksWithinTheSandbox(t *testing.T) {
+	s := newSite(t)
+	web := s.add(spec{ID: "web"})
+	web.Append("sandbox/releases/1/log", "text")
+	web.Append("../secret", "private")
+	for name, target := range map[string]string{
+		"file":          web.Path("sandbox/releases/1/log"),
+		"current":       web.Path("sandbox/releases/1"),
+		"chain":         "current/../1/log",
+		"releases/back": web.Path("sandbox/file"),
+		"loop":          web.Path("sandbox/loop"),
+		"dangling":      web.Path("sandbox/none"),
+		"up":            web.Path("sandbox") + "/../../secret",
+		"neighbour":     web.Path("") + "sandbox/file",
+	} {
+		testenv.Must(t, os.Symlink(target, web.Path("sandbox/"+name)))
+	}
+	for _, name := range []string{"file", "current/log", "chain", "releases/back"} {
+		same(t, name, at(fetch[any](s, "/filedata/web/"+name+"?offset=0"), "data"), "text")
+		same(t, name, s.get("/download/web/"+name).body, "text")
+	}
+	for _, name := range []string{"loop", "dangling", "up", "neighbour"} {
+		same(t, name, fetch[any](s, "/filedata/web/"+name+"?offset=0"), object{})
+	}
+	kinds := object{}
+	for _, e := range fetch[directory](s, "/api/v1/tasks/web/dir").Entries {
+		kinds[e.Name] = e.Kind
+	}
+	same(t, "kinds", []any{kinds["file"], kinds["current"], kinds["up"]}, []any{"file", "dir", "other"})
+	same(t, "a linked directory", fetch[directory](s, "/api/v1/tasks/web/dir/current").Total, 1)
+}
+
 func TestADownloadIsNeverAPage(t *testing.T) {
 	s := newSite(t)
 	const page = "<!doctype html><script>alert(1)</script>"

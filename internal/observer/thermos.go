@@ -101,22 +101,45 @@ func current(t *index.Task, sample *usage.Sample, now time.Time) *usage.Sample {
 	return sample
 }
 
+// thermosConsumption adds up the shares of the task's processes, as Thermos does.
+// The task's totals would include Dewar itself and the health checks.
 func thermosConsumption(t *index.Task) object {
 	now := time.Now()
-	s := current(t, t.Latest.Process, now)
-	used := thermosSample(&usage.Process{
-		CpusRate: s.CpusRate, CpusUserTimeSecs: s.CpusUserTimeSecs, CpusSystemTimeSecs: s.CpusSystemTimeSecs,
-		MemRssBytes: s.MemRssBytes, Threads: s.Threads,
-	})
+	var sum usage.Process
+	for _, share := range current(t, t.Latest.Process, now).ByProcess {
+		addFigure(&sum.CpusRate, share.CpusRate)
+		addFigure(&sum.CpusUserTimeSecs, share.CpusUserTimeSecs)
+		addFigure(&sum.CpusSystemTimeSecs, share.CpusSystemTimeSecs)
+		addFigure(&sum.MemRssBytes, share.MemRssBytes)
+		addFigure(&sum.Threads, share.Threads)
+		if sum.State == "" || share.State == "R" {
+			sum.State = share.State
+		}
+	}
+	used := thermosSample(&sum)
 	used["disk"] = current(t, t.Latest.Disk, now).DiskUsedBytes
 	return used
 }
+
+// addFigure adds to a sum, which is unknown until one of its parts is known.
+func addFigure[T float64 | uint64](sum **T, part *T) {
+	if part == nil {
+		return
+	}
+	if *sum == nil {
+		*sum = new(T)
+	}
+	**sum += *part
+}
+
+// thermosStatuses are psutil's words for the states of a process.
+var thermosStatuses = map[string]string{"R": "running", "D": "disk-sleep", "S": "sleeping", "T": "stopped", "t": "tracing-stop"}
 
 func thermosSample(p *usage.Process) object {
 	return object{
 		"cpu": p.CpusRate, "user": p.CpusUserTimeSecs, "system": p.CpusSystemTimeSecs,
 		"ram": p.MemRssBytes, "rss": p.MemRssBytes, "threads": p.Threads,
-		"vms": nil, "nice": nil, "status": thermosNoStatus,
+		"vms": nil, "nice": nil, "status": cmp.Or(thermosStatuses[p.State], thermosNoStatus),
 	}
 }
 

@@ -2,6 +2,7 @@ package procs
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/dewar/dewar/monitor/internal/keyed"
 )
@@ -12,6 +13,8 @@ type Share struct {
 	CPU                CPU
 	ResidentBytes      uint64
 	Processes, Threads uint64
+	// State is the letter that ps shows for the most active live member, or zero.
+	State byte
 }
 
 // Usage is what the whole tree uses. Time, memory and I/O include the caller's
@@ -58,11 +61,17 @@ func (t *Tree) Measure(reaped []CPU) (*Usage, error) {
 	return u, nil
 }
 
+// statesByActivity are traced, stopped, sleeping, waiting for a disk, and running.
+const statesByActivity = "tTSDR"
+
 func (s *Share) count(p *process) {
 	s.ResidentBytes += p.memory.resident()
 	if !p.isDewar && !p.stat.zombie() {
 		s.Processes++
 		s.Threads += p.stat.threads
+		if strings.IndexByte(statesByActivity, p.stat.state) > strings.IndexByte(statesByActivity, s.State) {
+			s.State = p.stat.state
+		}
 	}
 }
 
