@@ -1,5 +1,6 @@
 // Package protocol holds the rules that Mesos sets for every party: which ids
-// are valid, which task states are terminal, and how a duration is written.
+// are valid, which task states are terminal, how a duration is written, and
+// where and how an agent records its tasks.
 package protocol
 
 import (
