@@ -71,6 +71,9 @@ func playRound(t *testing.T, seed uint64, tally *tally) {
 	if rng.IntN(3) == 0 {
 		s.faults = flakyAgent(rand.New(rand.NewPCG(seed, 1)), tally)
 	}
+	// An agent that has forgotten the task never makes up for a lost last
+	// acknowledgement, and the executor would wait its full minute.
+	s.faults.SchedulerAway = true
 	var disk smallDisk
 	if rng.IntN(10) == 0 {
 		disk = newSmallDisk(t, m)

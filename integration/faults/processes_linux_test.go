@@ -11,7 +11,6 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
-	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/integration/internal/harness"
 	"github.com/dewar/dewar/internal/cli/launch"
 	"github.com/dewar/dewar/internal/mesos/agent"
@@ -286,24 +285,6 @@ func TestDelaysIgnoreTheWallClock(t *testing.T) {
 	r.End(mesos.TASK_FINISHED)
 	if both := r.Files.State().Process("p").Runs; both[1].StoppedMonotonic-both[0].StoppedMonotonic < 3*time.Second {
 		t.Errorf("the pause was cut short: %+v", both)
-	}
-}
-
-func TestAnOutOfMemoryKillIsAFailureAndIsNamed(t *testing.T) {
-	t.Parallel()
-	testenv.Root(t)
-	m := harness.New(t, "faults")
-	task := m.Write("task.json", single(gate+"; echo 1000 > /proc/self/oom_score_adj; exec tail /dev/zero"))
-	r := startPlan(t, m, m.Plan(launch.Request{Path: task, MemMB: new(256.0)}), setup{})
-	if !strings.Contains(strings.Join(r.Cgroups, " "), "memory") && syscall.Access(strings.Join(r.Cgroups, "")+"/memory.max", 0) != nil {
-		testenv.Lacks(t, "needs a memory cgroup")
-	}
-	r.Files.Await("up")
-	r.Files.Touch("go")
-	r.ends(mesos.TASK_FAILED, "SIGKILL), out of memory", "at a limit of")
-	r.wantRuns("p", "-9")
-	if state := r.Files.State().Current().State; state != checkpoint.TaskFailed {
-		t.Errorf("the checkpoint ends %v", state)
 	}
 }
 

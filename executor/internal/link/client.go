@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"path/filepath"
-	"syscall"
 
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
 
@@ -79,11 +77,6 @@ func (l *Link) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	// The agent is on this machine, whose kernel tells us when it dies.
 	dialer := &net.Dialer{KeepAlive: -1}
 	if path := l.cfg.socket; path != "" {
-		// Mesos refuses a path that is too long for an address. The embedded agent
-		// may give one, but in the sandbox, which is our working directory.
-		if len(path) >= len(syscall.RawSockaddrUnix{}.Path) {
-			path = filepath.Base(path)
-		}
 		return dialer.DialContext(ctx, "unix", path)
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", address)

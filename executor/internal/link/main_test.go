@@ -129,9 +129,10 @@ func newFixture(t testing.TB, s setup) *fixture {
 	return r
 }
 
-// inject sets the agent's faults, and goes on recording its calls.
+// inject sets the agent's faults, and goes on recording its calls. The scheduler
+// is away, or else a terminal update that is sent again would not be acknowledged.
 func (r *fixture) inject(fault func(*executor.Call) agent.Fault, loseAck func(mesos.TaskStatus) bool) {
-	r.agent.SetFaults(agent.Faults{LoseAck: loseAck, Call: func(call *executor.Call) agent.Fault {
+	r.agent.SetFaults(agent.Faults{SchedulerAway: true, LoseAck: loseAck, Call: func(call *executor.Call) agent.Fault {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.calls = append(r.calls, call)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dewar/dewar/internal/mesos/protocol"
 	"github.com/dewar/dewar/internal/records/index"
 )
 
@@ -65,7 +66,7 @@ func isLocked(sandbox string) bool {
 	return syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil
 }
 
-// remove deletes a sandbox, and its executor's directory if it was the last.
+// remove deletes a sandbox and the agent's records of it, and its executor's directory if it was the last.
 func remove(sandbox string) error {
 	if err := unmountBeneath(sandbox); err != nil {
 		return err
@@ -76,15 +77,22 @@ func remove(sandbox string) error {
 	if err := os.RemoveAll(sandbox); err != nil {
 		return err
 	}
-	runs := filepath.Dir(sandbox)
-	if target, _ := os.Readlink(filepath.Join(runs, "latest")); filepath.Base(target) == filepath.Base(sandbox) {
+	removeEmptyParents(sandbox)
+	meta, _ := protocol.MetaDir(sandbox)
+	defer removeEmptyParents(meta)
+	return os.RemoveAll(meta)
+}
+
+// removeEmptyParents tidies up above a run's directory that has been removed.
+func removeEmptyParents(run string) {
+	runs := filepath.Dir(run)
+	if target, _ := os.Readlink(filepath.Join(runs, "latest")); filepath.Base(target) == filepath.Base(run) {
 		_ = os.Remove(filepath.Join(runs, "latest"))
 	}
 	// These fail, as they should, while another run is there.
 	if os.Remove(runs) == nil {
 		_ = os.Remove(filepath.Dir(runs))
 	}
-	return nil
 }
 
 // makeWritable opens up the read-only directories that tools such as Go leave.

@@ -88,6 +88,8 @@ func Run(ctx context.Context, cfg Config) (succeeded bool, err error) {
 		Executor: img.withVolumes(t.ExecutorInfo(cfg.Program, flags)),
 		Tasks:    []mesos.TaskInfo{t.TaskInfo()},
 		Group:    t.Group(),
+		// With checkpointing instead, the task would outlive this command.
+		Record: true,
 		Prepare: func(sandbox string) (err error) {
 			if locked, err = workDir.lock(sandbox); err != nil {
 				return err

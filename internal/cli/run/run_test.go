@@ -49,6 +49,9 @@ func TestPruneRemovesWhatTasksLeaveAndNothingElse(t *testing.T) {
 			return errors.Join(os.WriteFile(path+"/d/file", nil, 0o444), os.Chmod(path+"/d", 0o500))
 		}),
 	}
+	meta := strings.Replace(gone[0], "/slaves/", "/meta/slaves/", 1)
+	testenv.Must(t, os.MkdirAll(meta+"/runs/r/tasks/t", 0o755))
+	gone = append(gone, meta)
 	if runtime.GOOS == "linux" && os.Geteuid() == 0 {
 		gone = append(gone, sandbox("a mount", time.Hour, func(path string) error { return bindReadOnly(outside, path+"/d") }))
 	}

@@ -116,11 +116,17 @@ func (v *viewer) show(ctx context.Context) error {
 	for _, violation := range c.Violations() {
 		v.screen.Warn("the executor broke the agent's rules: " + violation)
 	}
+	if exit.RecordErr != nil {
+		v.screen.Warn(exit.RecordErr.Error())
+	}
 	statuses := c.Statuses()
 	last := statuses[len(statuses)-1]
-	if last.GetSource() == mesos.SOURCE_AGENT && last.GetReason() != mesos.REASON_TASK_KILLED_DURING_LAUNCH {
+	switch n := len(exit.Leftovers); {
+	case last.GetReason() == mesos.REASON_CONTAINER_LIMITATION_MEMORY && last.GetSource() == mesos.SOURCE_AGENT:
+		// The agent killed the executor and the task together.
+	case last.GetSource() == mesos.SOURCE_AGENT && last.GetReason() != mesos.REASON_TASK_KILLED_DURING_LAUNCH:
 		v.screen.Warn(fmt.Sprintf("the executor %v; its log is %s", exit, filepath.Join(c.Sandbox, "stderr")))
-	} else if n := len(exit.Leftovers); n > 0 {
+	case n > 0:
 		v.screen.Warn(fmt.Sprintf("%d of the task's processes outlived the executor, and were killed: %q is one", n, exit.Leftovers[0].Command))
 	}
 	v.succeeded = v.screen.Finish(last)

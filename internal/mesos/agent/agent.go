@@ -3,9 +3,8 @@
 // caller plays the master and the scheduler.
 //
 // It differs from Mesos in that it isolates nothing but cgroups and, on
-// request, process ids; it enforces only the memory limit, and leaves that to
-// the kernel; and it never forgets a task, so a repeated terminal update is
-// always acknowledged.
+// request, process ids; it enforces only the memory limit; and it passes on no
+// update for a task that it does not know or that has ended.
 package agent
 
 import (
@@ -29,7 +28,7 @@ import (
 
 // Config holds the equivalents of the agent's flags. Only WorkDir is required.
 type Config struct {
-	// WorkDir holds the sandboxes. It is created if need be.
+	// WorkDir holds the sandboxes and meta/. It is created if need be.
 	WorkDir string
 	// ID is the agent's id. By default one is made up.
 	ID string
@@ -39,8 +38,8 @@ type Config struct {
 
 	// Authenticate gives each executor a token, and demands it in every call.
 	Authenticate bool
-	// DomainSocket offers the API on a Unix socket too, linked into each
-	// sandbox.
+	// DomainSocket offers the API on a Unix socket too, which an executor with
+	// an image cannot reach.
 	DomainSocket bool
 	// TLS serves TLS 1.2 with a self-made certificate and demands one from
 	// executors, which get the LIBPROCESS_SSL_ variables to match.
@@ -184,7 +183,7 @@ func (a *Agent) Close() error {
 	a.enter(closed)
 	var containers []*Container
 	for c := range a.open {
-		c.destroy(terminalStatus{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "The agent was closed"})
+		c.destroy(executorTerminated)
 		containers = append(containers, c)
 	}
 	a.mu.Unlock()

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -65,7 +66,9 @@ func (a *Agent) serveCall(w http.ResponseWriter, r *http.Request) {
 		case http.StatusMethodNotAllowed:
 			w.Header().Set("Allow", http.MethodPost)
 		}
-		http.Error(w, refused.reason, refused.status)
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		w.WriteHeader(refused.status)
+		_, _ = io.WriteString(w, refused.reason) // The executor may have hung up.
 	case events != nil:
 		serveEvents(w, r, events)
 	default:

@@ -150,8 +150,25 @@ func TestSocketServesOnlyThePrefixedPath(t *testing.T) {
 	}
 }
 
+func TestSocketIsOutsideTheSandboxAndAnImage(t *testing.T) {
+	a := start(t, Config{DomainSocket: true})
+	const look = `ls; test -S "$MESOS_DOMAIN_SOCKET" && echo socket; test -n "$MESOS_DOMAIN_SOCKET"`
+	if got := output(t, launch(t, a, look)); got != "stderr\nstdout\nsocket\n" {
+		t.Errorf("the executor sees %q", got)
+	}
+	withImage := func(l *Launch) {
+		l.Executor.Container = &mesos.ContainerInfo{
+			Type: mesos.ContainerInfo_MESOS.Enum(), Mesos: &mesos.ContainerInfo_MesosInfo{Image: &mesos.Image{Type: mesos.Image_DOCKER.Enum()}},
+		}
+	}
+	if got := output(t, launch(t, a, look, withImage)); got != "stderr\nstdout\n" {
+		t.Errorf("with an image the executor sees %q", got)
+	}
+}
+
 func TestSchedulerSeesEachUpdateOnceAndTheFirstTerminalWins(t *testing.T) {
 	c := launch(t, start(t, Config{}), idle)
+	c.agent.SetFaults(Faults{SchedulerAway: true})
 	events := subscribe(t, c)
 	events.expect(executor.Event_SUBSCRIBED, executor.Event_LAUNCH)
 	running, finished := update("t", mesos.TASK_RUNNING), update("t", mesos.TASK_FINISHED)

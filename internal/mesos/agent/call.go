@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,19 +40,32 @@ func readCall(r *http.Request) (*executor.Call, *refusal) {
 	case err != nil:
 		return nil, nil
 	case r.Method != http.MethodPost:
-		return call, refuse(http.StatusMethodNotAllowed, "Expecting POST, not %q", r.Method)
+		return call, refuse(http.StatusMethodNotAllowed, "405 Method Not Allowed. Expecting one of { 'POST' }, but received '%s'.", r.Method)
 	case contentType == "":
 		return call, refuse(http.StatusBadRequest, "Expecting 'Content-Type' to be present")
 	case contentType != jsonType && contentType != protobufType:
 		return call, refuse(http.StatusUnsupportedMediaType, "Expecting 'Content-Type' of %s or %s", jsonType, protobufType)
 	}
 	if err := decodeCall(call, contentType, body); err != nil {
-		return call, refuse(http.StatusBadRequest, "Failed to parse the call: %v", err)
+		return call, refuse(http.StatusBadRequest, "%s", describeParseError(contentType, body, err))
 	}
-	if err := checkCall(call); err != nil {
-		return call, refuse(http.StatusBadRequest, "Failed to validate the call: %v", err)
+	if refused := checkCall(call); refused != nil {
+		return call, refused
 	}
 	return call, nil
+}
+
+func describeParseError(contentType string, body []byte, err error) string {
+	if contentType == protobufType {
+		return "Failed to parse body into Call protobuf"
+	}
+	syntax, ok := errors.AsType[*json.SyntaxError](err)
+	if !ok {
+		return "Failed to convert JSON into Call protobuf: " + err.Error()
+	}
+	near, _, _ := strings.Cut(string(body[syntax.Offset:]), "\n")
+	line := 1 + bytes.Count(body[:syntax.Offset], []byte("\n"))
+	return fmt.Sprintf("Failed to parse body into JSON: syntax error at line %d near: %s", line, near)
 }
 
 func decodeCall(call *executor.Call, contentType string, body []byte) (err error) {
@@ -69,7 +83,7 @@ func decodeCall(call *executor.Call, contentType string, body []byte) (err error
 		return err
 	}
 	if err := call.UnmarshalJSON(body); err != nil {
-		return err
+		return errors.New(err.Error()) // Its offsets are not the body's.
 	}
 	return checkRequired(reflect.TypeFor[executor.Call](), object)
 }
@@ -104,7 +118,11 @@ func checkRequired(message reflect.Type, value any) error {
 	return nil
 }
 
-func checkCall(call *executor.Call) error {
+func invalid(format string, args ...any) *refusal {
+	return refuse(http.StatusBadRequest, "Failed to validate Executor::Call: "+format, args...)
+}
+
+func checkCall(call *executor.Call) *refusal {
 	missing := ""
 	switch {
 	case executor.Call_Type_name[int32(call.Type)] == "":
@@ -116,37 +134,40 @@ func checkCall(call *executor.Call) error {
 	case call.Type == executor.Call_UPDATE && call.Update == nil:
 		missing = "update"
 	case call.Type == executor.Call_UPDATE:
-		return checkStatus(&call.Update.Status, call.ExecutorID)
+		return checkStatus(&call.Update.Status, call.FrameworkID, call.ExecutorID)
 	default:
 		return nil
 	}
-	return fmt.Errorf("expecting '%s' to be present", missing)
+	return invalid("Expecting '%s' to be present", missing)
 }
 
-func checkStatus(status *mesos.TaskStatus, sender mesos.ExecutorID) error {
+func checkStatus(status *mesos.TaskStatus, framework mesos.FrameworkID, sender mesos.ExecutorID) *refusal {
 	id, err := uuid.FromBytes(status.UUID)
 	switch {
 	case status.State == nil || mesos.TaskState_name[int32(*status.State)] == "":
-		return errors.New("expecting a known 'state'")
+		return invalid("Expecting a known 'state'")
 	case status.UUID == nil:
-		return errors.New("expecting 'uuid' to be present")
+		return invalid("Expecting 'uuid' to be present")
 	case err != nil || id.Version() < 1 || id.Version() > 5:
-		return errors.New("'uuid' is not the 16 bytes of a valid UUID")
+		return invalid("Not a valid UUID")
 	case status.ExecutorID != nil && *status.ExecutorID != sender:
-		return fmt.Errorf("the status is from executor %q, the call from %q", status.ExecutorID.Value, sender.Value)
+		return invalid("ExecutorID in Call: %s does not match ExecutorID in TaskStatus: %s", sender.Value, status.ExecutorID.Value)
 	case status.GetSource() != mesos.SOURCE_EXECUTOR:
-		return errors.New("expecting the source SOURCE_EXECUTOR")
+		return invalid("Received Call from executor %s of framework %s with invalid source, expecting 'SOURCE_EXECUTOR'", sender.Value, framework.Value)
 	case status.GetState() == mesos.TASK_STAGING:
-		return errors.New("an executor may not send TASK_STAGING")
+		return invalid("Received TASK_STAGING from executor %s of framework %s which is not allowed", sender.Value, framework.Value)
 	}
 	check := status.CheckStatus
-	switch {
+	switch kind := check.GetType(); {
 	case check == nil:
-	case check.GetType() == mesos.CheckInfo_COMMAND && check.Command != nil:
-	case check.GetType() == mesos.CheckInfo_HTTP && check.HTTP != nil:
-	case check.GetType() == mesos.CheckInfo_TCP && check.TCP != nil:
-	default:
-		return errors.New("'check_status' needs a type and the part that matches it")
+	case check.Type == nil:
+		return invalid("CheckStatusInfo must specify 'type'")
+	case kind == mesos.CheckInfo_COMMAND && check.Command == nil,
+		kind == mesos.CheckInfo_HTTP && check.HTTP == nil,
+		kind == mesos.CheckInfo_TCP && check.TCP == nil:
+		return invalid("Expecting '%s' to be set for %v check's status", strings.ToLower(kind.String()), kind)
+	case kind < mesos.CheckInfo_COMMAND || kind > mesos.CheckInfo_TCP:
+		return invalid("'%v' is not a valid check's status type", kind)
 	}
 	return nil
 }

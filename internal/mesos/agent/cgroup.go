@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	mesos "github.com/mesos/mesos-go/api/v1/lib"
-
 	"github.com/dewar/dewar/internal/sys/cgroupfs"
 )
 
@@ -18,9 +16,6 @@ type cgroup []cgroupfs.Group
 
 // leaf is where Mesos keeps a container's processes under v2.
 const leaf = "leaf"
-
-// minMemoryBytes is the lowest limit that Mesos sets.
-const minMemoryBytes = 32 << 20
 
 // chooseCgroup picks, of the agent's groups, those to make containers beneath.
 func chooseCgroup(byController map[string]cgroupfs.Group) (chosen cgroup) {
@@ -65,41 +60,6 @@ func (g cgroup) directories() (dirs []string) {
 		dirs = append(dirs, group.Dir)
 	}
 	return dirs
-}
-
-// memoryLimit returns the container's limit in bytes, or 0 if no task reserves
-// memory.
-func (c *Container) memoryLimit() int64 {
-	var tasks float64
-	for _, t := range c.tasks {
-		tasks += t.memMB
-	}
-	if !(tasks > 0) {
-		return 0
-	}
-	return max(int64(min((tasks+memMB(c.executor.Resources))*(1<<20), 1<<62)), minMemoryBytes)
-}
-
-func memMB(resources []mesos.Resource) (total float64) {
-	for _, resource := range resources {
-		if resource.Name == "mem" {
-			total += resource.GetScalar().GetValue()
-		}
-	}
-	return total
-}
-
-// limitMemory sets the hard limit, if there is a memory controller.
-func (g cgroup) limitMemory(bytes int64) {
-	for _, group := range g {
-		if bytes > 0 {
-			_ = group.LimitMemory(bytes)
-		}
-	}
-}
-
-func (g cgroup) ranOutOfMemory() bool {
-	return slices.ContainsFunc(g, func(group cgroupfs.Group) bool { return group.OOMKills() > 0 })
 }
 
 // pids lists the members, some of them more than once.

@@ -117,18 +117,6 @@ func TestMemoryLimit(t *testing.T) {
 	}
 }
 
-func TestExecutorKilledForLackOfMemory(t *testing.T) {
-	c := launch(t, start(t, Config{}), "until [ -e go ]; do sleep 0.01; done; exec dd if=/dev/zero of=/dev/null bs=256M count=1",
-		func(l *Launch) { l.Tasks[0].Resources = mem(32) })
-	dir := filepath.Dir(memoryLimitFile(t, c))
-	// With swap it would survive. Each file is for one version of cgroups.
-	_ = os.WriteFile(dir+"/memory.swappiness", []byte("0"), 0)
-	_ = os.WriteFile(dir+"/memory.swap.max", []byte("0"), 0)
-	testenv.Must(t, os.WriteFile(filepath.Join(c.Sandbox, "go"), nil, 0o644))
-	wait(t, c)
-	wantEnd(t, c, mesos.TASK_FAILED, mesos.REASON_CONTAINER_LIMITATION_MEMORY)
-}
-
 func TestLeftovers(t *testing.T) {
 	testenv.Program(t, "setsid")
 	// One keeps only the session, and the other only the environment.

@@ -28,6 +28,7 @@ type Container struct {
 	framework mesos.FrameworkInfo
 	executor  mesos.ExecutorInfo
 	token     string
+	records   bool // Whether meta/ is written.
 	cgroup    cgroup
 	process   *os.Process
 	// launched is closed once the fields above are set, or the launch has
@@ -51,6 +52,8 @@ type Container struct {
 	queued      []*executor.Event
 	statuses    []mesos.TaskStatus
 	violations  []string
+	memory      memoryLimit
+	recordErr   error
 }
 
 type state int
@@ -189,10 +192,7 @@ func (c *Container) shutdown() {
 	c.state = terminating
 	// An executor that is not connected is told when it next subscribes.
 	_ = c.send(&executor.Event{Type: executor.Event_SHUTDOWN})
-	c.destroyAfter(c.shutdownGrace(), terminalStatus{
-		mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED,
-		fmt.Sprintf("Executor did not exit within its shutdown grace period of %v", c.shutdownGrace()),
-	})
+	c.destroyAfter(c.shutdownGrace(), executorTerminated)
 }
 
 func (c *Container) shutdownGrace() time.Duration {

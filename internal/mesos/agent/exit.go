@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"syscall"
 	"time"
-
-	mesos "github.com/mesos/mesos-go/api/v1/lib"
 )
 
 // Exit says how an executor ended.
@@ -14,10 +12,13 @@ type Exit struct {
 	// Status is the executor's wait status.
 	Status syscall.WaitStatus
 	// Leftovers lists the processes that outlived it. Unless the agent keeps
-	// leftovers, they have been killed.
+	// leftovers, they have been killed. A destroyed container has none, since
+	// its processes were killed together.
 	Leftovers []Process
 	// Err is set if the agent could not wait for it, or clean up after it.
 	Err error
+	// RecordErr is set if the agent could not write all its records in meta/.
+	RecordErr error
 }
 
 // String describes the status, as in "exited with status 1".
@@ -42,7 +43,7 @@ func (c *Container) Wait() Exit {
 // returns when they are gone.
 func (c *Container) Destroy() error {
 	c.agent.mu.Lock()
-	c.destroy(terminalStatus{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "The container was destroyed"})
+	c.destroy(executorTerminated)
 	c.agent.mu.Unlock()
 	<-c.done
 	if c.process == nil {
@@ -51,7 +52,7 @@ func (c *Container) Destroy() error {
 	return c.release()
 }
 
-// destroy kills the executor; watch does the rest. The first cause wins.
+// destroy kills the processes; watch does the rest. The first cause wins.
 func (c *Container) destroy(status terminalStatus) {
 	if c.state == exited {
 		return
@@ -60,9 +61,19 @@ func (c *Container) destroy(status terminalStatus) {
 	if c.destroyedAs == nil {
 		c.destroyedAs = &status
 	}
-	if c.process != nil {
-		_ = c.process.Kill() // It may have just exited.
+	if c.process == nil {
+		return
 	}
+	// Mesos freezes them first, so that none can act on the death of another.
+	// Any of them may have just exited.
+	_ = c.process.Signal(syscall.SIGSTOP)
+	pids := c.pids()
+	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+		for _, pid := range pids {
+			_ = syscall.Kill(pid, signal)
+		}
+	}
+	_ = c.process.Kill()
 }
 
 // destroyAfter sets the container's one deadline.
@@ -95,14 +106,12 @@ func (c *Container) watch() {
 		c.exit.Status = state.Sys().(syscall.WaitStatus)
 	}
 	c.exit.Leftovers = c.Processes()
-	status := terminalStatus{mesos.TASK_FAILED, mesos.REASON_EXECUTOR_TERMINATED, "Executor " + c.exit.String()}
-	if c.exit.Status.Signal() == syscall.SIGKILL && c.cgroup.ranOutOfMemory() {
-		status.reason, status.message = mesos.REASON_CONTAINER_LIMITATION_MEMORY, "Memory limit exceeded: the kernel killed the executor"
-	}
 
 	a := c.agent
 	a.mu.Lock()
-	destroyed := c.destroyedAs != nil
+	c.destroyIfOutOfMemory()
+	c.memory.clear()
+	status, destroyed := executorTerminated, c.destroyedAs != nil
 	if destroyed {
 		status = *c.destroyedAs
 	}
@@ -110,6 +119,9 @@ func (c *Container) watch() {
 	a.mu.Unlock()
 	if destroyed || !a.cfg.KeepLeftovers {
 		c.exit.Err = errors.Join(c.exit.Err, c.release())
+	}
+	if destroyed {
+		c.exit.Leftovers = nil // Some were only slower to die than the executor.
 	}
 
 	a.mu.Lock()
@@ -120,6 +132,8 @@ func (c *Container) watch() {
 	for _, t := range c.tasks {
 		c.end(t, status)
 	}
+	c.record(sentinelFile, 0o644)
+	c.exit.RecordErr = c.recordErr
 	c.unread.End()
 	close(c.messages)
 }

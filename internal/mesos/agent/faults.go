@@ -2,11 +2,12 @@ package agent
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/executor"
+
+	"github.com/dewar/dewar/internal/mesos/protocol"
 )
 
 // Faults makes an agent misbehave. Any field may be nil.
@@ -17,6 +18,9 @@ type Faults struct {
 	// LoseAck decides whether an update's acknowledgement is lost. It runs
 	// with the agent locked, so it must not call the agent or a container.
 	LoseAck func(mesos.TaskStatus) bool
+	// SchedulerAway leaves updates unacknowledged by the scheduler. Otherwise it
+	// acknowledges each at once, and so the agent forgets a task as it ends.
+	SchedulerAway bool
 	// Early events follow each SUBSCRIBED, ahead of the tasks that were waiting for it.
 	Early []*executor.Event
 }
@@ -153,7 +157,10 @@ func (a *Agent) awaitExecutors() {
 	a.enter(reregistering)
 	for c := range a.open {
 		if !c.framework.GetCheckpoint() {
-			c.destroy(terminalStatus{c.lostAs(mesos.TASK_GONE), mesos.REASON_AGENT_RESTARTED, "The agent restarted, and the framework does not checkpoint"})
+			c.destroy(terminalStatus{
+				state: c.lostAs(mesos.TASK_GONE), reason: mesos.REASON_AGENT_RESTARTED,
+				message: "The agent restarted, and the framework does not checkpoint",
+			})
 		}
 	}
 	a.after(a.cfg.ReregistrationTimeout, func() {
@@ -161,8 +168,8 @@ func (a *Agent) awaitExecutors() {
 		for c := range a.open {
 			if c.state == registering {
 				c.destroy(terminalStatus{
-					c.lostAs(mesos.TASK_GONE), mesos.REASON_EXECUTOR_REREGISTRATION_TIMEOUT,
-					fmt.Sprintf("Executor did not reregister within %v", a.cfg.ReregistrationTimeout),
+					state: c.lostAs(mesos.TASK_GONE), reason: mesos.REASON_EXECUTOR_REREGISTRATION_TIMEOUT,
+					message: "Executor did not reregister within " + protocol.FormatDuration(a.cfg.ReregistrationTimeout),
 				})
 			}
 		}

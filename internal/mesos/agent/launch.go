@@ -25,10 +25,12 @@ type Launch struct {
 	Framework mesos.FrameworkInfo
 	// Executor needs an id and a command.
 	Executor mesos.ExecutorInfo
-	// Tasks get the agent's id, and Executor if they have no command.
+	// Tasks get the agent's id, and Executor if they have no command or are a group.
 	Tasks []mesos.TaskInfo
 	// Group sends the tasks in one LAUNCH_GROUP, not a LAUNCH each.
 	Group bool
+	// Record writes meta/ even for a framework that does not checkpoint.
+	Record bool
 	// Prepare, if set, is given the sandbox before the executor starts.
 	Prepare func(sandbox string) error
 }
@@ -44,6 +46,7 @@ func (a *Agent) Launch(l Launch) (*Container, error) {
 		return nil, err
 	}
 	c := a.newContainer(uuid.NewString(), l.Framework, l.Executor)
+	c.records = l.Record || l.Framework.GetCheckpoint()
 	c.Sandbox = filepath.Join(a.cfg.WorkDir, "slaves", a.cfg.ID, "frameworks", l.Framework.ID.Value,
 		"executors", l.Executor.ExecutorID.Value, "runs", c.ID)
 	if err := c.enqueue(l.Group, l.Tasks); err != nil {
@@ -65,13 +68,15 @@ func (a *Agent) Launch(l Launch) (*Container, error) {
 		return nil, fmt.Errorf("launch executor %q: %w", l.Executor.ExecutorID.Value, err)
 	}
 	c.process, c.PID, c.Cgroups = process, process.Pid, c.cgroup.directories()
+	c.recordTasks(c.tasks)
+	c.watchMemory()
 	a.work.Go(c.watch)
 	if c.destroyedAs != nil {
 		c.destroy(*c.destroyedAs) // The agent was closed meanwhile.
 	} else {
 		c.destroyAfter(a.cfg.RegistrationTimeout, terminalStatus{
-			mesos.TASK_FAILED, mesos.REASON_EXECUTOR_REGISTRATION_TIMEOUT,
-			fmt.Sprintf("Executor did not register within %v", a.cfg.RegistrationTimeout),
+			state: mesos.TASK_FAILED, reason: mesos.REASON_EXECUTOR_REGISTRATION_TIMEOUT,
+			message: "Executor did not register within " + protocol.FormatDuration(a.cfg.RegistrationTimeout),
 		})
 	}
 	return c, nil
@@ -164,12 +169,15 @@ func (c *Container) start(prepare func(string) error) (*os.Process, error) {
 		}
 	}
 	if group := c.agent.cgroup.create(c.ID); group != nil {
-		group.limitMemory(c.memoryLimit())
+		if err := c.memory.raise(group, c.neededMemory()); err != nil {
+			return nil, errors.Join(err, group.remove())
+		}
 		if process, err := group.start(path, argv, *attr); err == nil {
 			c.cgroup = group
 			return process, nil
 		}
 		// Being allowed to make a cgroup does not mean being allowed to enter it.
+		c.memory.clear()
 		if err := group.remove(); err != nil {
 			return nil, err
 		}

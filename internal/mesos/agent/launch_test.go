@@ -44,7 +44,7 @@ func TestEnvironment(t *testing.T) {
 			"A": "agent", "B": "command", "PATH": defaultPath, "LIBPROCESS_IP": "127.0.0.1", "LIBPROCESS_PORT": "0",
 			"MESOS_FRAMEWORK_ID": "f", "MESOS_EXECUTOR_ID": "e", "MESOS_SLAVE_ID": "S0",
 			"MESOS_AGENT_ENDPOINT": a.Address(), "MESOS_SLAVE_PID": "slave(1)@" + a.Address(),
-			"MESOS_SANDBOX": c.Sandbox, "MESOS_DIRECTORY": c.Sandbox, "MESOS_DOMAIN_SOCKET": c.Sandbox + "/agent.sock",
+			"MESOS_SANDBOX": c.Sandbox, "MESOS_DIRECTORY": c.Sandbox, "MESOS_DOMAIN_SOCKET": a.runtimeDir + "/agent.sock",
 			"MESOS_CHECKPOINT": "0", "MESOS_HTTP_COMMAND_EXECUTOR": "0", "MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD": "5secs",
 			"MESOS_EXECUTOR_AUTHENTICATION_TOKEN": c.token,
 		}

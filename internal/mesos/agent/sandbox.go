@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,24 +20,20 @@ import (
 const (
 	loopback    = "127.0.0.1"
 	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	// sandboxMode shuts out other users, as Mesos has since 1.6.
+	sandboxMode = 0o750
 )
 
 // makeSandbox makes the sandbox, and points its sibling `latest` at it.
 func (c *Container) makeSandbox() error {
-	if err := os.MkdirAll(c.Sandbox, 0o755); err != nil {
+	if err := cmp.Or(os.MkdirAll(c.Sandbox, 0o755), os.Chmod(c.Sandbox, sandboxMode)); err != nil {
 		return err
 	}
 	latest := filepath.Join(filepath.Dir(c.Sandbox), "latest")
 	if err := os.Remove(latest); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := os.Symlink(c.Sandbox, latest); err != nil {
-		return err
-	}
-	if c.agent.cfg.DomainSocket {
-		return os.Symlink(filepath.Join(c.agent.runtimeDir, socketName), filepath.Join(c.Sandbox, socketName))
-	}
-	return nil
+	return os.Symlink(c.Sandbox, latest)
 }
 
 // credential returns who to run as, or nil to stay as we are.
@@ -121,7 +118,12 @@ func (c *Container) environment() map[string]string {
 		env["MESOS_EXECUTOR_AUTHENTICATION_TOKEN"] = c.token
 	}
 	if a.cfg.DomainSocket {
-		env["MESOS_DOMAIN_SOCKET"] = filepath.Join(c.Sandbox, socketName)
+		env["MESOS_DOMAIN_SOCKET"] = filepath.Join(a.runtimeDir, socketName)
+		// Mesos gives the host's path to an executor with an image too, where it
+		// leads nowhere. Ours shares the host's files, and gets a path that does.
+		if c.executor.GetContainer().GetMesos().GetImage() != nil {
+			env["MESOS_DOMAIN_SOCKET"] = filepath.Join(a.runtimeDir, "not-mounted", socketName)
+		}
 	}
 	for _, variable := range c.executor.Command.GetEnvironment().GetVariables() {
 		env[variable.Name] = variable.GetValue()

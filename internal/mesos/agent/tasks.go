@@ -16,8 +16,7 @@ import (
 
 // A task is the agent's record of one task.
 type task struct {
-	id    mesos.TaskID
-	memMB float64
+	info  mesos.TaskInfo
 	state mesos.TaskState
 	// launch is the event that will deliver the task, until it has been sent.
 	launch *executor.Event
@@ -25,11 +24,13 @@ type task struct {
 	seen map[string]bool
 	// terminalSent is set once the executor itself has sent a terminal state.
 	terminalSent bool
+	// forgotten is set once the scheduler has acknowledged the terminal update.
+	forgotten bool
 }
 
 func (c *Container) task(id mesos.TaskID) *task {
 	for _, t := range c.tasks {
-		if t.id == id {
+		if t.info.TaskID == id {
 			return t
 		}
 	}
@@ -48,11 +49,16 @@ func (c *Container) Launch(group bool, tasks ...mesos.TaskInfo) error {
 	if err := c.enqueue(group, tasks); err != nil {
 		return err
 	}
-	c.cgroup.limitMemory(c.memoryLimit())
+	c.recordTasks(c.tasks[len(c.tasks)-len(tasks):])
+	watched := c.memory.oom != nil
+	err := c.memory.raise(c.cgroup, c.neededMemory())
+	if !watched {
+		c.watchMemory()
+	}
 	if c.state == subscribed {
 		c.deliver()
 	}
-	return nil
+	return err
 }
 
 // enqueue takes all the tasks or none.
@@ -71,7 +77,7 @@ func (c *Container) enqueue(group bool, infos []mesos.TaskInfo) error {
 			return fmt.Errorf("the task id %q is already in use", info.TaskID.Value)
 		}
 		info.AgentID.Value = c.agent.cfg.ID
-		if info.Executor == nil && info.Command == nil {
+		if info.Executor == nil && (group || info.Command == nil) {
 			info.Executor = &c.executor
 		}
 		if _, err := info.Marshal(); err != nil {
@@ -89,8 +95,7 @@ func (c *Container) enqueue(group bool, infos []mesos.TaskInfo) error {
 			c.queued = append(c.queued, &executor.Event{Type: executor.Event_LAUNCH, Launch: &executor.Event_Launch{Task: info}})
 		}
 		c.tasks = append(c.tasks, &task{
-			id:     info.TaskID,
-			memMB:  memMB(info.Resources),
+			info:   info,
 			state:  mesos.TASK_STAGING,
 			launch: c.queued[len(c.queued)-1],
 			seen:   map[string]bool{},
@@ -125,13 +130,13 @@ func (c *Container) Kill(taskID string, policy *mesos.KillPolicy) error {
 	case target.launch == nil:
 		return c.send(&executor.Event{
 			Type: executor.Event_KILL,
-			Kill: &executor.Event_Kill{TaskID: target.id, KillPolicy: policy},
+			Kill: &executor.Event_Kill{TaskID: target.info.TaskID, KillPolicy: policy},
 		})
 	}
 	c.queued = slices.DeleteFunc(c.queued, func(event *executor.Event) bool { return event == target.launch })
 	for _, t := range c.tasks {
 		if t.launch == target.launch {
-			c.end(t, terminalStatus{mesos.TASK_KILLED, mesos.REASON_TASK_KILLED_DURING_LAUNCH, "Killed before delivery to the executor"})
+			c.end(t, terminalStatus{state: mesos.TASK_KILLED, reason: mesos.REASON_TASK_KILLED_DURING_LAUNCH, message: "Killed before delivery to the executor"})
 		}
 	}
 	return nil
@@ -166,14 +171,14 @@ func (c *Container) subscribe(call *executor.Call_Subscribe) *eventQueue {
 	// Mesos looks for lost tasks before the listed updates take effect, so an
 	// update does not stand in for listing its task.
 	for _, t := range c.tasks {
-		listed := slices.ContainsFunc(call.UnacknowledgedTasks, func(info mesos.TaskInfo) bool { return info.TaskID == t.id })
+		listed := slices.ContainsFunc(call.UnacknowledgedTasks, func(info mesos.TaskInfo) bool { return info.TaskID == t.info.TaskID })
 		if t.launch == nil && t.state == mesos.TASK_STAGING && !listed {
-			c.end(t, terminalStatus{c.lostAs(mesos.TASK_DROPPED), mesos.REASON_AGENT_RESTARTED, "Task launched during agent restart"})
+			c.end(t, terminalStatus{state: c.lostAs(mesos.TASK_DROPPED), reason: mesos.REASON_AGENT_RESTARTED, message: "Task launched during agent restart"})
 		}
 	}
 	for _, update := range call.UnacknowledgedUpdates {
-		if err := checkStatus(&update.Status, c.executor.ExecutorID); err != nil {
-			c.addViolation("SUBSCRIBE lists an invalid update: %v", err)
+		if refused := checkStatus(&update.Status, *c.framework.ID, c.executor.ExecutorID); refused != nil {
+			c.addViolation("SUBSCRIBE lists an invalid update: %s", refused.reason)
 			continue
 		}
 		c.handleUpdate(update.Status)
@@ -185,8 +190,9 @@ func (c *Container) subscribe(call *executor.Call_Subscribe) *eventQueue {
 // handleUpdate forwards and acknowledges a valid update from the executor.
 func (c *Container) handleUpdate(status mesos.TaskStatus) {
 	t, state := c.task(status.TaskID), status.GetState()
+	c.destroyIfOutOfMemory()
 	switch {
-	case c.tornDown:
+	case c.tornDown || c.destroyedAs != nil:
 		return
 	case t == nil || t.launch != nil:
 		c.addViolation("%v for task %q, which it was never given", state, status.TaskID.Value)
@@ -195,21 +201,23 @@ func (c *Container) handleUpdate(status mesos.TaskStatus) {
 		c.addViolation("%v names the agent %q", state, status.AgentID.Value)
 		return
 	}
+	known := !t.forgotten
 	if !t.seen[string(status.UUID)] {
 		t.seen[string(status.UUID)] = true
 		if t.terminalSent {
-			c.addViolation("%v for task %q after its terminal update", state, t.id.Value)
+			c.addViolation("%v for task %q after its terminal update", state, t.info.TaskID.Value)
 		}
 		if state == mesos.TASK_KILLING && !c.frameworkCan(mesos.FrameworkInfo_Capability_TASK_KILLING_STATE) {
 			c.addViolation("TASK_KILLING for a framework without the TASK_KILLING_STATE capability")
 		}
 		t.terminalSent = t.terminalSent || protocol.Terminal(state)
+		status.ContainerStatus = c.containerStatus(status.ContainerStatus)
 		c.forward(t, status)
 	}
-	if lose := c.agent.faults.LoseAck; lose == nil || !lose(status) {
+	if lose := c.agent.faults.LoseAck; known && (lose == nil || !lose(status)) {
 		_ = c.send(&executor.Event{ // Without a stream, the executor will list the update again.
 			Type:         executor.Event_ACKNOWLEDGED,
-			Acknowledged: &executor.Event_Acknowledged{TaskID: t.id, UUID: status.UUID},
+			Acknowledged: &executor.Event_Acknowledged{TaskID: t.info.TaskID, UUID: status.UUID},
 		})
 	}
 }
@@ -219,18 +227,26 @@ type terminalStatus struct {
 	state   mesos.TaskState
 	reason  mesos.TaskStatus_Reason
 	message string
+	// limitation is set if the container went over a limit.
+	limitation *mesos.TaskResourceLimitation
 }
+
+// executorTerminated is all that Mesos says, however the executor ended.
+var executorTerminated = terminalStatus{state: mesos.TASK_FAILED, reason: mesos.REASON_EXECUTOR_TERMINATED, message: "Executor terminated"}
+
+func timestamp() *float64 { return new(float64(time.Now().UnixMicro()) / 1e6) }
 
 func (c *Container) end(t *task, status terminalStatus) {
 	id := uuid.New()
 	c.forward(t, mesos.TaskStatus{
-		TaskID:     t.id,
+		TaskID:     t.info.TaskID,
 		State:      &status.state,
 		Reason:     &status.reason,
 		Message:    &status.message,
 		Source:     mesos.SOURCE_AGENT.Enum(),
 		ExecutorID: &c.executor.ExecutorID,
-		Timestamp:  new(float64(time.Now().UnixMicro()) / 1e6),
+		Limitation: status.limitation,
+		Timestamp:  timestamp(),
 		UUID:       id[:],
 	})
 }
@@ -241,15 +257,25 @@ func (c *Container) forward(t *task, status mesos.TaskStatus) {
 		return
 	}
 	t.state = status.GetState()
+	status.AgentID = &mesos.AgentID{Value: c.agent.cfg.ID}
+	c.recordUpdate(t, &status)
+	if !c.agent.faults.SchedulerAway {
+		c.recordAck(t, status.UUID)
+		t.forgotten = protocol.Terminal(t.state)
+	}
+	c.statuses = append(c.statuses, status)
+	c.unread.Add(status)
+}
+
+// containerStatus adds what the agent knows to what the executor sent, if anything.
+func (c *Container) containerStatus(sent *mesos.ContainerStatus) *mesos.ContainerStatus {
 	var container mesos.ContainerStatus
-	if status.ContainerStatus != nil {
-		container = *status.ContainerStatus
+	if sent != nil {
+		container = *sent
 	}
 	container.ContainerID, container.ExecutorPID = &mesos.ContainerID{Value: c.ID}, new(uint32(c.PID))
 	if len(container.NetworkInfos) == 0 {
 		container.NetworkInfos = []mesos.NetworkInfo{{IPAddresses: []mesos.NetworkInfo_IPAddress{{IPAddress: new(loopback)}}}}
 	}
-	status.AgentID, status.ContainerStatus = &mesos.AgentID{Value: c.agent.cfg.ID}, &container
-	c.statuses = append(c.statuses, status)
-	c.unread.Add(status)
+	return &container
 }
