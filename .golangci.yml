@@ -53,6 +53,14 @@ linters:
           deny:
             - {pkg: github.com/dewar/dewar, desc: "text formats values, and reads nothing"}
             - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}
+        sizing:
+          list-mode: lax
+          files: ["${config-path}/internal/sizing/**", "!$test"]
+          allow:
+            - github.com/dewar/dewar/proto
+          deny:
+            - {pkg: github.com/dewar/dewar, desc: "sizing computes from samples, and reads nothing"}
+            - {pkg: github.com/mesos, desc: "it knows nothing of Mesos"}
         task:
           list-mode: lax
           files: ["${config-path}/runner/task/**", "${config-path}/internal/taskfile/{document,schema}/**", "!$test"]
@@ -115,6 +123,7 @@ linters:
             - github.com/dewar/dewar/monitor
             - github.com/dewar/dewar/proto
             - github.com/dewar/dewar/internal/async
+            - github.com/dewar/dewar/internal/sizing
             - github.com/dewar/dewar/internal/sys
             - github.com/dewar/dewar/internal/text
           deny:
@@ -132,6 +141,7 @@ linters:
             - github.com/dewar/dewar/internal/async
             - github.com/dewar/dewar/internal/mesos/protocol
             - github.com/dewar/dewar/internal/mesos/transport
+            - github.com/dewar/dewar/internal/sizing
             - github.com/dewar/dewar/internal/sys
             - github.com/dewar/dewar/internal/taskfile
             - github.com/dewar/dewar/internal/text
@@ -148,6 +158,7 @@ linters:
             - github.com/dewar/dewar/internal/mesos/protocol
             - github.com/dewar/dewar/internal/mesos/transport
             - github.com/dewar/dewar/internal/records
+            - github.com/dewar/dewar/internal/sizing
             - github.com/dewar/dewar/internal/sys/dirfd
             - github.com/dewar/dewar/internal/text
           deny:
@@ -161,6 +172,7 @@ linters:
             - github.com/dewar/dewar/runner/task
             - github.com/dewar/dewar/internal/async
             - github.com/dewar/dewar/internal/records
+            - github.com/dewar/dewar/internal/sizing
             - github.com/dewar/dewar/internal/text
           deny:
             - {pkg: github.com/dewar/dewar, desc: "the observer shows what records reads"}

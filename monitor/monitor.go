@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/internal/async"
+	"github.com/dewar/dewar/internal/sizing"
 	"github.com/dewar/dewar/internal/sys/cgroupfs"
 	"github.com/dewar/dewar/monitor/internal/cgroup"
 	"github.com/dewar/dewar/monitor/internal/procs"
@@ -81,7 +82,7 @@ type Monitor struct {
 	reaped       []procs.CPU
 	largestChild uint64 // the peak resident size of the largest that was reaped
 	latest       usage.Latest
-	totals       totals
+	tally        sizing.Tally
 	lastOverrun  *Overrun
 	stopped      bool // a collector that was stuck may report after Stop
 }
@@ -174,10 +175,10 @@ func (m *Monitor) finish() (*usage.Summary, *Overrun) {
 
 	m.mu.Lock()
 	m.stopped = true
-	summary := m.totals.summary(ended.Sub(m.started), m.config.Reservation)
+	summary := m.tally.Summary()
 	overrun := m.lastOverrun
 	m.mu.Unlock()
-	raisePeakToMean(summary)
+	completeSummary(summary, ended.Sub(m.started), m.config.Reservation)
 
 	if m.recorder != nil {
 		last := &usage.Sample{Timestamp: timestamp(time.Now()), Summary: summary}
@@ -198,7 +199,7 @@ func (m *Monitor) publish(collector string, interval time.Duration, sample *usag
 	}
 	sample.Timestamp = timestamp(time.Now())
 	m.latest.Add(sample)
-	m.totals.add(sample)
+	m.tally.Add(sample)
 	m.recorder.enqueue(sample)
 }
 

@@ -150,8 +150,8 @@ func (p *processSampler) sample() *usage.Sample {
 	if s.MemRssBytes != nil {
 		p.mu.Lock()
 		resident := p.peak.update(*s.MemRssBytes, cached, stats.PeakBytes, p.largestChild)
-		p.totals.memPeak = &resident
 		p.mu.Unlock()
+		s.MemRssPeakBytes = &resident
 		s.MemPeakBytes = cmp.Or(stats.PeakBytes, &resident)
 	}
 	return s
