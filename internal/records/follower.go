@@ -15,6 +15,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
+	"github.com/dewar/dewar/runner/task"
 )
 
 const (
@@ -43,6 +44,20 @@ type Config struct {
 	Sample func(*usage.Sample)
 	// Warn is told what cannot be read or was missed, but not twice in a row for one file.
 	Warn func(error)
+	// Backups is KeptBackups of the task. Without it, there is no warning of what
+	// rotation dropped before the first read of a log.
+	Backups map[string]int
+}
+
+// KeptBackups returns how many backups each process that rotates its logs keeps.
+func KeptBackups(processes []task.Process, byDefault task.Logger) map[string]int {
+	kept := map[string]int{}
+	for _, p := range processes {
+		if logger := cmp.Or(p.Logger, &byDefault); logger.Mode == task.ModeRotate {
+			kept[p.Name] = logger.Rotate.Backups
+		}
+	}
+	return kept
 }
 
 // Follower follows a task: its runs, their output across rotation and restarts,
@@ -229,7 +244,11 @@ func (f *Follower) wants(process string) bool {
 }
 
 func (f *Follower) newRun(process string, number int) *run {
-	return &run{process, f.logsIn(checkpoint.LogDir(process, number))}
+	r := &run{process, f.logsIn(checkpoint.LogDir(process, number))}
+	for _, log := range r.logs {
+		log.keptBackups = f.cfg.Backups[process]
+	}
+	return r
 }
 
 func (f *Follower) readRun(ctx context.Context, r *run, drain bool) error {

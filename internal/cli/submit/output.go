@@ -100,7 +100,7 @@ func (v *viewer) stopFollowing() {
 
 func (o *output) show(ctx context.Context, files records.Sandbox) error {
 	screen, cfg := o.view.screen, o.view.plan.cfg
-	sorter := progress.NewConsole(screen, cfg.Task.Processes, cfg.Destination)
+	sorter := progress.NewConsole(screen, cfg.Task.Processes, cfg.Logger.Destination)
 	sorter.Quiet = true // the fetcher and the containerizer write there too
 	defer sorter.Close()
 	follower := records.NewFollower(records.Config{
@@ -115,7 +115,8 @@ func (o *output) show(ctx context.Context, files records.Sandbox) error {
 			}
 			return sorter.Write(stderr, data)
 		},
-		Run: screen.Run,
+		Run:     screen.Run,
+		Backups: records.KeptBackups(cfg.Task.Processes, cfg.Logger),
 		Warn: func(err error) {
 			if ctx.Err() == nil {
 				screen.Warn(err.Error())
