@@ -1,0 +1,47 @@
+package sizing
+
+import (
+	"testing"
+
+	"github.com/dewar/dewar/proto/usage"
+)
+
+func TestGrowthNamesTheCause(t *testing.T) {
+	// A reading is a time, and then in MiB the total and the shares of a and b.
+	type reading struct {
+		time        float64
+		total, a, b uint64
+	}
+	for name, test := range map[string]struct {
+		readings []reading
+		want     Rise
+	}{
+		"a leak beside something large": {
+			[]reading{{1, 9, 2, 2}, {2, 207, 200, 2}, {3, 235, 200, 30}, {4, 265, 200, 60}}, Rise{"b", 0, 60 << 20, 1, 4},
+		},
+		"a rise with a fall in it": {
+			[]reading{{1, 55, 50, 0}, {5, 15, 10, 0}, {9, 15, 10, 0}, {10, 95, 90, 0}}, Rise{"a", 0, 90 << 20, 1, 10},
+		},
+		"a sample after the kill": {
+			[]reading{{1, 5, 0, 0}, {2, 96, 90, 1}, {2.1, 6, 0, 1}}, Rise{"a", 0, 90 << 20, 1, 2},
+		},
+		"tmpfs":                  {[]reading{{1, 6, 1, 0}, {2, 6, 1, 0}, {3, 90, 1, 0}}, Rise{"", 5 << 20, 89 << 20, 2, 3}},
+		"one that ended earlier": {[]reading{{1, 85, 80, 0}, {6, 7, 0, 2}}, Rise{}},
+		"nothing seen":           {[]reading{{1, 20, 1, 0}}, Rise{}},
+	} {
+		var g Growth
+		for _, r := range test.readings {
+			s := &usage.Sample{Timestamp: r.time, MemRssBytes: new(r.total << 20)}
+			for process, share := range map[string]uint64{"a": r.a, "b": r.b} {
+				if share > 0 {
+					s.ByProcess = append(s.ByProcess, &usage.Process{Name: process, MemRssBytes: new(share << 20)})
+				}
+			}
+			g.Add(s)
+			g.Add(&usage.Sample{Timestamp: r.time, DiskUsedBytes: new(uint64(1))})
+		}
+		if got, found := g.Cause(); got != test.want || found != (test.want != Rise{}) {
+			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
+		}
+	}
+}
