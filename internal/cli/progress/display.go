@@ -42,7 +42,8 @@ type Display struct {
 	scratch     []byte
 	console     *Console // nil until NewConsole
 
-	latest usage.Latest
+	latest  usage.Latest
+	history History
 	// redraws is set if usage is one line that is redrawn in place, and drawn
 	// while that line is on the screen.
 	redraws, drawn bool
@@ -133,7 +134,7 @@ func (d *Display) status(status mesos.TaskStatus, s ansi.Style) {
 	if status.Healthy != nil && !*status.Healthy {
 		text += " " + d.errs.Paint(ansi.Yellow, "unhealthy")
 	}
-	if message := strings.TrimSpace(status.GetMessage()); message != "" {
+	if message := strings.TrimSpace(withoutStatistics(status.GetMessage())); message != "" {
 		text += "  " + printable.Text(message)
 	}
 	d.printEvent(text)

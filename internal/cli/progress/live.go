@@ -20,6 +20,7 @@ func (d *Display) Sample(sample *usage.Sample) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.latest.Add(sample)
+	d.history.Add(sample)
 	if d.redraws {
 		d.drawn = d.drawn && d.paintLive()
 		d.drawLive()

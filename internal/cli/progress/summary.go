@@ -12,12 +12,12 @@ import (
 	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/units"
-	"github.com/dewar/dewar/internal/text/usagefmt"
 	"github.com/dewar/dewar/proto/usage"
 )
 
-// Finish shows the terminal update, and the summary in its labels. It reports
-// whether the task succeeded: any other end is exit code 1.
+// Finish shows the terminal update, and the summary in its labels or else one made
+// from the samples. It reports whether the task succeeded: any other end is
+// exit code 1.
 func (d *Display) Finish(status mesos.TaskStatus) (succeeded bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -31,15 +31,20 @@ func (d *Display) Finish(status mesos.TaskStatus) (succeeded bool) {
 	}
 	d.status(status, ansi.Bold+";"+colour)
 
-	var labels []usagefmt.Label
-	for _, label := range status.GetLabels().GetLabels() {
-		labels = append(labels, usagefmt.Label{Key: label.Key, Value: label.GetValue()})
-	}
-	summary, err := usagefmt.FromLabels(labels)
+	summary, err := labelledSummary(status)
 	if err != nil {
 		d.printEvent("no summary: " + printable.Text(err.Error()))
 	}
-	if summary != nil && hasFigures(summary) {
+	if summary == nil {
+		var story []string
+		if summary, story = d.history.summarize(status, d.reserved); hasFigures(summary) {
+			story = append(story, "the task left no summary; these peaks are from its samples, and may be low")
+		}
+		if len(story) > 0 {
+			d.printEvent(strings.Join(story, "\n"))
+		}
+	}
+	if hasFigures(summary) {
 		d.print("\n" + d.table(summary) + d.advice(summary, succeeded))
 	}
 	return succeeded

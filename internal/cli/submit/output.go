@@ -27,6 +27,8 @@ type output struct {
 	wake, done chan struct{}
 	// expected says that the executor has run, and so that there is a sandbox.
 	expected bool
+	// needsHistory is set before ended, if the task left no summary.
+	needsHistory bool
 	// log is the end of the sandbox's stderr.
 	log []byte
 }
@@ -124,11 +126,33 @@ func (o *output) show(ctx context.Context, files records.Sandbox) error {
 		},
 	})
 	defer follower.Close()
-	return follower.Until(ctx, o.wake, func() (bool, error) { return o.ended.Load(), nil })
+	err := follower.Until(ctx, o.wake, func() (bool, error) { return o.ended.Load(), nil })
+	if err != nil || !o.needsHistory {
+		return err
+	}
+	return o.readHistory(ctx, files)
+}
+
+// readHistory gives the display every sample. The executor's reports are too few
+// to show how the task ended.
+func (o *output) readHistory(ctx context.Context, files records.Sandbox) error {
+	var history progress.History
+	follower := records.NewFollower(records.Config{
+		Sandbox: files,
+		TaskID:  o.view.plan.cfg.Task.ID,
+		Wants:   func(string) bool { return false },
+		Sample:  history.Add,
+		Warn:    func(err error) { o.view.screen.Warn(err.Error()) },
+	})
+	defer follower.Close()
+	err := follower.Drain(ctx)
+	o.view.screen.SetHistory(history)
+	return err
 }
 
 // drain waits for the last of the output, and returns the end of the sandbox's stderr.
-func (o *output) drain(waiting context.Context) (log string) {
+func (o *output) drain(waiting context.Context, needsHistory bool) (log string) {
+	o.needsHistory = needsHistory
 	o.ended.Store(true)
 	close(o.wake)
 	defer time.AfterFunc(2*time.Second, func() { o.view.note("the task has ended; reading the rest of its output") }).Stop()

@@ -148,7 +148,7 @@ func (v *viewer) finish(waiting context.Context, status mesos.TaskStatus) {
 	}
 	var log string
 	if v.output != nil {
-		log = v.output.drain(waiting)
+		log = v.output.drain(waiting, !progress.HasSummary(status))
 	}
 	hints := v.plan.hints(status, v.at.host, v.executed, log)
 	v.queue.Add(func() {
