@@ -36,6 +36,7 @@ func (c *Collector) find() (minors []uint32, isolated bool, err error) {
 		return nil, false, err
 	}
 	var openErr error
+	var denied bool // any other error is a fault of the device, and no sign of isolation
 	for _, entry := range entries {
 		number, named := strings.CutPrefix(entry.Name(), "nvidia")
 		minor, ok := parseMinor(number)
@@ -45,7 +46,9 @@ func (c *Collector) find() (minors []uint32, isolated bool, err error) {
 		path := filepath.Join(c.config.Dev, entry.Name())
 		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 		if err != nil {
-			openErr = fmt.Errorf("opening %s: %w", path, err)
+			if !denied {
+				openErr, denied = fmt.Errorf("opening %s: %w", path, err), errors.Is(err, os.ErrPermission)
+			}
 			continue
 		}
 		unix.Close(fd)
@@ -55,7 +58,7 @@ func (c *Collector) find() (minors []uint32, isolated bool, err error) {
 	switch {
 	case len(minors) > 0:
 		// A task that was given all of the machine's GPUs can open them all.
-		return minors, openErr != nil || len(minors) <= c.config.Reserved, nil
+		return minors, denied || len(minors) <= c.config.Reserved, nil
 	case errors.Is(openErr, unix.EPERM):
 		return nil, false, fmt.Errorf("the device cgroup allows no GPU: check that the agent's --isolation has gpu/nvidia (%w)", openErr)
 	case openErr != nil:

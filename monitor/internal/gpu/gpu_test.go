@@ -6,12 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -112,13 +114,21 @@ func TestNoDeviceSaysWhy(t *testing.T) {
 	}
 }
 
-func TestDeviceThatCannotBeOpenedIsNotTheTasks(t *testing.T) {
-	collector := newCollector(t, "", map[string]string{"nvidia0": "", "nvidia3": ""})
-	if err := os.Symlink("nothing", collector.config.Dev+"/nvidia1"); err != nil {
-		t.Fatal(err)
-	}
-	if err := collector.Find(); err != nil || !cmp.Equal(collector.minors, []uint32{0, 3}) || !collector.isolated {
-		t.Errorf("minors %v, isolated %t: %v", collector.minors, collector.isolated, err)
+func TestOnlyADenialShowsIsolation(t *testing.T) {
+	// Not even root may read this file.
+	const denied = "/proc/sys/vm/drop_caches"
+	testenv.Linux(t)
+	for _, c := range []struct {
+		targets  []string
+		isolated bool
+	}{{[]string{"dead"}, false}, {[]string{denied}, true}, {[]string{denied, "dead"}, true}} {
+		collector := newCollector(t, "", map[string]string{"nvidia0": "", "nvidia3": ""})
+		for i, target := range c.targets {
+			testenv.Must(t, os.Symlink(target, collector.config.Dev+"/nvidia"+strconv.Itoa(i+1)))
+		}
+		if err := collector.Find(); err != nil || !cmp.Equal(collector.minors, []uint32{0, 3}) || collector.isolated != c.isolated {
+			t.Errorf("%v: minors %v, isolated %t: %v", c.targets, collector.minors, collector.isolated, err)
+		}
 	}
 }
 
