@@ -1,12 +1,10 @@
 package engine
 
 import (
-	"os"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/dewar/dewar/internal/sys/cgroupfs"
 	"github.com/dewar/dewar/internal/sys/child"
 )
 
@@ -14,20 +12,20 @@ import (
 // which has all its memory to give back. Other runs may end meanwhile.
 const oomExitWindow = 10 * time.Second
 
-// oomCounter follows the "oom_kill N" line of a cgroup file. The kernel says
+// oomCounter matches the cgroup's out-of-memory kills to runs. The kernel says
 // nothing else about why a process got SIGKILL.
 type oomCounter struct {
-	path  string
-	count int
+	kills *cgroupfs.OOMCounter
+	count uint64
 	// unclaimed counts the kills that no run's end accounts for yet. The last of
 	// them was seen at the time noticed.
-	unclaimed int
+	unclaimed uint64
 	noticed   time.Duration
 }
 
 func newOOMCounter(path string) oomCounter {
-	c := oomCounter{path: path}
-	c.count = c.read()
+	c := oomCounter{kills: cgroupfs.OpenOOMCounter(path)}
+	c.count, _ = c.kills.Count()
 	return c
 }
 
@@ -37,7 +35,7 @@ func (c *oomCounter) explains(code child.Code, started, now time.Duration) bool 
 	if now-c.noticed > oomExitWindow {
 		c.unclaimed = 0
 	}
-	if count := c.read(); count > c.count {
+	if count, _ := c.kills.Count(); count > c.count {
 		c.count, c.unclaimed, c.noticed = count, c.unclaimed+count-c.count, now
 	}
 	killed := code == -child.Code(syscall.SIGKILL) || code == 128+child.Code(syscall.SIGKILL)
@@ -46,20 +44,4 @@ func (c *oomCounter) explains(code child.Code, started, now time.Duration) bool 
 	}
 	c.unclaimed--
 	return true
-}
-
-// read returns the count, unchanged if it cannot be read.
-func (c *oomCounter) read() int {
-	if c.path == "" {
-		return c.count
-	}
-	text, _ := os.ReadFile(c.path)
-	for line := range strings.Lines(string(text)) {
-		if value, ok := strings.CutPrefix(line, "oom_kill "); ok {
-			if count, err := strconv.Atoi(strings.TrimSpace(value)); err == nil {
-				return count
-			}
-		}
-	}
-	return c.count
 }

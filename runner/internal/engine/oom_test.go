@@ -26,7 +26,11 @@ func TestWhichEndsAnOutOfMemoryKillExplains(t *testing.T) {
 		"two at once":                     {{2, -9, 1, 20, true}, {2, -9, 1, 20, true}},
 	} {
 		path := filepath.Join(t.TempDir(), "memory.events")
+		if err := os.WriteFile(path, []byte("oom_kill 0\n"), 0o644); err != nil {
+			t.Fatal(err)
+		}
 		counter := newOOMCounter(path)
+		defer counter.kills.Close()
 		for i, e := range ends {
 			if err := os.WriteFile(path, fmt.Appendf(nil, "oom 7\noom_kill %d\n", e.kills), 0o644); err != nil {
 				t.Fatal(err)
