@@ -172,7 +172,7 @@ func TestMonitorPeakRateOfAShortTaskCoversItsMean(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)
 	e := m.Launch(m.Agent(agent.Config{}), planShell(m, launch.Request{}, "sleep 0.3"))
-	if s := labelledSummary(t, e.End(mesos.TASK_FINISHED)); s.GetCpusPeakRate() < 0.999*min(1, s.GetCpusTimeSecs()/s.WallTimeSecs) {
+	if s := labelledSummary(t, e.End(mesos.TASK_FINISHED)); s.GetCpusMeanRate() <= 0 || s.GetCpusPeakRate() < s.GetCpusMeanRate() {
 		t.Errorf("summary: %v", s)
 	}
 	select {

@@ -35,6 +35,8 @@ type job struct {
 	Scripts     []string
 	Interval    time.Duration
 	Reservation Reservation
+	// Setup is a script that runs in the groups first, as Mesos's launch helper does.
+	Setup string
 	// NewPIDs runs it in a PID namespace, which gets its own /proc if NewProc.
 	NewPIDs, NewProc bool
 	// NewCgroupRoot mounts only its own v2 group, in a cgroup namespace.
@@ -138,6 +140,8 @@ type running struct {
 	cmd     *exec.Cmd
 	release func() error
 	output  strings.Builder
+	// warnings is how many finish expects in the log.
+	warnings int
 }
 
 // start runs the job in the given cgroups.
@@ -152,7 +156,7 @@ func (j job) start(t testing.TB, groups ...string) *running {
 	self, err := os.Executable()
 	testenv.Must(t, err)
 
-	launch := `for group; do echo 0 > "$group/cgroup.procs" || exit; done; exec `
+	launch := `for group; do echo 0 > "$group/cgroup.procs" || exit; done; ` + j.Setup + "\nexec "
 	r := &running{t: t, dir: j.Dir, cmd: exec.Command("/bin/sh", append([]string{"-c", launch + `"$0"`, self}, groups...)...)}
 	r.cmd.Env = append(os.Environ(), jobVariable+"="+string(text), "GORACE=atexit_sleep_ms=0")
 	r.cmd.Stdout, r.cmd.Stderr = &r.output, &r.output
@@ -224,8 +228,8 @@ func (r *running) finish() (o outcome, samples []*usage.Sample) {
 	testenv.Must(r.t, r.cmd.Wait())
 	text, err := os.ReadFile(filepath.Join(r.dir, "outcome"))
 	testenv.Must(r.t, errors.Join(err, json.Unmarshal(text, &o)))
-	if strings.Contains(r.output.String(), `"level":"warn"`) && !strings.Contains(r.output.String(), "is slow") {
-		r.t.Error("the monitor logged a warning")
+	if strings.Count(r.output.String(), `"level":"warn"`) != r.warnings && !strings.Contains(r.output.String(), "is slow") {
+		r.t.Errorf("want %d warnings from the monitor", r.warnings)
 	}
 
 	records, _ := readSamples(r.t, r.dir, 0)
@@ -234,7 +238,7 @@ func (r *running) finish() (o outcome, samples []*usage.Sample) {
 	cores := float64(strings.Count(string(stat), "\ncpu"))
 	last := map[string][2]float64{}
 	sound := func(name string, user, system float64, rate *float64) {
-		if user < last[name][0] || system < last[name][1] || rate == nil || *rate < 0 || *rate > cores {
+		if user < last[name][0] || system < last[name][1] || rate != nil && (*rate < 0 || *rate > cores) {
 			r.t.Errorf("%s went from %v to %v, %v at the rate %s", name, last[name], user, system, units.Optional(rate, units.Cores))
 		}
 		last[name] = [2]float64{user, system}
@@ -245,8 +249,21 @@ func (r *running) finish() (o outcome, samples []*usage.Sample) {
 		}
 		samples = append(samples, s)
 		sound("the task", s.GetCpusUserTimeSecs(), s.GetCpusSystemTimeSecs(), s.CpusRate)
+		// Only an early sample of an approach to the limit has no rate.
+		if s.CpusRate == nil && (s.GetMemRssPeakBytes() < s.GetMemLimitBytes()/3 || s.MemLimitBytes == nil) {
+			r.t.Errorf("no rate: %v", s)
+		}
+		var user, system float64
+		var resident uint64
 		for _, p := range s.ByProcess {
 			sound(p.Name, p.GetCpusUserTimeSecs(), p.GetCpusSystemTimeSecs(), p.CpusRate)
+			user, system, resident = user+p.GetCpusUserTimeSecs(), system+p.GetCpusSystemTimeSecs(), resident+p.GetMemRssBytes()
+			if p.GetCpusRate() > s.GetCpusRate() || (p.CpusRate == nil) != (s.CpusRate == nil) {
+				r.t.Errorf("the rate of %s does not fit the task's: %v", p.Name, s)
+			}
+		}
+		if user > s.GetCpusUserTimeSecs()+1e-9 || system > s.GetCpusSystemTimeSecs()+1e-9 || resident > s.GetMemRssBytes() {
+			r.t.Errorf("the shares exceed the totals: %v", s)
 		}
 	}
 	return o, samples

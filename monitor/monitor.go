@@ -80,7 +80,9 @@ type Monitor struct {
 
 	mu           sync.Mutex // never held over a system call
 	reaped       []procs.CPU
-	largestChild uint64 // the peak resident size of the largest that was reaped
+	largestChild uint64  // the peak resident size of the largest that was reaped
+	meanRate     float64 // of CPU, since the task started
+	peakRate     float64 // the highest that was taken between samples
 	latest       usage.Latest
 	tally        sizing.Tally
 	lastOverrun  *Overrun
@@ -145,8 +147,8 @@ func (m *Monitor) Reaped(process int, user, system time.Duration, peakBytes uint
 	}
 }
 
-// OOMCounterPath returns the file of the task's own cgroup that has an
-// "oom_kill N" line, or "". It works with every interval at zero.
+// OOMCounterPath returns the file of the task's own cgroup that tells of
+// out-of-memory kills, or "". It works with every interval at zero.
 func (m *Monitor) OOMCounterPath() string {
 	defer recoverPanic("out-of-memory", m.warn)
 	return m.group().OOMCounterPath()
@@ -176,6 +178,10 @@ func (m *Monitor) finish() (*usage.Summary, *Overrun) {
 	m.mu.Lock()
 	m.stopped = true
 	summary := m.tally.Summary()
+	if summary.CpusTimeSecs != nil {
+		summary.CpusMeanRate = new(m.meanRate)
+		summary.CpusPeakRate = new(max(summary.GetCpusPeakRate(), m.peakRate, m.meanRate))
+	}
 	overrun := m.lastOverrun
 	m.mu.Unlock()
 	completeSummary(summary, ended.Sub(m.started), m.config.Reservation)

@@ -3,7 +3,6 @@ package monitor
 import (
 	"cmp"
 	"context"
-	"slices"
 	"syscall"
 	"time"
 
@@ -14,11 +13,7 @@ import (
 	"github.com/dewar/dewar/proto/usage"
 )
 
-const (
-	sourceProcfs = "procfs"
-	// maxShares bounds a sample's size.
-	maxShares = 256
-)
+const sourceProcfs = "procfs"
 
 // processSampler takes each figure from the task's cgroup, or else from its
 // process tree. Shares always come from the tree.
@@ -34,17 +29,20 @@ type processSampler struct {
 	total    rateMeter
 	shares   []rateMeter
 	snapshot []procs.CPU // of Monitor.reaped
-	peak     memoryPeak
+	threads  uint64      // at the last walk
+	memory   memoryWatch
+
+	// first is the CPU time before the task started. window is the start of the time
+	// over which followCPU takes its next rate.
+	first, window reading
 }
 
 func (m *Monitor) processCollector() func(context.Context) {
 	p := m.newProcessSampler()
-	interval := m.config.ProcessInterval
-	collect := func() { m.publish(usage.CollectorProcess, interval, p.sample()) }
 	return func(ctx context.Context) {
 		defer p.close()
-		m.every(ctx, interval, collect)
-		collect()
+		p.run(ctx)
+		p.record(p.sample())
 	}
 }
 
@@ -65,10 +63,14 @@ func (m *Monitor) newProcessSampler() *processSampler {
 		p.cpuSource, used = stats.CPU.Source, stats.CPU.Total
 	}
 	p.total.last = reading{time.Since(m.started), used}
-	p.total.before = p.total.last
+	p.total.before, p.first, p.window = p.total.last, p.total.last, p.total.last
+	self, children := rusage(syscall.RUSAGE_SELF), rusage(syscall.RUSAGE_CHILDREN)
+	p.memory.last = treeReading(&procs.Usage{Faults: uint64(self.Minflt + self.Majflt + children.Minflt + children.Majflt)})
 	if stats.Memory != nil {
-		p.memorySource = stats.Memory.Source
+		p.memorySource, p.memory.last = stats.Memory.Source, groupReading(stats, 0)
 	}
+	p.memory.last.limit = orZero(p.memoryLimit(stats))
+	p.memory.observe(p.memory.last)
 
 	fields := []zap.Field{zap.String("cpu", p.cpuSource), zap.String("memory", p.memorySource)}
 	if p.cpuSource == sourceProcfs || p.memorySource == sourceProcfs {
@@ -95,7 +97,13 @@ func (p *processSampler) close() {
 	}
 }
 
-func (p *processSampler) sample() *usage.Sample {
+// sample takes a sample that is due.
+func (p *processSampler) sample() *usage.Sample { return p.measure(true) }
+
+// measure takes a sample. One that is not due leaves the rates' interval running.
+func (p *processSampler) measure(due bool) *usage.Sample {
+	// The shares come first, so that the totals have all that they have.
+	tree := p.measureTree()
 	at := time.Since(p.started)
 	stats := p.cgroup.Read()
 	reserved := p.config.Reservation
@@ -105,7 +113,7 @@ func (p *processSampler) sample() *usage.Sample {
 		CpusThrottledTimeSecs: stats.ThrottledSecs,
 		CpusNrPeriods:         stats.Periods,
 		CpusNrThrottled:       stats.ThrottledPeriods,
-		MemLimitBytes:         cmp.Or(stats.LimitBytes, positive[uint64](reserved.MemBytes)),
+		MemLimitBytes:         p.memoryLimit(stats),
 		MemOomKills:           stats.OOMKills,
 		Pids:                  stats.PIDs,
 		PidsLimit:             stats.PIDsLimit,
@@ -119,42 +127,77 @@ func (p *processSampler) sample() *usage.Sample {
 		s.MemSource = p.memorySource
 	}
 
-	tree := p.measureTree()
 	if tree != nil {
 		s.Processes, s.Threads = new(tree.Processes), new(tree.Threads)
-		s.ByProcess = p.byProcess(tree.Shares, at)
 		if tree.HasIO {
 			s.IoReadBytes, s.IoWriteBytes = new(tree.ReadBytes), new(tree.WriteBytes)
 		}
 	}
 
-	switch cpu := stats.CPU; {
-	case cpu != nil && cpu.Source == p.cpuSource:
-		s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate = p.cpuFigures(&p.total, procs.CPU{User: cpu.User, System: cpu.System}.Scale(cpu.Total), at)
-	case tree != nil && p.cpuSource == sourceProcfs:
-		s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate = p.cpuFigures(&p.total, tree.CPU, at)
-	default:
+	if cpu, ok := p.cpuTime(stats, tree); ok {
+		s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate = p.cpuFigures(&p.total, cpu, at, due)
+		p.noteCPU(reading{at, p.total.cpu.Total()})
+	} else {
 		p.warn("CPU time is unknown: its source cannot be read", zap.String("source", p.cpuSource))
 	}
 
-	var cached uint64
-	switch memory := stats.Memory; {
-	case memory != nil && memory.Source == p.memorySource:
-		s.MemRssBytes, s.MemCacheBytes = new(memory.ResidentBytes), new(memory.CacheBytes)
-		cached = memory.CacheBytes + memory.KernelBytes
-	case tree != nil && p.memorySource == sourceProcfs:
-		s.MemRssBytes = new(tree.ResidentBytes)
-	default:
+	if p.observeMemory(stats, tree, at) {
+		p.mu.Lock()
+		peak, bound := p.memory.peak.figures(p.memory.last, p.largestChild)
+		p.mu.Unlock()
+		s.MemRssBytes, s.MemRssPeakBytes, s.MemRssPeakBoundBytes = new(p.memory.last.resident), &peak, bound
+		s.MemPeakBytes = cmp.Or(stats.PeakBytes, &peak)
+		if p.memorySource != sourceProcfs {
+			s.MemCacheBytes = new(stats.Memory.CacheBytes)
+		}
+	} else {
 		p.warn("memory use is unknown: its source cannot be read", zap.String("source", p.memorySource))
 	}
-	if s.MemRssBytes != nil {
-		p.mu.Lock()
-		resident := p.peak.update(*s.MemRssBytes, cached, stats.PeakBytes, p.largestChild)
-		p.mu.Unlock()
-		s.MemRssPeakBytes = &resident
-		s.MemPeakBytes = cmp.Or(stats.PeakBytes, &resident)
+	if tree != nil {
+		s.ByProcess = p.byProcess(s, tree.Shares, at, due)
 	}
 	return s
+}
+
+func (p *processSampler) cpuTime(stats cgroup.Stats, tree *procs.Usage) (_ procs.CPU, ok bool) {
+	switch cpu := stats.CPU; {
+	case cpu != nil && cpu.Source == p.cpuSource:
+		return procs.CPU{User: cpu.User, System: cpu.System}.Scale(cpu.Total), true
+	case tree != nil && p.cpuSource == sourceProcfs:
+		return tree.CPU, true
+	}
+	return procs.CPU{}, false
+}
+
+// followCPU keeps a long interval from hiding the peak rate, which it takes over
+// the default interval.
+func (p *processSampler) followCPU(at time.Duration) {
+	if p.config.ProcessInterval <= idlePeriod || at-p.window.at < idlePeriod-activePeriod {
+		return
+	}
+	var tree *procs.Usage
+	if p.cpuSource == sourceProcfs {
+		tree = p.measureTree()
+	}
+	if cpu, ok := p.cpuTime(p.cgroup.Read(), tree); ok {
+		now := reading{at, cpu.Total()}
+		rate := now.rateSince(p.window)
+		p.window = now
+		if rate >= busyCores {
+			p.memory.pace.busyAt = at
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.peakRate = max(p.peakRate, rate)
+	}
+}
+
+// noteCPU keeps the mean rate for the summary.
+func (p *processSampler) noteCPU(now reading) {
+	mean := now.rateSince(p.first)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.meanRate = mean
 }
 
 // measureTree returns nil if the tree cannot be read.
@@ -168,49 +211,26 @@ func (p *processSampler) measureTree() *procs.Usage {
 	tree, err := p.tree.Measure(p.snapshot)
 	if err != nil {
 		p.warn("a sample of the task's processes failed", zap.Error(err))
+		return nil
 	}
+	p.threads = tree.Threads
 	return tree
 }
 
-func (p *processSampler) cpuFigures(m *rateMeter, cpu procs.CPU, at time.Duration) (user, system, rate *float64) {
-	cores := m.read(cpu, at, min(p.config.ProcessInterval, firstSampleDelay)/2)
+func (p *processSampler) cpuFigures(m *rateMeter, cpu procs.CPU, at time.Duration, due bool) (user, system, rate *float64) {
+	shortest := min(p.config.ProcessInterval, firstSampleDelay) / 2
+	var cores float64
+	known := true
+	if due {
+		cores = m.read(cpu, at, shortest)
+	} else {
+		cores, known = m.peek(cpu, at, shortest)
+	}
 	figures := &[...]float64{m.cpu.User.Seconds(), m.cpu.System.Seconds(), cores}
+	if !known {
+		return &figures[0], &figures[1], nil
+	}
 	return &figures[0], &figures[1], &figures[2]
-}
-
-// byProcess lists the processes that have started, in the task's order. If
-// there are too many, it keeps the running ones, then those that used most CPU.
-func (p *processSampler) byProcess(shares []procs.Share, at time.Duration) []*usage.Process {
-	var started []int
-	for i, share := range shares {
-		if share.Processes > 0 || share.CPU.Total() > 0 {
-			started = append(started, i)
-		}
-	}
-	if len(started) > maxShares {
-		slices.SortStableFunc(started, func(i, j int) int {
-			a, b := shares[i], shares[j]
-			return cmp.Or(cmp.Compare(min(b.Processes, 1), min(a.Processes, 1)), cmp.Compare(b.CPU.Total(), a.CPU.Total()))
-		})
-		started = started[:maxShares]
-		slices.Sort(started)
-	}
-	listed := make([]*usage.Process, 0, len(started))
-	for i, share := range shares {
-		if len(started) == 0 || started[0] != i {
-			p.shares[i].skip(share.CPU, at)
-			continue
-		}
-		started = started[1:]
-		counts := &[...]uint64{share.ResidentBytes, share.Processes, share.Threads}
-		process := &usage.Process{Name: p.config.Processes[i], MemRssBytes: &counts[0], Processes: &counts[1], Threads: &counts[2]}
-		process.CpusUserTimeSecs, process.CpusSystemTimeSecs, process.CpusRate = p.cpuFigures(&p.shares[i], share.CPU, at)
-		if share.State != 0 {
-			process.State = string([]byte{share.State})
-		}
-		listed = append(listed, process)
-	}
-	return listed
 }
 
 // positive returns a reservation as a figure, or nil if there is none.

@@ -240,6 +240,7 @@ func TestOutOfMemoryKill(t *testing.T) {
 	c := newContainer(t, controllerVersion, "", "memory")
 	c.limitMemory(128 << 20)
 	r := job{Scripts: []string{"dd if=/dev/zero of=/dev/null bs=400M count=1; :"}}.start(t, c.members...)
+	r.warnings = 1
 	o, _ := r.finish()
 	text, err := os.ReadFile(o.OOMCounter)
 	testenv.Must(t, err)

@@ -20,6 +20,13 @@ type reading struct {
 	used time.Duration
 }
 
+func (r reading) rateSince(earlier reading) float64 {
+	if r.at <= earlier.at {
+		return 0
+	}
+	return capAtCores(float64(max(r.used-earlier.used, 0)) / float64(r.at-earlier.at))
+}
+
 // read takes a reading and returns the cores used since the last one. If that
 // was less than shortest ago, as it can be when a task ends, rounding in the
 // counters would look like a spike, so the rate covers the interval before too.
@@ -31,10 +38,15 @@ func (m *rateMeter) read(cpu procs.CPU, at, shortest time.Duration) float64 {
 	}
 	// The first reading may come from a finer counter, and be ahead of this one.
 	m.before, m.last = since, reading{at, max(m.cpu.Total(), m.last.used)}
-	if at <= since.at {
-		return 0
-	}
-	return capAtCores(float64(m.last.used-since.used) / float64(at-since.at))
+	return m.last.rateSince(since)
+}
+
+// peek is read for a sample that is out of turn: the interval goes on. There is no
+// rate while the task is younger than shortest.
+func (m *rateMeter) peek(cpu procs.CPU, at, shortest time.Duration) (cores float64, ok bool) {
+	m.cpu = m.cpu.Advance(cpu)
+	ahead := *m
+	return ahead.read(cpu, at, shortest), at >= shortest
 }
 
 // capAtCores limits a rate to the machine's cores: time that is counted late
@@ -51,8 +63,7 @@ func capAtCores(rate float64) float64 {
 	return min(rate, float64(cores))
 }
 
-// skip takes a reading without computing a rate.
-func (m *rateMeter) skip(cpu procs.CPU, at time.Duration) {
-	m.cpu = m.cpu.Advance(cpu)
+// skip starts the next interval without computing a rate.
+func (m *rateMeter) skip(at time.Duration) {
 	m.before, m.last = m.last, reading{at, m.cpu.Total()}
 }

@@ -73,7 +73,7 @@ func (d *Display) table(s *usage.Summary) string {
 
 	var cpu, memory []string
 	if s.CpusTimeSecs != nil {
-		cpu = append(cpu, units.Seconds(*s.CpusTimeSecs)+" of CPU in "+units.Seconds(s.WallTimeSecs))
+		cpu = append(cpu, units.Seconds(taskCPUSecs(s))+" of CPU in "+units.Seconds(s.WallTimeSecs))
 	}
 	if s.GetCpusThrottledTimeSecs() > 0 {
 		cpu = append(cpu, "throttled for "+units.Seconds(*s.CpusThrottledTimeSecs))
@@ -81,7 +81,7 @@ func (d *Display) table(s *usage.Summary) string {
 	if kills := s.GetMemOomKills(); kills > 0 {
 		memory = append(memory, fmt.Sprintf("out-of-memory kills: %d", kills))
 	}
-	row(newGauge("cpu", peakCores(s), s.GetCpusReserved(), units.Cores), cpu...)
+	row(newGauge("cpu", s.CpusPeakRate, s.GetCpusReserved(), units.Cores), cpu...)
 	row(newGauge("memory", s.MemPeakBytes, s.GetMemReservedBytes(), units.Bytes), memory...)
 	row(newGauge("disk", s.DiskPeakBytes, s.GetDiskReservedBytes(), units.Bytes))
 	if s.GetGpusReserved() > 0 || s.GpusPeakUtilizationPercent != nil {
@@ -95,12 +95,13 @@ func (d *Display) table(s *usage.Summary) string {
 	return table.String()
 }
 
-// peakCores is at least the mean, since a short task has no sampled peak.
-func peakCores(s *usage.Summary) *float64 {
-	if s.CpusTimeSecs == nil || s.WallTimeSecs <= 0 {
-		return s.CpusPeakRate
+// taskCPUSecs leaves out what the container used before the task started, where
+// the summary tells.
+func taskCPUSecs(s *usage.Summary) float64 {
+	if s.CpusMeanRate == nil {
+		return s.GetCpusTimeSecs()
 	}
-	return new(max(s.GetCpusPeakRate(), *s.CpusTimeSecs/s.WallTimeSecs))
+	return *s.CpusMeanRate * s.WallTimeSecs
 }
 
 // advice says what to reserve next time.
@@ -114,9 +115,9 @@ func (d *Display) advice(s *usage.Summary, succeeded bool) string {
 	if s.CpusTimeSecs != nil {
 		// A task of a few milliseconds keeps a core busy, yet does not need one.
 		// Nor is there headroom here: a task short of CPU is slowed, not stopped.
-		cores := *s.CpusTimeSecs
+		cores := taskCPUSecs(s)
 		if s.WallTimeSecs >= 1 {
-			cores = *peakCores(s)
+			cores = s.GetCpusPeakRate()
 		}
 		add("cpus", cores, 0.1)
 	}

@@ -45,7 +45,7 @@ func isValid(s *usage.Sample) bool {
 		ok = ok && finite(gpu.UtilizationPercent, gpu.TemperatureCelsius, gpu.PowerWatts)
 	}
 	if sum := s.Summary; sum != nil {
-		ok = ok && finite(&sum.WallTimeSecs, sum.CpusTimeSecs, sum.CpusPeakRate, sum.CpusThrottledTimeSecs, sum.CpusReserved,
+		ok = ok && finite(&sum.WallTimeSecs, sum.CpusTimeSecs, sum.CpusPeakRate, sum.CpusMeanRate, sum.CpusThrottledTimeSecs, sum.CpusReserved,
 			sum.GpusMeanUtilizationPercent, sum.GpusPeakUtilizationPercent)
 	}
 	return ok

@@ -16,5 +16,8 @@ func New(ctx context.Context) *Alarm { return &Alarm{ctx} }
 // Close does nothing.
 func (*Alarm) Close() {}
 
+// Ring does nothing.
+func (*Alarm) Ring() {}
+
 // Wait returns true once due has come, or false as soon as the context ends.
 func (a *Alarm) Wait(due time.Time) bool { return sleep(a.ctx, due) }

@@ -72,7 +72,7 @@ func v2Files() map[string]string {
 		"cg/c/leaf/cpu.pressure":  "some avg10=0.00 avg60=0.00 avg300=0.00 total=1500000\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=7\n",
 		"cg/c/leaf/io.stat":       "8:0 rbytes=1 wbytes=2 rios=1 wios=1\n8:16 rbytes=10 wbytes=20 rios=1 wios=1\n",
 		"cg/c/leaf/memory.max":    "max\n",
-		"cg/c/leaf/memory.stat":   "anon 100\nfile 50\nshmem 20\nfile_mapped 5\nslab_reclaimable 8\n",
+		"cg/c/leaf/memory.stat":   "anon 100\nfile 50\nshmem 20\nfile_mapped 5\nslab_reclaimable 8\npagetables 3\nthp_fault_alloc 1\n",
 	}
 }
 
@@ -81,11 +81,30 @@ func TestV2Leaf(t *testing.T) {
 	want := Stats{
 		CPU:   &CPU{V2, 3 * time.Microsecond, 2 * time.Microsecond, time.Microsecond},
 		Cores: new(0.5), ThrottledSecs: new(2.0), Periods: new(uint64(10)), ThrottledPeriods: new(uint64(4)),
-		Memory: &Memory{V2, 120, 30, 8}, LimitBytes: new(uint64(4096)),
+		Memory: &Memory{V2, 120, 30, 11, 8, 2 << 20}, LimitBytes: new(uint64(4096)),
 		ReadBytes: new(uint64(11)), WriteBytes: new(uint64(22)), CPUPressureSecs: new(1.5),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestThrottlingIsUnknownWhereTheQuotaIsHidden(t *testing.T) {
+	const leafOnly = "1 0 0:1 /c/leaf @/cg/c/leaf rw - cgroup2 cgroup2 rw"
+	files := v2Files()
+	if got, _ := read(t, Owner{}, v2Member, leafOnly, files); got.CPU == nil || got.ThrottledSecs != nil || got.Periods != nil || got.ThrottledPeriods != nil {
+		t.Errorf("the parent is hidden: %+v", got)
+	}
+	files["cg/c/leaf/cpu.max"] = "50000 100000\n"
+	if got, _ := read(t, Owner{}, v2Member, leafOnly, files); got.ThrottledSecs == nil {
+		t.Errorf("the group has the quota itself: %+v", got)
+	}
+}
+
+func TestSharedMemoryBeforeLinux412(t *testing.T) {
+	got := memoryV1([]byte("total_cache 100\ntotal_rss 7\ntotal_inactive_anon 67\ntotal_inactive_file 30\ntotal_active_file 10\n"))
+	if got.ResidentBytes != 67 || got.CacheBytes != 40 {
+		t.Errorf("%+v", got)
 	}
 }
 
@@ -118,12 +137,12 @@ func TestV1InAPIDNamespace(t *testing.T) {
 		got, _ := read(t, Owner{InPIDNamespace: true, Container: c.container}, "1:cpu,cpuacct:/"+c.cpu+"\n2:memory:/"+c.memory, mounts, map[string]string{
 			"cpu/" + c.cpu + "/cgroup.procs":             "7\n",
 			"mem/" + c.memory + "/cgroup.procs":          "7\n",
-			"mem/" + c.memory + "/memory.stat":           "rss 1\ntotal_cache 5\ntotal_rss 2\n",
+			"mem/" + c.memory + "/memory.stat":           "rss 1\ntotal_cache 5\ntotal_rss 2\ntotal_shmem 0\n",
 			"mem/" + c.memory + "/memory.limit_in_bytes": "9223372036854771712\n",
 		})
 		var want Stats
 		if c.own {
-			want.Memory = &Memory{V1, 2, 5, 0}
+			want.Memory = &Memory{Source: V1, ResidentBytes: 2, CacheBytes: 5}
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%+v: %s", c, diff)
@@ -139,7 +158,8 @@ func FuzzFiles(f *testing.F) {
 		var s Stats
 		s.throttling(text, "throttled_usec ", time.Microsecond)
 		sum(text, "rbytes=")
-		memory(V2, text, "anon ", "file ", "shmem ")
+		memoryV1(text)
+		memoryV2(text)
 		for _, figure := range []*float64{quota(text), pressure(text), s.ThrottledSecs} {
 			if figure != nil && (*figure < 0 || *figure > 1e20) {
 				t.Errorf("figure %v", *figure)

@@ -10,6 +10,7 @@ package cgroup
 import (
 	"cmp"
 	"errors"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -39,9 +40,14 @@ type CPU struct {
 type Memory struct {
 	Source                    string
 	ResidentBytes, CacheBytes uint64
-	// KernelBytes is what the kernel keeps about the task's files, or in v1, which
-	// does not tell that apart, all of its memory for the task. It may be zero.
+	// KernelBytes is the kernel's own memory for the task. It may be zero.
 	KernelBytes uint64
+	// InodeBytes is the part of that which caches inodes and names, and can be
+	// dropped. Only v2 tells it apart.
+	InodeBytes uint64
+	// FaultedBytes is the total that page faults have brought in. In v1 a huge page
+	// counts as a small one.
+	FaultedBytes uint64
 }
 
 // Stats is one reading. What is nil is unknown, or for a limit, not set.
@@ -67,6 +73,7 @@ type Group struct {
 	shared error
 	files  map[file]int // a descriptor, or -1 for a file that does not exist
 	buffer keyed.Buffer
+	oom    *cgroupfs.OOMCounter // nil until it is first needed
 }
 
 type file struct{ dir, name string }
@@ -86,8 +93,8 @@ func Open(byController map[string]cgroupfs.Group, owner Owner) *Group {
 // task's own, or nil.
 func (g *Group) Shared() error { return g.shared }
 
-// OOMCounterPath returns the file that has an "oom_kill N" line, or "". It may
-// be called at any time.
+// OOMCounterPath returns the file for cgroupfs.OpenOOMCounter, or "". It may be
+// called at any time.
 func (g *Group) OOMCounterPath() string {
 	for _, f := range []file{
 		{g.own["memory"].Dir, "memory.oom_control"},
@@ -110,10 +117,28 @@ func (g *Group) CountsIO() bool {
 
 // Read takes a reading, limits included, since the agent changes them.
 func (g *Group) Read() Stats {
-	var s Stats
+	s := g.ReadMemory()
 	g.readV2(&s)
 	g.readV1(&s)
 	return s
+}
+
+// ReadMemory reads only the figures on memory, and the count of pids.
+func (g *Group) ReadMemory() Stats {
+	var s Stats
+	// In both, the high-water mark is read first: cache that grows between the two
+	// readings must not seem to be memory that came and went.
+	g.readMemoryV2(&s)
+	g.readMemoryV1(&s)
+	s.OOMKills = known(g.oomCounter().Count())
+	return s
+}
+
+func (g *Group) oomCounter() *cgroupfs.OOMCounter {
+	if g.oom == nil {
+		g.oom = cgroupfs.OpenOOMCounter(g.OOMCounterPath())
+	}
+	return g.oom
 }
 
 // Close closes the files.
@@ -124,6 +149,9 @@ func (g *Group) Close() {
 		}
 	}
 	clear(g.files)
+	if g.oom != nil {
+		g.oom.Close()
+	}
 }
 
 // read returns a file's text, valid until the next read. It avoids os.File,
@@ -180,14 +208,25 @@ func (s *Stats) throttling(text []byte, key string, unit time.Duration) {
 	}
 }
 
-// memory reads memory.stat, which counts shared memory among the cache.
-func memory(source string, text []byte, anonKey, cacheKey, shmemKey string) *Memory {
+// memory reads what both versions have in memory.stat, under keys that differ.
+// Shared memory is counted there among the cache.
+func memory(source string, text []byte, anonKey, cacheKey, faultsKey string, shmem uint64) *Memory {
 	anon, hasAnon := keyed.Value(text, anonKey)
 	cache, hasCache := keyed.Value(text, cacheKey)
 	if !hasAnon || !hasCache {
 		return nil
 	}
-	shmem, _ := keyed.Value(text, shmemKey) // older kernels do not tell it from cache
-	inodes, _ := keyed.Value(text, "slab_reclaimable ")
-	return &Memory{source, anon + shmem, cache - min(shmem, cache), inodes}
+	return &Memory{
+		Source: source, ResidentBytes: anon + shmem, CacheBytes: cache - min(shmem, cache),
+		FaultedBytes: total(text, faultsKey) * uint64(os.Getpagesize()),
+	}
+}
+
+// total adds up the values of those of the keys that are there.
+func total(text []byte, keys ...string) (sum uint64) {
+	for _, key := range keys {
+		n, _ := keyed.Value(text, key)
+		sum += n
+	}
+	return sum
 }

@@ -28,18 +28,31 @@ func (g *Group) readV1(s *Stats) {
 		}
 	}
 
-	if dir := g.own["memory"].Dir; dir != "" {
-		s.Memory = memory(V1, g.text(dir, "memory.stat"), "total_rss ", "total_cache ", "total_shmem ")
-		if s.Memory != nil {
-			s.Memory.KernelBytes, _ = keyed.Uint(g.text(dir, "memory.kmem.max_usage_in_bytes"))
-		}
-		s.PeakBytes = known(keyed.Uint(g.text(dir, "memory.max_usage_in_bytes")))
-		s.LimitBytes = limit(g.text(dir, "memory.limit_in_bytes"))
-		s.OOMKills = known(keyed.Value(g.text(dir, "memory.oom_control"), "oom_kill "))
-	}
-
 	if dir := g.own["pids"].Dir; dir != "" {
-		s.PIDs = known(keyed.Uint(g.text(dir, "pids.current")))
 		s.PIDsLimit = limit(g.text(dir, "pids.max"))
 	}
+}
+
+func (g *Group) readMemoryV1(s *Stats) {
+	if dir := g.own["memory"].Dir; dir != "" {
+		s.PeakBytes = known(keyed.Uint(g.text(dir, "memory.max_usage_in_bytes")))
+		if s.Memory = memoryV1(g.text(dir, "memory.stat")); s.Memory != nil {
+			s.Memory.KernelBytes, _ = keyed.Uint(g.text(dir, "memory.kmem.usage_in_bytes"))
+		}
+		s.LimitBytes = limit(g.text(dir, "memory.limit_in_bytes"))
+	}
+	if dir := g.own["pids"].Dir; dir != "" {
+		s.PIDs = known(keyed.Uint(g.text(dir, "pids.current")))
+	}
+}
+
+func memoryV1(text []byte) *Memory {
+	shmem, ok := keyed.Value(text, "total_shmem ")
+	if !ok {
+		// Before Linux 4.12, shared memory is the cache that is on neither list of
+		// file pages. So are locked pages, which cannot be dropped either.
+		cache := total(text, "total_cache ")
+		shmem = cache - min(cache, total(text, "total_active_file ", "total_inactive_file "))
+	}
+	return memory(V1, text, "total_rss ", "total_cache ", "total_pgfault ", shmem)
 }

@@ -32,25 +32,21 @@ func (g *Group) readV2(s *Stats) {
 	if leaf == "" {
 		return
 	}
-	text := func(name string) []byte {
-		text, _ := g.readUnified(name)
-		return text
-	}
 
 	cpu := g.text(leaf, "cpu.stat")
-	total, hasTotal := keyed.Value(cpu, "usage_usec ")
+	used, hasTotal := keyed.Value(cpu, "usage_usec ")
 	user, hasUser := keyed.Value(cpu, "user_usec ")
 	system, hasSystem := keyed.Value(cpu, "system_usec ")
 	if hasTotal && hasUser && hasSystem {
 		const unit = time.Microsecond
-		s.CPU = &CPU{V2, time.Duration(total) * unit, time.Duration(user) * unit, time.Duration(system) * unit}
+		s.CPU = &CPU{V2, time.Duration(used) * unit, time.Duration(user) * unit, time.Duration(system) * unit}
 	}
-	s.throttling(cpu, "throttled_usec ", time.Microsecond)
+	// Where the mount hides the parent, which may have the quota, the leaf's zero
+	// says nothing.
+	if leaf != g.own[unified].Mount {
+		s.throttling(cpu, "throttled_usec ", time.Microsecond)
+	}
 
-	s.Memory = memory(V2, text("memory.stat"), "anon ", "file ", "shmem ")
-	s.PeakBytes = known(keyed.Uint(text("memory.peak")))
-	s.OOMKills = known(keyed.Value(text("memory.events"), "oom_kill "))
-	s.PIDs = known(keyed.Uint(text("pids.current")))
 	if devices, ok := g.readUnified("io.stat"); ok {
 		s.ReadBytes, s.WriteBytes = new(sum(devices, "rbytes=")), new(sum(devices, "wbytes="))
 	}
@@ -59,7 +55,6 @@ func (g *Group) readV2(s *Stats) {
 	s.IOPressureSecs = pressure(g.text(leaf, "io.pressure"))
 
 	for _, dir := range []string{leaf, g.container()} {
-		s.LimitBytes = lower(s.LimitBytes, limit(g.text(dir, "memory.max")))
 		s.PIDsLimit = lower(s.PIDsLimit, limit(g.text(dir, "pids.max")))
 		if cores := quota(g.text(dir, "cpu.max")); cores != nil && lower(s.Cores, cores) == cores {
 			s.Cores = cores
@@ -67,6 +62,32 @@ func (g *Group) readV2(s *Stats) {
 			s.throttling(g.text(dir, "cpu.stat"), "throttled_usec ", time.Microsecond)
 		}
 	}
+}
+
+func (g *Group) readMemoryV2(s *Stats) {
+	leaf := g.own[unified].Dir
+	if leaf == "" {
+		return
+	}
+	text := func(name string) []byte {
+		text, _ := g.readUnified(name)
+		return text
+	}
+	s.PeakBytes = known(keyed.Uint(text("memory.peak")))
+	s.Memory = memoryV2(text("memory.stat"))
+	s.LimitBytes = lower(limit(g.text(leaf, "memory.max")), limit(g.text(g.container(), "memory.max")))
+	s.PIDs = known(keyed.Uint(text("pids.current")))
+}
+
+func memoryV2(text []byte) *Memory {
+	const hugePageBytes = 2 << 20
+	m := memory(V2, text, "anon ", "file ", "pgfault ", total(text, "shmem "))
+	if m != nil {
+		m.InodeBytes = total(text, "slab_reclaimable ")
+		m.KernelBytes = m.InodeBytes + total(text, "slab_unreclaimable ", "kernel_stack ", "pagetables ", "sock ")
+		m.FaultedBytes += total(text, "thp_fault_alloc ") * hugePageBytes
+	}
+	return m
 }
 
 func lower[T uint64 | float64](a, b *T) *T {
@@ -98,10 +119,9 @@ func pressure(text []byte) *float64 {
 }
 
 // sum adds up one key of io.stat over the devices.
-func sum(text []byte, key string) (total uint64) {
+func sum(text []byte, key string) (sum uint64) {
 	for field := range bytes.FieldsSeq(text) {
-		n, _ := keyed.Value(field, key)
-		total += n
+		sum += total(field, key)
 	}
-	return total
+	return sum
 }

@@ -11,6 +11,9 @@ func (c CPU) Total() time.Duration { return c.User + c.System }
 // Add returns the sum of two times.
 func (c CPU) Add(other CPU) CPU { return CPU{c.User + other.User, c.System + other.System} }
 
+// Sub returns the difference of two times.
+func (c CPU) Sub(other CPU) CPU { return CPU{c.User - other.User, c.System - other.System} }
+
 // Scale divides an exact total in c's proportion. The kernel counts totals in
 // nanoseconds, but tells user from system time only by sampling at its tick.
 func (c CPU) Scale(total time.Duration) CPU {

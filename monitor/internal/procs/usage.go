@@ -24,6 +24,8 @@ type Usage struct {
 	// ReadBytes and WriteBytes are storage I/O, if HasIO.
 	ReadBytes, WriteBytes uint64
 	HasIO                 bool
+	// Faults counts page faults, those of reaped children included.
+	Faults uint64
 	// Shares are by the index in each process's lineage mark.
 	Shares []Share
 }
@@ -48,6 +50,7 @@ func (t *Tree) Measure(reaped []CPU) (*Usage, error) {
 			t.shares[p.share].count(p)
 			u.Shares[p.share].count(p)
 		}
+		u.Faults += p.stat.faults
 		u.ReadBytes += p.io.readBytes
 		u.WriteBytes += p.io.writeBytes
 		u.HasIO = u.HasIO || p.io.known
@@ -56,7 +59,8 @@ func (t *Tree) Measure(reaped []CPU) (*Usage, error) {
 	for i := range t.shares {
 		u.Shares[i].CPU = t.shares[i].endWalk(reaped[i])
 	}
-	// Like CPU time, I/O passes to the reaper, and can be missed on the way.
+	// Like CPU time, these pass to the reaper, and can be missed on the way.
+	u.Faults = max(u.Faults, last.Faults)
 	u.ReadBytes, u.WriteBytes = max(u.ReadBytes, last.ReadBytes), max(u.WriteBytes, last.WriteBytes)
 	return u, nil
 }

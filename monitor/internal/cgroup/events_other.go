@@ -1,0 +1,18 @@
+//go:build !linux
+
+package cgroup
+
+// Events needs Linux.
+type Events struct{}
+
+// Events returns nil.
+func (*Group) Events(func()) (*Events, error) { return nil, nil }
+
+// ExpectReclaim does nothing.
+func (*Events) ExpectReclaim() {}
+
+// ExpectMove does nothing.
+func (*Events) ExpectMove(uint64) {}
+
+// Close does nothing.
+func (*Events) Close() {}

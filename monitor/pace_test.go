@@ -1,0 +1,60 @@
+package monitor
+
+import (
+	"testing"
+	"time"
+)
+
+const mib = 1 << 20
+
+// followed is what a pace did about a task whose memory is a function of time.
+type followed struct {
+	readings int
+	steps    []uint64 // in MiB
+	spent    time.Duration
+}
+
+func follow(length, cost time.Duration, limit uint64, resident func(time.Duration) uint64) (f followed) {
+	var w memoryWatch
+	for at := time.Duration(0); at < length; at += w.pace.wait() {
+		before := w.last
+		now := memoryReading{at: at, resident: resident(at), limit: limit}
+		now.faulted = before.faulted + minus(now.resident, before.resident)
+		w.observe(now)
+		w.pace.cost = cost
+		w.pace.spend(cost)
+		f.readings, f.spent = f.readings+1, f.spent+cost
+		if w.pace.step(before, now) {
+			f.steps = append(f.steps, now.resident/mib)
+		}
+	}
+	return f
+}
+
+func TestIdleTaskIsLeftAlone(t *testing.T) {
+	idle := func(time.Duration) uint64 { return 20 * mib }
+	hour, day := follow(time.Hour, wakeCost, 128*mib, idle), follow(24*time.Hour, wakeCost, 128*mib, idle)
+	if day.readings-hour.readings > 20 || len(day.steps) > 0 {
+		t.Errorf("in an hour: %+v; in a day: %+v", hour, day)
+	}
+}
+
+func TestSawtoothStaysWithinTheBudget(t *testing.T) {
+	const length = 10 * time.Minute
+	saw := func(at time.Duration) uint64 { return uint64(at%time.Second) * 950 * mib / uint64(time.Second) }
+	for _, cost := range []time.Duration{wakeCost, time.Millisecond, 10 * time.Millisecond} {
+		f := follow(length, cost, 1000*mib, saw)
+		if f.spent > length/300 || len(f.steps) > 10*int(length/idlePeriod) {
+			t.Errorf("at %v a reading: %v spent, %d samples", cost, f.spent, len(f.steps))
+		}
+	}
+}
+
+func TestClimbIsFollowedIntoItsLastTenth(t *testing.T) {
+	for _, length := range []time.Duration{500 * time.Millisecond, 3 * time.Second, time.Minute} {
+		f := follow(length, wakeCost, 1000*mib, func(at time.Duration) uint64 { return uint64(at.Seconds() / length.Seconds() * 1000 * mib) })
+		if n := len(f.steps); n < 7 || n > 11 || f.steps[n-1] < 970 {
+			t.Errorf("in %v: %v", length, f.steps)
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package monitor
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/dewar/dewar/monitor/internal/procs"
+)
+
+func TestSharesTakeTheTotalsSplit(t *testing.T) {
+	const ms = time.Millisecond
+	meters := make([]rateMeter, 1)
+	advanceShares(meters, []procs.Share{{CPU: procs.CPU{User: 6350 * ms, System: 1470 * ms}}}, procs.CPU{User: 3060 * ms, System: 4860 * ms})
+	if got := meters[0].cpu; got.User.Round(ms) != 3060*ms || got.System.Round(ms) != 4760*ms {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestSharesFitAndLoseNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	split := func(used time.Duration) procs.CPU {
+		user := time.Duration(random.Int64N(int64(used) + 1))
+		return procs.CPU{User: user, System: used - user}
+	}
+	meters, shares := make([]rateMeter, 5), make([]procs.Share, 5)
+	var total procs.CPU
+	var measured time.Duration
+	for round := range 2000 {
+		for i := range shares {
+			used := time.Duration(random.IntN(2) * random.IntN(1e9))
+			shares[i].CPU, measured = shares[i].CPU.Add(split(used)), measured+used
+		}
+		behind := round%3 == 0 // the total was read before the shares
+		if !behind {
+			total = total.Add(split(measured - total.Total()))
+		}
+		before := append([]rateMeter(nil), meters...)
+		advanceShares(meters, shares, total)
+		var sum procs.CPU
+		for i, m := range meters {
+			sum = sum.Add(m.cpu)
+			if m.cpu.User < before[i].cpu.User || m.cpu.System < before[i].cpu.System || !behind && (shares[i].CPU.Total()-m.cpu.Total()).Abs() > time.Microsecond {
+				t.Fatalf("round %d: share %d went from %v to %v, and was measured as %v", round, i, before[i].cpu, m.cpu, shares[i].CPU)
+			}
+		}
+		if sum.User > total.User || sum.System > total.System {
+			t.Fatalf("round %d: %v of %v", round, sum, total)
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package monitor
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/internal/text/units"
+	"github.com/dewar/dewar/monitor/internal/alarm"
+	"github.com/dewar/dewar/monitor/internal/cgroup"
+	"github.com/dewar/dewar/monitor/internal/procs"
+	"github.com/dewar/dewar/proto/usage"
+)
+
+// memoryWatch is what the process collector knows of memory from one reading to
+// the next. Every sample is a reading, and there are more while the task is active.
+type memoryWatch struct {
+	last     memoryReading
+	peak     memoryPeak
+	pace     pace
+	notified atomic.Bool // by the kernel, since the last reading
+}
+
+func (w *memoryWatch) observe(now memoryReading) {
+	w.pace.observe(w.last, now, w.peak.known, w.notified.Swap(false))
+	w.peak.add(w.last, now)
+	w.last = now
+}
+
+// run takes the samples and the readings between them, until ctx ends.
+func (p *processSampler) run(ctx context.Context) {
+	clock := alarm.New(ctx)
+	defer clock.Close()
+	events, err := p.cgroup.Events(func() {
+		p.memory.notified.Store(true)
+		clock.Ring()
+	})
+	if err != nil {
+		p.log.Info("the kernel gives no notifications about memory: a sudden climb may be seen late", zap.Error(err))
+	}
+	defer events.Close()
+
+	interval, pace := p.config.ProcessInterval, &p.memory.pace
+	for due := p.started.Add(min(interval, firstSampleDelay)); clock.Wait(p.nextReading(due)); {
+		if time.Now().Before(due) {
+			p.readBetweenSamples()
+		} else {
+			p.record(p.sample())
+			due = alarm.Next(p.origin(), interval, time.Now().Add(interval/2))
+		}
+		quiet := pace.quietFor(p.memory.last) >= 2*activePeriod
+		if quiet {
+			events.ExpectMove(max(moveBytes, p.memory.last.resident/32))
+		}
+		if quiet || pace.urgent || pace.hasSavings() {
+			events.ExpectReclaim()
+		}
+	}
+}
+
+// nextReading returns when to read memory, if a sample is due then. An idle task's
+// readings share the wake-ups of the other collectors.
+func (p *processSampler) nextReading(due time.Time) time.Time {
+	wait := p.memory.pace.wait()
+	next := time.Now().Add(wait)
+	if wait >= idlePeriod {
+		next = alarm.Next(p.origin(), idlePeriod, next.Add(-idlePeriod/2))
+	}
+	if wait >= p.config.ProcessInterval || due.Before(next) {
+		return due
+	}
+	return next
+}
+
+func (p *processSampler) readBetweenSamples() {
+	pace, before := &p.memory.pace, p.memory.last
+	pace.cost = wakeCost + cpuTimeOf(func() {
+		at := time.Since(p.started)
+		if p.memorySource == sourceProcfs {
+			p.observeMemory(cgroup.Stats{}, p.measureTree(), at)
+		} else {
+			p.observeMemory(p.cgroup.ReadMemory(), nil, at)
+		}
+		p.followCPU(at)
+	})
+	pace.spend(pace.cost)
+	if pace.step(before, p.memory.last) {
+		pace.spend(wakeCost + cpuTimeOf(func() { p.record(p.measure(false)) }))
+	}
+}
+
+// cpuTimeOf is not wall time, which on a busy machine is mostly waiting.
+func cpuTimeOf(work func()) time.Duration {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var start, end unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &start) // it fails only for a bad argument
+	work()
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &end)
+	return time.Duration(end.Nano() - start.Nano())
+}
+
+// observeMemory takes a reading from the memory's source, and reports whether that
+// could be read.
+func (p *processSampler) observeMemory(stats cgroup.Stats, tree *procs.Usage, at time.Duration) bool {
+	var now memoryReading
+	switch {
+	case stats.Memory != nil && stats.Memory.Source == p.memorySource:
+		now = groupReading(stats, p.threads)
+	case tree != nil && p.memorySource == sourceProcfs:
+		now = treeReading(tree)
+	default:
+		p.memory.pace = pace{period: idlePeriod}
+		return false
+	}
+	now.at, now.limit = at, orZero(p.memoryLimit(stats))
+	p.memory.observe(now)
+	return true
+}
+
+func (p *processSampler) memoryLimit(stats cgroup.Stats) *uint64 {
+	return cmp.Or(stats.LimitBytes, positive[uint64](p.config.Reservation.MemBytes))
+}
+
+// record publishes a sample, and then warns if it is near the limit.
+func (p *processSampler) record(s *usage.Sample) {
+	p.publish(usage.CollectorProcess, p.config.ProcessInterval, s)
+	used, limit := s.GetMemRssBytes(), s.GetMemLimitBytes()
+	p.memory.pace.height = max(p.memory.pace.height, used)
+	if s.GetMemOomKills() > 0 {
+		used = s.GetMemRssPeakBytes() // the victim's memory may be gone already
+	}
+	if !nearLimit(used, limit) {
+		return
+	}
+	fields := []zap.Field{zap.String("used", units.Bytes(used)), zap.String("limit", units.Bytes(limit))}
+	if len(s.ByProcess) > 0 && used == s.GetMemRssBytes() {
+		largest := slices.MaxFunc(s.ByProcess, func(a, b *usage.Process) int { return cmp.Compare(a.GetMemRssBytes(), b.GetMemRssBytes()) })
+		fields = append(fields, zap.String("largest_process", largest.Name), zap.String("its_share", units.Bytes(largest.GetMemRssBytes())))
+	}
+	p.warn("memory use has passed 90% of the limit; where that is enforced, the task is killed at 100%", fields...)
+}
