@@ -95,7 +95,8 @@ func (r *Reader) IsRotated() bool { return r.at.age > 0 || r.next != nil }
 func (r *Reader) open(age int) (File, error) {
 	file, err := r.sandbox.Open(backupName(r.name, age))
 	var errno syscall.Errno
-	if _, refused := errors.AsType[*fs.PathError](err); refused && age > 0 && !(errors.As(err, &errno) && errno.Temporary()) {
+	temporary := errors.As(err, &errno) && errno.Temporary()
+	if _, refused := errors.AsType[*fs.PathError](err); refused && age > 0 && !temporary {
 		return nil, nil
 	}
 	return file, IgnoreMissing(err)
