@@ -89,6 +89,7 @@ func (r *rig) ends(state mesos.TaskState, texts ...string) mesos.TaskStatus {
 // finishes opens the gate, and expects the task to have had a plain life.
 func (r *rig) finishes() {
 	r.t.Helper()
+	r.Files.Await(".")
 	r.Files.Touch("go")
 	r.End(mesos.TASK_FINISHED)
 	r.wantStates(wholeLife...)
