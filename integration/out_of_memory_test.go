@@ -22,7 +22,8 @@ var leak = []string{"--mem=64", "--task-process-collection-interval-secs=0.05", 
 	tail /dev/zero; sleep 600`}
 
 var leakStory = []string{
-	"REASON_CONTAINER_LIMITATION_MEMORY", "out of memory: the agent destroyed the container at 96.", "main grew ", "Next time, reserve ",
+	"REASON_CONTAINER_LIMITATION_MEMORY", "out of memory: the agent destroyed the container at 96.", "main grew ",
+	"memory before the end: ", "Next time, reserve ",
 }
 
 func TestRunTellsHowATaskRanOutOfMemory(t *testing.T) {

@@ -2,6 +2,7 @@ package sizing
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -13,6 +14,10 @@ const (
 	// aftermathSecs is how long samples may go on once the kernel has killed the
 	// process that grew.
 	aftermathSecs = 1
+	// From nearLimit of the limit on, little can have grown unseen.
+	nearLimit = 0.9
+	// Each step of a climb is stepRatio times as high as the one before.
+	stepRatio = 1.2
 )
 
 // A Rise is how one part of a task's memory grew.
@@ -27,18 +32,25 @@ type Rise struct {
 
 func (r Rise) bytes() uint64 { return r.ToBytes - r.FromBytes }
 
+// A Step is the memory of a whole task at one time.
+type Step struct {
+	Time  float64
+	Bytes uint64
+}
+
 // Growth finds what was growing when a task's samples ended. The zero value is
 // empty, and a copy is independent of its original.
 type Growth struct {
-	// Neither map changes once it is made. That of fullest is from the sample with
-	// the most memory among the last ones.
+	// A snapshot does not change once it is made. Fullest is of the sample with the
+	// most memory among the last ones.
 	latest, fullest snapshot
 }
 
 type snapshot struct {
-	time  float64
-	total uint64
-	rises map[string]Rise
+	time         float64
+	total, limit uint64
+	rises        map[string]Rise
+	climb        []Step
 }
 
 // Add counts a sample. Samples come oldest first.
@@ -46,7 +58,8 @@ func (g *Growth) Add(s *usage.Sample) {
 	if s.MemRssBytes == nil {
 		return
 	}
-	next := snapshot{time: s.Timestamp, total: *s.MemRssBytes, rises: map[string]Rise{}}
+	next := snapshot{time: s.Timestamp, total: *s.MemRssBytes, limit: s.GetMemLimitBytes(), rises: map[string]Rise{}}
+	next.climb = climbTo(g.latest.climb, Step{next.time, next.total})
 	unheld := next.total
 	for _, p := range s.ByProcess {
 		if p.MemRssBytes != nil {
@@ -79,11 +92,46 @@ func (r Rise) to(bytes uint64, now float64) Rise {
 	return r
 }
 
+// climbTo returns the steps that lead to a reading. Each has the last time at
+// which memory was that low.
+func climbTo(climb []Step, now Step) []Step {
+	for len(climb) > 0 && climb[len(climb)-1].Bytes > now.Bytes+noiseBytes {
+		climb = climb[:len(climb)-1]
+	}
+	if n := len(climb); n > 0 {
+		switch top := climb[n-1].Bytes; {
+		case now.Bytes <= top+noiseBytes:
+			climb, now.Bytes = climb[:n-1], top
+		case float64(now.Bytes) < stepRatio*float64(top):
+			return climb
+		}
+	}
+	return append(slices.Clip(climb), now)
+}
+
+// Climb returns the steps by which memory rose to its last high, oldest first.
+func (g *Growth) Climb() []Step {
+	climb := g.fullest.climb
+	if len(climb) == 0 {
+		return nil
+	}
+	if n := len(climb) - 1; climb[n].Time == g.fullest.time {
+		climb = climb[:n]
+	}
+	return append(slices.Clone(climb), Step{g.fullest.time, g.fullest.total})
+}
+
 // Cause returns the rise that best explains why memory ran out: of those that
 // make up a tenth of the whole, the one that went on last, and then the largest.
+// If the samples end well below the limit, the rest was taken unseen, and a rise
+// that had stopped is not blamed for it.
 func (g *Growth) Cause() (cause Rise, found bool) {
-	for _, r := range g.fullest.rises {
-		if r.bytes() < max(leastRiseBytes, g.fullest.total/10) {
+	last := g.fullest
+	unseen := float64(last.total) < nearLimit*float64(last.limit)
+	for _, r := range last.rises {
+		// A slow leak shows in few of the samples.
+		stopped := last.time-r.Ended > (r.Ended-r.Began)/4
+		if r.bytes() < max(leastRiseBytes, last.total/10) || unseen && stopped {
 			continue
 		}
 		if !found || cmp.Or(cmp.Compare(r.Ended, cause.Ended), cmp.Compare(r.bytes(), cause.bytes()), cmp.Compare(r.Process, cause.Process)) > 0 {

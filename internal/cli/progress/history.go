@@ -62,6 +62,7 @@ func (h *History) summarize(status mesos.TaskStatus, reserved task.Resources) (s
 		// The last sample may be from before the kill, and from well below the limit.
 		s.MemOomKills = new(max(1, s.GetMemOomKills()))
 		story = h.describeMemory(limitation(status, "mem"), s.GetMemReservedBytes())
+		story = append(story, describeClimb(h.growth.Climb(), status.GetTimestamp())...)
 	case mesos.REASON_CONTAINER_LIMITATION_DISK:
 		if used := max(diskUsage(status.GetMessage()), limitation(status, "disk")); used > s.GetDiskPeakBytes() {
 			s.DiskPeakBytes = &used
@@ -95,6 +96,19 @@ func (h *History) describeMemory(reached, reserved uint64) []string {
 		how += " within " + units.Seconds(rise.Ended-rise.Began)
 	}
 	return []string{verdict, fmt.Sprintf("%s grew %s", who, how)}
+}
+
+// describeClimb returns a line with the last steps before the end, or none.
+func describeClimb(climb []sizing.Step, end float64) []string {
+	const shown = 5
+	var steps []string
+	for _, step := range climb[max(0, len(climb)-shown):] {
+		steps = append(steps, fmt.Sprintf("%s (%s)", units.Bytes(step.Bytes), units.Seconds(max(0, end-step.Time))))
+	}
+	if len(steps) == 0 {
+		return nil
+	}
+	return []string{"memory before the end: " + strings.Join(steps, ", ")}
 }
 
 // limitation returns the bytes of a resource that the agent names, or 0.

@@ -16,7 +16,7 @@ import (
 func TestATaskThatIsEndedFromOutsideGetsItsStory(t *testing.T) {
 	ended := func(reason mesos.TaskStatus_Reason, message, resource string, megabytes float64) mesos.TaskStatus {
 		return mesos.TaskStatus{
-			State: mesos.TASK_FAILED.Enum(), Source: mesos.SOURCE_AGENT.Enum(), Reason: &reason, Message: &message,
+			State: mesos.TASK_FAILED.Enum(), Source: mesos.SOURCE_AGENT.Enum(), Reason: &reason, Message: &message, Timestamp: new(3.5),
 			Limitation: &mesos.TaskResourceLimitation{Resources: []mesos.Resource{{Name: resource, Scalar: &mesos.Value_Scalar{Value: megabytes}}}},
 		}
 	}
@@ -29,7 +29,8 @@ func TestATaskThatIsEndedFromOutsideGetsItsStory(t *testing.T) {
 	}{
 		"memory": {memory, []uint64{10, 40, 85}, []string{
 			"Maximum Used: 96MB\n[] out of memory: the agent destroyed the container at 96.0 MiB; its limit is the task's 64.0 MiB plus",
-			"hog\\a grew to 85.0 MiB within 2.0s\n", "memory   90.0 MiB   64.0 MiB", "--mem 192",
+			"hog\\a grew to 85.0 MiB within 2.0s\n", "memory before the end: 15.0 MiB (2.5s), 45.0 MiB (1.5s), 90.0 MiB (500ms)\n",
+			"memory   90.0 MiB   64.0 MiB", "--mem 192",
 		}},
 		"memory, between samples": {memory, []uint64{1}, []string{"no sample shows what grew\n", "memory    6.0 MiB", "--mem 128"}},
 		"disk": {
