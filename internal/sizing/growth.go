@@ -44,6 +44,9 @@ type Growth struct {
 	// A snapshot does not change once it is made. Fullest is of the sample with the
 	// most memory among the last ones.
 	latest, fullest snapshot
+	// started is the time of the first sample of any kind. That of the disk comes
+	// as the task starts, and that of its processes later.
+	started float64
 }
 
 type snapshot struct {
@@ -55,7 +58,7 @@ type snapshot struct {
 
 // Add counts a sample. Samples come oldest first.
 func (g *Growth) Add(s *usage.Sample) {
-	if s.MemRssBytes == nil {
+	if g.started = cmp.Or(g.started, s.Timestamp); s.MemRssBytes == nil {
 		return
 	}
 	next := snapshot{time: s.Timestamp, total: *s.MemRssBytes, limit: s.GetMemLimitBytes(), rises: map[string]Rise{}}
@@ -64,7 +67,7 @@ func (g *Growth) Add(s *usage.Sample) {
 	for _, p := range s.ByProcess {
 		if p.MemRssBytes != nil {
 			// A process that is new has grown from nothing since the last sample.
-			born := Rise{Process: p.Name, Began: cmp.Or(g.latest.time, s.Timestamp)}
+			born := Rise{Process: p.Name, Began: cmp.Or(g.latest.time, g.started)}
 			next.rises[p.Name] = cmp.Or(g.latest.rises[p.Name], born).to(*p.MemRssBytes, s.Timestamp)
 			unheld -= min(unheld, *p.MemRssBytes)
 		}

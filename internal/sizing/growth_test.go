@@ -18,10 +18,10 @@ func TestGrowthNamesTheCause(t *testing.T) {
 		want     Rise
 	}{
 		"a leak beside something large": {
-			[]reading{{1, 9, 2, 2}, {2, 207, 200, 2}, {3, 235, 200, 30}, {4, 265, 200, 60}}, Rise{"b", 0, 60 << 20, 1, 4},
+			[]reading{{1, 9, 2, 2}, {2, 207, 200, 2}, {3, 235, 200, 30}, {4, 265, 200, 60}}, Rise{"b", 0, 60 << 20, 0.5, 4},
 		},
 		"a rise with a fall in it": {
-			[]reading{{1, 55, 50, 0}, {5, 15, 10, 0}, {9, 15, 10, 0}, {10, 95, 90, 0}}, Rise{"a", 0, 90 << 20, 1, 10},
+			[]reading{{1, 55, 50, 0}, {5, 15, 10, 0}, {9, 15, 10, 0}, {10, 95, 90, 0}}, Rise{"a", 0, 90 << 20, 0.5, 10},
 		},
 		"a sample after the kill": {
 			[]reading{{1, 5, 0, 0}, {2, 96, 90, 1}, {2.1, 6, 0, 1}}, Rise{"a", 0, 90 << 20, 1, 2},
@@ -32,14 +32,15 @@ func TestGrowthNamesTheCause(t *testing.T) {
 			[]reading{{1, 9, 2, 2}, {2, 207, 200, 2}, {7, 207, 200, 2}}, Rise{},
 		},
 		"one that stood still at the limit": {
-			[]reading{{1, 9, 2, 2}, {2, 297, 290, 2}, {7, 297, 290, 2}}, Rise{"a", 0, 290 << 20, 1, 2},
+			[]reading{{1, 9, 2, 2}, {2, 297, 290, 2}, {7, 297, 290, 2}}, Rise{"a", 0, 290 << 20, 0.5, 2},
 		},
 		"a slow leak": {
-			[]reading{{1, 9, 2, 0}, {3000, 105, 100, 0}, {3030, 105, 100, 0}}, Rise{"a", 0, 100 << 20, 1, 3000},
+			[]reading{{1, 9, 2, 0}, {3000, 105, 100, 0}, {3030, 105, 100, 0}}, Rise{"a", 0, 100 << 20, 0.5, 3000},
 		},
 		"nothing seen": {[]reading{{1, 20, 1, 0}}, Rise{}},
 	} {
 		var g Growth
+		g.Add(&usage.Sample{Timestamp: 0.5, DiskUsedBytes: new(uint64(1))})
 		for _, r := range test.readings {
 			s := &usage.Sample{Timestamp: r.time, MemRssBytes: new(r.total << 20), MemLimitBytes: new(uint64(300 << 20))}
 			for process, share := range map[string]uint64{"a": r.a, "b": r.b} {
