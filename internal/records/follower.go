@@ -42,7 +42,8 @@ type Config struct {
 	// Run is told when a run has started, and when it has ended.
 	Run    func(process string, run checkpoint.Run)
 	Sample func(*usage.Sample)
-	// Warn is told what cannot be read or was missed, but not twice in a row for one file.
+	// Warn is told of each gap in a log. It is also told of other trouble with a
+	// file, but not of the same twice in a row.
 	Warn func(error)
 	// Backups is KeptBackups of the task. Without it, there is no warning of what
 	// rotation dropped before the first read of a log.
@@ -88,6 +89,7 @@ type Follower struct {
 type followedFile struct {
 	*Reader
 	lastWarning string
+	midLine     bool // the last byte passed on was not a newline
 }
 
 // logs are a stdout and a stderr.
@@ -274,9 +276,19 @@ func (f *Follower) readLogs(ctx context.Context, logs logs, drain bool, emit fun
 		}
 		for limit, extend := int64(turnBytes), drain; limit > 0; {
 			piece, err := log.Read(f.buffer)
+			if errors.Is(piece.Missed, ErrGap) {
+				// The halves of two lines must not read as one.
+				if log.midLine {
+					if err := emit(i == 1, []byte{'\n'}); err != nil {
+						return err
+					}
+				}
+				log.midLine, log.lastWarning = false, ""
+			}
 			f.warn(log, cmp.Or(err, piece.Missed))
 			if len(piece.Data) > 0 {
 				f.progress++
+				log.midLine = piece.Data[len(piece.Data)-1] != '\n'
 				if err := ctx.Err(); err != nil {
 					return err
 				} else if err := emit(i == 1, piece.Data); err != nil {

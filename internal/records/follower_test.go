@@ -172,11 +172,14 @@ func TestOutputThatRotationDroppedIsReported(t *testing.T) {
 	s.start("a")
 	s.append(name, "0")
 	s.expect("<a 0 RUNNING>0")
-	for i := range 4 {
-		s.append(name, strconv.Itoa(i+1))
-		s.rotate(name, 2)
+	// Each gap is reported where it is, and ends the line that it cut.
+	for range 2 {
+		for i := range 4 {
+			s.append(name, strconv.Itoa(i+1))
+			s.rotate(name, 2)
+		}
+		s.expect("1\n<" + name + ": it was rotated or replaced faster than it was read, so some output may be missing>34")
 	}
-	s.expect("<" + name + ": it was rotated or replaced faster than it was read, so some output may be missing>134")
 }
 
 func TestOutputDroppedBeforeTheFirstReadIsReported(t *testing.T) {
@@ -345,7 +348,7 @@ func TestARemovedLogDoesNotRepeatItsBackups(t *testing.T) {
 	s.must(os.Remove(s.path(name)))
 	s.expect("")
 	s.append(name, "second")
-	s.expect("<" + name + ": " + ErrGap.Error() + ">second")
+	s.expect("\n<" + name + ": " + ErrGap.Error() + ">second")
 }
 
 func FuzzParsePosition(f *testing.F) {

@@ -66,7 +66,7 @@ func (r *Reader) MoveTo(p Position, offset int64) {
 func (r *Reader) Older() (older Position, err error) {
 	_, err = r.retry(func() (_ Piece, ok bool, err error) {
 		older = Position{}
-		if err := r.locate(true); err != nil || r.missed != nil {
+		if err := r.locate(true); err != nil || r.missed != nil || r.next != nil {
 			return Piece{}, true, err
 		}
 		file, age, err := r.scan(r.at.age+1, anyFile)
@@ -178,7 +178,7 @@ func (r *Reader) locate(newest bool) error {
 		return cmp.Or[error](err, &fs.PathError{Op: "open", Path: r.name, Err: syscall.ENOENT})
 	case file == nil: // it has been removed, but the task may still write to it
 	case held: // the rest of it can still be read
-		r.next, r.nextAge, r.missed = file, age, ErrGap
+		r.next, r.nextAge = file, age
 	default:
 		// Once a log has all its backups, its beginning may have been dropped.
 		full := !newest && r.keptBackups > 0 && age >= r.keptBackups
@@ -221,6 +221,7 @@ func (r *Reader) setFile(file File, age int) {
 func (r *Reader) readNewer(buffer []byte) (piece Piece, ok bool, err error) {
 	if r.next != nil {
 		r.setFile(r.next, r.nextAge)
+		r.missed = ErrGap
 		return Piece{}, false, nil
 	}
 	var newer File
