@@ -63,13 +63,7 @@ func (why terminalStatus) outcome() runner.Outcome {
 func diskExceeded(overrun monitor.Overrun) terminalStatus {
 	// Thermos has two spaces here.
 	message := fmt.Sprintf("Disk limit exceeded.  Reserved %d bytes vs used %d bytes.", overrun.Reserved, overrun.Used)
-	var largest []string
-	for _, dir := range overrun.Largest {
-		largest = append(largest, fmt.Sprintf("%q %s", dir.Path, units.Bytes(dir.Bytes)))
-	}
-	if len(largest) > 0 {
-		message += " Largest directories: " + strings.Join(largest, ", ") + "."
-	}
+	message += listLargest("files", overrun.LargestFiles) + listLargest("directories", overrun.Largest)
 	why := failed(message).because(mesos.REASON_CONTAINER_LIMITATION_DISK)
 	// As with Mesos's own isolators, the limitation is what was used.
 	why.limitation = &mesos.TaskResourceLimitation{Resources: []mesos.Resource{{
@@ -78,6 +72,18 @@ func diskExceeded(overrun monitor.Overrun) terminalStatus {
 		Scalar: &mesos.Value_Scalar{Value: float64(overrun.Used) / megabyte},
 	}}}
 	return why
+}
+
+// listLargest returns a sentence to follow another, or nothing for an empty list.
+func listLargest[T monitor.File | monitor.Directory](kind string, places []T) string {
+	if len(places) == 0 {
+		return ""
+	}
+	var entries []string
+	for _, place := range places {
+		entries = append(entries, fmt.Sprintf("%q %s", monitor.File(place).Path, units.Bytes(monitor.File(place).Bytes)))
+	}
+	return " Largest " + kind + ": " + strings.Join(entries, ", ") + "."
 }
 
 // finalStatus adds the last measurements to the cause, once no process is left.

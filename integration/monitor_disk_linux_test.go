@@ -27,6 +27,28 @@ func TestMonitorStopsAnOrphanThatFillsADeletedFile(t *testing.T) {
 	).Expect(1, "REASON_CONTAINER_LIMITATION_DISK", "(deleted files still open)")
 }
 
+func TestMonitorFollowsTheWorkingDirectory(t *testing.T) {
+	t.Parallel()
+	const fill = "head -c 20971520 /dev/zero >big; exec sleep 1000"
+	for name, replace := range map[string]string{
+		"removed": `rm -r "$PWD"`,
+		"moved":   `mv "$PWD" "$PWD.old"`,
+		// The runner starts nothing through a symlink, so the first process writes.
+		"symlinked": "cd ..; rm -r sandbox; mkdir release; ln -s release sandbox; cd sandbox; " + fill,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := harness.New(t)
+			m.Dewar("run", "--disk=5", diskHourly, m.Write("task.yaml", `
+processes:
+  - {name: clean, cmdline: '`+replace+`'}
+  - {name: work, cmdline: '`+fill+`'}
+constraints: [{order: [clean, work]}]
+`)).Expect(1, "Disk limit exceeded", `big" `)
+		})
+	}
+}
+
 // The task and its neighbour have a file system to themselves.
 func TestMonitorAmongNeighbours(t *testing.T) {
 	t.Parallel()

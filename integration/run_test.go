@@ -134,7 +134,7 @@ func TestRunEnforcesDisk(t *testing.T) {
 	t.Run("at the default interval", func(t *testing.T) {
 		t.Parallel()
 		harness.New(t).Dewar("run", "--disk=5", "--", "sh", "-c", write+untilGo).Expect(1,
-			"TASK_FAILED", "REASON_CONTAINER_LIMITATION_DISK", "Disk limit exceeded", "Reserved 5242880 bytes", `"big"`, "warning: disk use has passed 90%")
+			"TASK_FAILED", "REASON_CONTAINER_LIMITATION_DISK", "Disk limit exceeded", "Reserved 5242880 bytes", `Largest files: "big/file" `, `Largest directories: "big" `, "warning: disk use has passed 90%")
 	})
 	for name, turnOff := range map[string]func(*harness.Machine) string{
 		"not with the flag at zero": func(m *harness.Machine) string {

@@ -46,21 +46,6 @@ constraints: [{order: [a, b]}]`)).Expect(0)
 	m.Dewar("tail").Expect(2)
 }
 
-func TestFollowingWarnsOfABurstThatRotationHasDropped(t *testing.T) {
-	t.Parallel()
-	m := harness.New(t)
-	run := m.Start("run", "--task-id", "burst", m.Write("task.yaml", `
-processes:
-  - {name: a, cmdline: seq 60000, logger: {mode: rotate, rotate: {log_size: 1000, backups: 1}}}
-  - {name: b, cmdline: '`+untilGo+`'}`))
-	run.Await("a exited")
-	tail := m.Start("tail", "-f", "-n", "-1", "burst", "a")
-	tail.Await("some output may be missing")
-	m.Sandbox().Touch("go")
-	run.Wait().Expect(0)
-	tail.Wait().Expect(0)
-}
-
 func TestTailFollowsRotationAndRestarts(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)

@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -17,6 +18,15 @@ type Overrun struct {
 	Reserved, Used int64
 	// Largest is the directories that hold the most, largest first.
 	Largest []Directory
+	// LargestFiles is the files that hold the most, largest first. The path of
+	// one that is deleted but still open ends in " (deleted)".
+	LargestFiles []File
+}
+
+// File is a file in the working directory. The task chose its Path.
+type File struct {
+	Path  string
+	Bytes int64
 }
 
 // Directory is a part of the working directory. The task chose its Path.
@@ -51,11 +61,17 @@ func (m *Monitor) diskCollector() func(context.Context) {
 
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWalk)
 		defer cancel()
-		if reading, ok := collector.Last(ctx); ok {
-			overrun := m.publishDisk(reading)
-			m.mu.Lock()
-			m.lastOverrun = overrun
-			m.mu.Unlock()
+		var overrun *Overrun
+		reading, ok := collector.Last(ctx)
+		if ok {
+			overrun = m.publishDisk(reading)
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.lastOverrun = overrun
+		if !ok && m.latest.Disk != nil { // the peak may have risen since the last record
+			peak := new(uint64(collector.Peak().Bytes))
+			m.tally.Add(&usage.Sample{Timestamp: timestamp(time.Now()), DiskPeakBytes: peak, DiskPeakLowerBound: true})
 		}
 	}
 }
@@ -68,6 +84,9 @@ func (m *Monitor) publishDisk(reading disk.Reading) *Overrun {
 		DiskLimitBytes: positive[uint64](reserved),
 		DiskMethod:     reading.Method,
 		DiskLowerBound: reading.LowerBound,
+
+		DiskPeakBytes:      new(uint64(reading.Peak.Bytes)),
+		DiskPeakLowerBound: reading.Peak.LowerBound,
 	})
 	if reserved > 0 && reading.UsedBytes > reserved-reserved/10 {
 		m.warn("disk use has passed 90% of the reservation; above 100% the task is stopped",
@@ -79,6 +98,9 @@ func (m *Monitor) publishDisk(reading disk.Reading) *Overrun {
 	overrun := &Overrun{Reserved: reserved, Used: reading.UsedBytes}
 	for _, directory := range reading.Largest {
 		overrun.Largest = append(overrun.Largest, Directory(directory))
+	}
+	for _, file := range reading.LargestFiles {
+		overrun.LargestFiles = append(overrun.LargestFiles, File(file))
 	}
 	return overrun
 }

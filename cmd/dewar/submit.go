@@ -61,7 +61,7 @@ invalid. The executor's flags are passed on.`, submit.DefaultCPUs, submit.Defaul
 		if cfg.Task, err = taskFlags.task(args); err != nil {
 			return err
 		}
-		cfg.Logger = remote.Logger
+		cfg.Destination = remote.Logger.Destination
 		plan, err := submit.NewPlan(cfg)
 		if err != nil {
 			return badUsage(err)

@@ -3,10 +3,8 @@ package observer
 import (
 	"bytes"
 	"errors"
-	"io/fs"
 	"math"
 	"net/http"
-	"syscall"
 	"unicode/utf8"
 
 	"github.com/dewar/dewar/internal/records"
@@ -63,10 +61,6 @@ func readChunk(reader *records.Reader, buffer []byte, position string, offset, b
 	}
 	if err != nil {
 		return c, err
-	}
-	// A file that is missing is not its backup: lib.so is not lib.so.1.
-	if position == "" && reader.IsRotated() {
-		return c, &fs.PathError{Op: "open", Err: syscall.ENOENT}
 	}
 	info, err := reader.File().Stat()
 	data, end := piece.Data, piece.Offset+int64(len(piece.Data))

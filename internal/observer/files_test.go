@@ -182,16 +182,6 @@ func TestReadingBackAndTruncation(t *testing.T) {
 	}
 }
 
-func TestAMissingFileIsNotItsBackup(t *testing.T) {
-	s := newSite(t)
-	s.add(spec{ID: "web"}).Append("sandbox/lib.so.1", "another file")
-	for _, query := range []string{"", "?offset=0", "?offset=12"} {
-		if r := s.get("/api/v1/tasks/web/file/lib.so" + query); r.status != http.StatusNotFound || !strings.Contains(r.body, "no such file") {
-			t.Errorf("%q gave %+v", query, r)
-		}
-	}
-}
-
 func FuzzCuts(f *testing.F) {
 	f.Add("a€\n😀b", uint(2))
 	f.Fuzz(func(t *testing.T, text string, cut uint) {

@@ -15,7 +15,6 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
-	"github.com/dewar/dewar/runner/task"
 )
 
 const (
@@ -45,20 +44,6 @@ type Config struct {
 	// Warn is told of each gap in a log. It is also told of other trouble with a
 	// file, but not of the same twice in a row.
 	Warn func(error)
-	// Backups is KeptBackups of the task. Without it, there is no warning of what
-	// rotation dropped before the first read of a log.
-	Backups map[string]int
-}
-
-// KeptBackups returns how many backups each process that rotates its logs keeps.
-func KeptBackups(processes []task.Process, byDefault task.Logger) map[string]int {
-	kept := map[string]int{}
-	for _, p := range processes {
-		if logger := cmp.Or(p.Logger, &byDefault); logger.Mode == task.ModeRotate {
-			kept[p.Name] = logger.Rotate.Backups
-		}
-	}
-	return kept
 }
 
 // Follower follows a task: its runs, their output across rotation and restarts,
@@ -246,11 +231,7 @@ func (f *Follower) wants(process string) bool {
 }
 
 func (f *Follower) newRun(process string, number int) *run {
-	r := &run{process, f.logsIn(checkpoint.LogDir(process, number))}
-	for _, log := range r.logs {
-		log.keptBackups = f.cfg.Backups[process]
-	}
-	return r
+	return &run{process, f.logsIn(checkpoint.LogDir(process, number))}
 }
 
 func (f *Follower) readRun(ctx context.Context, r *run, drain bool) error {

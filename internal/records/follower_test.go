@@ -19,7 +19,6 @@ import (
 	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
-	"github.com/dewar/dewar/runner/task"
 )
 
 // A fixture is a sandbox that a test writes as a runner would, and its follower.
@@ -179,20 +178,6 @@ func TestOutputThatRotationDroppedIsReported(t *testing.T) {
 			s.rotate(name, 2)
 		}
 		s.expect("1\n<" + name + ": it was rotated or replaced faster than it was read, so some output may be missing>34")
-	}
-}
-
-func TestOutputDroppedBeforeTheFirstReadIsReported(t *testing.T) {
-	name := stdout("a", 0)
-	for rotations, want := range map[int]string{1: "0", 3: "<" + name + ": " + ErrGap.Error() + ">12"} {
-		s := newFixture(t)
-		s.cfg.Backups = KeptBackups([]task.Process{{Name: "a"}}, task.Logger{Mode: task.ModeRotate, Rotate: task.Rotation{Backups: 2}})
-		s.start("a")
-		for i := range rotations {
-			s.append(name, strconv.Itoa(i))
-			s.rotate(name, 2)
-		}
-		s.expect("<a 0 RUNNING>" + want)
 	}
 }
 

@@ -73,10 +73,8 @@ type Reader struct {
 	nextAge int
 	// backups is how many there were when they were last counted, or -1.
 	backups int
-	// keptBackups is how many the log's rotation keeps, or zero if that is unknown.
-	keptBackups int
-	missed      error    // for the next Piece
-	seen        FileInfo // by ReadRecords
+	missed  error    // for the next Piece
+	seen    FileInfo // by ReadRecords
 }
 
 // NewReader returns a Reader that has read nothing. The file need not exist

@@ -180,11 +180,9 @@ func (r *Reader) locate(newest bool) error {
 	case held: // the rest of it can still be read
 		r.next, r.nextAge = file, age
 	default:
-		// Once a log has all its backups, its beginning may have been dropped.
-		full := !newest && r.keptBackups > 0 && age >= r.keptBackups
 		if r.started && age == 0 && file.ID() == (FileID{}) {
 			r.missed = ErrTruncated
-		} else if r.started || full {
+		} else if r.started {
 			r.missed = ErrGap
 		}
 		r.setFile(file, age)

@@ -14,7 +14,10 @@ type Tally struct {
 	firstTime, lastTime float64
 
 	cpuTime, cpuPeak, throttled *float64
-	oomKills, diskPeak          *uint64
+	oomKills                    *uint64
+
+	diskPeak           *uint64
+	diskPeakLowerBound bool
 
 	memPeak, memBound *uint64
 	tmpfsUnseen       bool
@@ -35,7 +38,7 @@ func (t *Tally) Add(s *usage.Sample) {
 	raise(&t.cpuPeak, s.CpusRate)
 	raise(&t.throttled, s.CpusThrottledTimeSecs)
 	raise(&t.oomKills, s.MemOomKills)
-	raise(&t.diskPeak, s.DiskUsedBytes)
+	t.addDisk(s)
 	t.addMemory(s)
 	t.addGPUs(s)
 }
@@ -56,6 +59,12 @@ func (t *Tally) addMemory(s *usage.Sample) {
 	default:
 		raise(&t.memBound, s.MemPeakBytes)
 	}
+}
+
+func (t *Tally) addDisk(s *usage.Sample) {
+	raise(&t.diskPeak, s.DiskUsedBytes)
+	raise(&t.diskPeak, s.DiskPeakBytes)
+	t.diskPeakLowerBound = t.diskPeakLowerBound || s.DiskLowerBound || s.DiskPeakLowerBound
 }
 
 func (t *Tally) addGPUs(s *usage.Sample) {
@@ -85,6 +94,7 @@ func (t *Tally) Summary() *usage.Summary {
 		MemTmpfsUnseen:             t.tmpfsUnseen,
 		MemOomKills:                t.oomKills,
 		DiskPeakBytes:              t.diskPeak,
+		DiskPeakLowerBound:         t.diskPeakLowerBound,
 		GpusPeakUtilizationPercent: t.gpuPeak,
 		GpusMemPeakBytes:           t.gpuMemPeak,
 		GpusMemTotalBytes:          t.gpuSize,

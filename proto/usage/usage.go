@@ -67,6 +67,7 @@ func (l *Latest) Merged() *Sample {
 	if disk := l.Disk; disk != nil {
 		merged.DiskUsedBytes, merged.DiskLimitBytes = disk.DiskUsedBytes, disk.DiskLimitBytes
 		merged.DiskMethod, merged.DiskLowerBound = disk.DiskMethod, disk.DiskLowerBound
+		merged.DiskPeakBytes, merged.DiskPeakLowerBound = disk.DiskPeakBytes, disk.DiskPeakLowerBound
 	}
 	for _, other := range []*Sample{l.GPU, l.Disk} {
 		if other != nil && other.Timestamp >= merged.Timestamp {

@@ -42,17 +42,11 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 			screen.Warn(fmt.Sprintf("process %q has no log files: its logger's destination is %s", p.Name, p.Logger.Destination))
 		}
 	}
-	// Only one who follows a task expects output that is no longer on disk.
-	var backups map[string]int
-	if opts.Follow && t.Active() {
-		backups = records.KeptBackups(processes, task.Logger{})
-	}
 	follower := records.NewFollower(records.Config{
 		Sandbox: records.Local(t.Sandbox),
 		TaskID:  t.ID,
 		Wants:   func(process string) bool { return opts.Process == "" || process == opts.Process },
 		Output:  screen.Output,
-		Backups: backups,
 		Run: func(process string, run checkpoint.Run) {
 			if run.State.Terminal() {
 				screen.Flush(process)

@@ -153,9 +153,8 @@ func (v *viewer) follow(ctx context.Context) error {
 			v.showUpdates()
 			v.screen.Run(process, run)
 		},
-		Sample:  v.screen.Sample,
-		Backups: records.KeptBackups(v.cfg.Task.Processes, v.cfg.Executor.Logger),
-		Warn:    func(err error) { v.screen.Warn(err.Error()) },
+		Sample: v.screen.Sample,
+		Warn:   func(err error) { v.screen.Warn(err.Error()) },
 	})
 	defer follower.Close()
 	v.ticked = time.Now()

@@ -102,7 +102,7 @@ func (v *viewer) stopFollowing() {
 
 func (o *output) show(ctx context.Context, files records.Sandbox) error {
 	screen, cfg := o.view.screen, o.view.plan.cfg
-	sorter := progress.NewConsole(screen, cfg.Task.Processes, cfg.Logger.Destination)
+	sorter := progress.NewConsole(screen, cfg.Task.Processes, cfg.Destination)
 	sorter.Quiet = true // the fetcher and the containerizer write there too
 	defer sorter.Close()
 	follower := records.NewFollower(records.Config{
@@ -117,8 +117,7 @@ func (o *output) show(ctx context.Context, files records.Sandbox) error {
 			}
 			return sorter.Write(stderr, data)
 		},
-		Run:     screen.Run,
-		Backups: records.KeptBackups(cfg.Task.Processes, cfg.Logger),
+		Run: screen.Run,
 		Warn: func(err error) {
 			if ctx.Err() == nil {
 				screen.Warn(err.Error())

@@ -153,7 +153,7 @@ func (p *Plan) describeExecutor() error {
 	// Where output goes must not be left to the agent's environment: we look for it there.
 	var flags []string
 	for _, flag := range [][2]string{
-		{"--runner-logger-destination=", string(p.cfg.Logger.Destination)},
+		{"--runner-logger-destination=", string(p.cfg.Destination)},
 		{"--task-usage-report-interval-secs=", ReportIntervalSecs},
 	} {
 		if !slices.ContainsFunc(p.cfg.ExecutorFlags, func(given string) bool { return strings.HasPrefix(given, flag[0]) }) {

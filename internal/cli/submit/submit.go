@@ -43,8 +43,8 @@ type Config struct {
 	// With ExecutorURI, ExecutorPath is the binary's place in that archive.
 	ExecutorPath, ExecutorURI string
 	ExecutorFlags             []string
-	// Logger is that of processes without their own.
-	Logger task.Logger
+	// Destination is that of processes without a logger.
+	Destination task.Destination
 
 	// OfferTimeout is how long to wait for an offer that fits; zero is for ever.
 	OfferTimeout time.Duration

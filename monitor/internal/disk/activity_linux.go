@@ -13,11 +13,6 @@ import (
 	"github.com/dewar/dewar/monitor/internal/procs"
 )
 
-// pollPeriod leaves time, of the two seconds that are promised, to confirm an
-// overrun and stop the task. It divides the default intervals, so that the
-// collectors share their wake-ups.
-const pollPeriod = 1250 * time.Millisecond
-
 // activity gathers cheap signs that the task may have grown since the last sample.
 type activity struct {
 	rawStatfs bool // statfs only reads counters in memory, so it cannot hang

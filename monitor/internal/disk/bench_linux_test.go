@@ -173,7 +173,8 @@ func BenchmarkLastSample(b *testing.B) {
 	b.ReportMetric(float64(last)/float64(median(5, func() time.Duration { return duCPU(b, dir) })), "last/du")
 }
 
-// BenchmarkIdle compares polling with a timer of the same period that does nothing.
+// BenchmarkIdle compares an idle task's cost, with a reservation and without,
+// with that of a timer of the polls' period that does nothing.
 func BenchmarkIdle(b *testing.B) {
 	const period = 10 * pollPeriod
 	ticker := time.NewTicker(pollPeriod)
@@ -186,13 +187,42 @@ func BenchmarkIdle(b *testing.B) {
 
 	dir := smallSandbox(b)
 	pids, _ := shell(b, dir, nil)
-	readings, _ := running(b, Config{Dir: dir, PIDs: pids, LimitBytes: 1 << 40, Interval: time.Minute})
-	await(b, readings, anyReading)
-	time.Sleep(2 * pollPeriod)
-	spent := cpuOf(func() { time.Sleep(period) })
+	idle := func(limit int64) time.Duration {
+		readings, stop := running(b, Config{Dir: dir, PIDs: pids, LimitBytes: limit, Interval: time.Minute})
+		defer stop()
+		await(b, readings, anyReading)
+		time.Sleep(4 * pollPeriod)
+		return cpuOf(func() { time.Sleep(period) })
+	}
+	spent := idle(1 << 40)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(100*float64(spent)/float64(period), "%core")
 	b.ReportMetric(float64(spent)/float64(bare), "idle/timer")
+	b.ReportMetric(float64(idle(0))/float64(bare), "unreserved/timer")
+}
+
+// BenchmarkBusy is the cost of following a task that never stops writing, with
+// no reservation. The target is 0.5% of a core.
+func BenchmarkBusy(b *testing.B) {
+	const period = 40 * time.Second
+	for _, tree := range []struct{ dirs, filesEach int }{{1, 10}, {20, 100}, {1, 20_000}} {
+		b.Run(fmt.Sprint(tree.dirs*tree.filesEach, " files"), func(b *testing.B) {
+			dir := b.TempDir()
+			populate(b, dir, tree.dirs, tree.filesEach)
+			pids, run := shell(b, dir, nil)
+			readings, _ := running(b, Config{Dir: dir, PIDs: pids, Interval: time.Hour})
+			await(b, readings, anyReading)
+			busy := func(d time.Duration) {
+				run(fmt.Sprintf(`end=$(($(date +%%s) + %.0f)); while [ $(date +%%s) -lt $end ]; do i=$((i + 1)); `+
+					`head -c $((i %% 7))M /dev/zero >d0/scratch; echo >>d0/f$((i %% %d)); sleep 0.05; done`, d.Seconds(), tree.filesEach))
+			}
+			busy(5 * time.Second)
+			began := time.Now()
+			spent := cpuOf(func() { busy(period) })
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(100*float64(spent)/float64(time.Since(began)), "%core")
+		})
+	}
 }
 
 // BenchmarkStatfs compares a poll's raw call with the plain one, in a process

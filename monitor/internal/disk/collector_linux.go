@@ -15,6 +15,7 @@ import (
 // the measuring is done by goroutines that the methods can leave behind.
 type Collector struct {
 	config Config
+	peak   peak
 
 	mu      sync.Mutex // held by whichever goroutine is using sampler
 	sampler *sampler   // nil if the directory could not be opened, and after Close
@@ -30,15 +31,17 @@ func New(config Config) *Collector {
 	if config.PIDs == nil {
 		config.PIDs = func() []int { return nil }
 	}
-	sampler, err := newSampler(config)
-	if err != nil {
+	c := &Collector{config: config}
+	var err error
+	if c.sampler, err = newSampler(config, &c.peak); err != nil {
 		config.Log.Warn("disk use will be neither measured nor enforced", zap.Error(err))
 	}
-	return &Collector{config: config, sampler: sampler}
+	return c
 }
 
 // Run samples at once and then every Interval, until ctx ends. Between those it
-// also reports an overrun, or a change of 1% of the limit, that a poll finds. It calls report on the caller's goroutine.
+// polls, and reports an overrun or a change of 1% of the limit. It calls report
+// on the caller's goroutine.
 func (c *Collector) Run(ctx context.Context, report func(Reading)) {
 	readings := make(chan Reading)
 	go c.use(func(s *sampler) { c.schedule(ctx, s, readings) })
@@ -75,6 +78,9 @@ func (c *Collector) Last(ctx context.Context) (Reading, bool) {
 	}
 }
 
+// Peak never waits for a sample in progress.
+func (c *Collector) Peak() Peak { return c.peak.get() }
+
 // Close releases the descriptors and watches, once Run's context has ended. It
 // does not wait: the kernel takes milliseconds to close an inotify instance.
 func (c *Collector) Close() {
@@ -101,54 +107,63 @@ func (c *Collector) use(work func(*sampler)) {
 	}
 }
 
-// schedule is the one loop, with one timer, behind scheduled samples and polls.
+// schedule is the one loop behind scheduled samples and polls.
 func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Reading) {
 	var (
-		limit, interval = c.config.LimitBytes, c.config.Interval
-		due             = time.Now()
-		reported        Reading
-		warned          bool
+		origin, interval = c.config.Origin, c.config.Interval
+		due, pollDue     time.Time
+		latest, reported Reading
+		warned           bool
 	)
 	clock := alarm.New(ctx)
 	defer clock.Close()
 	for ctx.Err() == nil {
 		woke := time.Now()
-		why := scheduled
-		if woke.Before(due) {
+		why, regular := scheduled, !woke.Before(pollDue)
+		if woke.Before(due) && regular {
 			why = s.poll()
-		}
-		if why != noReason {
-			reading, err := s.sample(ctx, why)
-			switch {
-			case ctx.Err() != nil:
-				return
-			case err != nil:
-				if !warned {
-					c.config.Log.Warn("cannot measure disk use", zap.Error(err))
-				}
-				warned = true
-			case why == scheduled || worthRecording(reading, reported, limit):
-				reported = reading
-				select {
-				case readings <- reading:
-				case <-ctx.Done():
-				}
-			}
-		}
-		if why == scheduled {
-			due = alarm.Next(c.config.Origin, interval, woke.Add(max(time.Since(woke), interval/2)))
+		} else if woke.Before(due) {
+			why = s.quickPoll()
 		}
 
-		next := due
-		if poll := alarm.Next(c.config.Origin, pollPeriod, woke); limit > 0 && poll.Before(due) {
-			next = poll
+		report := false
+		if why != noReason {
+			switch reading, err := s.sample(ctx, why); {
+			case ctx.Err() != nil:
+				return
+			case err == nil:
+				latest, report = reading, why == scheduled || reading.Overrun != reported.Overrun
+			case !warned:
+				c.config.Log.Warn("cannot measure disk use", zap.Error(err))
+				warned = true
+			}
 		}
-		clock.Wait(next)
+		if report || regular && c.worthRecording(latest.UsedBytes-reported.UsedBytes) {
+			reported = latest
+			select {
+			case readings <- latest:
+			case <-ctx.Done():
+			}
+		}
+
+		if why == scheduled {
+			due = alarm.Next(origin, interval, woke.Add(max(time.Since(woke), interval/2)))
+		}
+		pollDue = alarm.Next(origin, pollPeriod, woke)
+		next := pollDue
+		if woke.Before(s.polling.quickUntil) {
+			next = alarm.Next(origin, quickPeriod, time.Now())
+		}
+		if due.Before(next) {
+			next = due
+		}
+		if !s.sleep(ctx, due) {
+			clock.Wait(next)
+		}
 	}
 }
 
-// worthRecording says whether an unscheduled reading is worth a record.
-func worthRecording(now, before Reading, limit int64) bool {
-	change := now.UsedBytes - before.UsedBytes
-	return now.Overrun != before.Overrun || max(change, -change) > limit/100
+// worthRecording says whether a change between scheduled samples is reported.
+func (c *Collector) worthRecording(change int64) bool {
+	return c.config.LimitBytes > 0 && max(change, -change) > c.config.LimitBytes/100
 }

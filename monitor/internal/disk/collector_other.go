@@ -23,3 +23,6 @@ func (*Collector) Last(context.Context) (Reading, bool) { return Reading{}, fals
 
 // Close does nothing.
 func (*Collector) Close() {}
+
+// Peak is zero.
+func (*Collector) Peak() Peak { return Peak{} }

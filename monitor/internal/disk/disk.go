@@ -20,8 +20,7 @@ type Config struct {
 	Dir string
 	// Volumes are absolute paths that are not counted.
 	Volumes []string
-	// LimitBytes is the reservation. Zero measures, but never polls or reports
-	// an overrun.
+	// LimitBytes is the reservation. With zero there is never an overrun.
 	LimitBytes int64
 	// Interval is the time between scheduled samples. It must be positive.
 	Interval time.Duration
@@ -55,15 +54,25 @@ type Reading struct {
 	Method    string
 	// LowerBound is set when some of the space could not be measured.
 	LowerBound bool
+	// Peak includes this reading.
+	Peak Peak
 	// Overrun is set when the task was confirmed to hold more than LimitBytes.
 	Overrun bool
-	// Largest says where the space went, largest first. It is filled only on
-	// an overrun.
-	Largest []Directory
+	// Largest and LargestFiles say which directories and files hold the space,
+	// largest first. They are filled only on an overrun.
+	Largest, LargestFiles []Place
 }
 
-// Directory is a place that holds much of a task's space.
-type Directory struct {
+// Peak is the highest of all the readings, reported or not.
+type Peak struct {
+	Bytes int64
+	// LowerBound is set when a reading was one, or when the task went unmeasured
+	// for some seconds while it was active.
+	LowerBound bool
+}
+
+// Place is a directory or file that holds much of a task's space.
+type Place struct {
 	// Path is relative to Config.Dir, or is DeletedFiles. The task chose it, so
 	// it may hold any bytes.
 	Path string

@@ -104,14 +104,14 @@ func TestFileThatKeepsAheadOfEveryPassIsNoOverrun(t *testing.T) {
 	var highest int64
 	got, err := s.sample(chaser{context.Background(), func() {
 		highest = max(highest, s.tree.bytes)
-		for _, d := range s.tree.root.children {
+		for _, d := range s.tree.roots[0].children {
 			if d.wanted == s.walker.round { // the next to be read
 				must(t, os.Rename(at, dir+"/"+d.path("moving")))
 				at = dir + "/" + d.path("moving")
 				break
 			}
 		}
-	}}, spaceLost)
+	}}, mayBeOver)
 	if highest <= limit {
 		t.Fatal("no pass was fooled")
 	}
@@ -127,7 +127,7 @@ func TestFileThatNeverStopsGrowingIsAnOverrun(t *testing.T) {
 		s := open(Config{Dir: dir, LimitBytes: mib})
 		take(t, s)
 		grow(t, dir+"/d0/log", 2*mib)
-		got, err := s.sample(chaser{context.Background(), func() { grow(t, dir+"/d0/log", 4*kib) }}, spaceLost)
+		got, err := s.sample(chaser{context.Background(), func() { grow(t, dir+"/d0/log", 4*kib) }}, mayBeOver)
 		if err != nil || !got.Overrun {
 			t.Errorf("got %+v, %v", got, err)
 		}
@@ -175,7 +175,6 @@ func TestPollAmongNeighbours(t *testing.T) {
 			if got := take(t, s); got.Overrun {
 				t.Fatalf("got %+v", got)
 			}
-			s.lastSample = cost{}
 			return s.poll() == noReason
 		})
 	}
@@ -189,7 +188,7 @@ func TestPollAmongNeighbours(t *testing.T) {
 	grow(t, disk+"/neighbour", 3*mib)
 	want(noReason)
 	grow(t, disk+"/neighbour", 17*mib)
-	want(spaceLost)
+	want(mayBeOver)
 	if s.urgent() {
 		t.Fatal("a neighbour makes samples hurry")
 	}
@@ -389,4 +388,137 @@ func TestIdleTaskIsSearchedOnlyIfItsFilesChange(t *testing.T) {
 			t.Errorf("%d bytes once another process has deleted the open file, want %d", got, want)
 		}
 	})
+}
+
+// betweenReads samples, and calls act every few hundred files.
+func betweenReads(t *testing.T, s *sampler, act func()) Reading {
+	t.Helper()
+	got, err := s.sample(chaser{context.Background(), act}, mayBeOver)
+	must(t, err)
+	return got
+}
+
+func TestManyGrowingFilesAreAnOverrun(t *testing.T) {
+	const files = 3 * maxListedFiles
+	for _, deleted := range []bool{false, true} {
+		t.Run(fmt.Sprint("deleted=", deleted), func(t *testing.T) {
+			eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
+				dir := t.TempDir()
+				s := open(Config{Dir: dir, LimitBytes: files * 4 * kib * 9 / 10, PIDs: self})
+				take(t, s)
+				var logs []*os.File
+				for i := range files {
+					file, err := os.Create(fmt.Sprint(dir, "/log", i))
+					must(t, err)
+					defer file.Close()
+					if logs = append(logs, file); deleted {
+						must(t, os.Remove(file.Name()))
+					}
+				}
+				got := betweenReads(t, s, func() {
+					for _, file := range logs {
+						_, err := file.WriteString("x")
+						must(t, err)
+					}
+				})
+				if !got.Overrun {
+					t.Errorf("got %+v", got)
+				}
+			})
+		})
+	}
+}
+
+// In each case the space goes to whichever directory the pass will read next.
+func TestWorkersThatTakeTurnsAreNoOverrun(t *testing.T) {
+	for name, release := range map[string]func(string) error{
+		"removing":   os.Remove,
+		"truncating": func(path string) error { return os.Truncate(path, 0) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			populate(t, dir, 3, 2*stepsPerCheck)
+			for d := range 3 { // each is read after the many files beside it
+				grow(t, fmt.Sprint(dir, "/d", d, "/own/scratch"), 0)
+			}
+			at := dir + "/d0/own/scratch"
+			grow(t, at, 2*mib)
+			limit := du(t, dir) + mib
+			s := testSampler(t, Config{Dir: dir, LimitBytes: limit})
+			take(t, s)
+			var highest int64
+			got := betweenReads(t, s, func() {
+				highest = max(highest, s.tree.bytes)
+				for _, d := range s.tree.roots[0].children {
+					if next := dir + "/" + d.path("own/scratch"); d.onPath && next != at {
+						must(t, release(at))
+						grow(t, next, 2*mib)
+						at = next
+					}
+				}
+			})
+			if highest <= limit || got.Overrun || got.UsedBytes > limit {
+				t.Errorf("got %+v with a limit of %d, after passes of up to %d", got, limit, highest)
+			}
+		})
+	}
+}
+
+func TestDeletedFilesThatTakeTurnsAreNotAddedUp(t *testing.T) {
+	dir := t.TempDir()
+	// Two workers' descriptors, with enough between them for the search to pause.
+	var slots []int
+	for range 2 * stepsPerCheck {
+		fd, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		must(t, err)
+		defer unix.Close(fd)
+		slots = append(slots, fd)
+	}
+	empty, workers := slots[1], []int{slots[0], slots[len(slots)/2], slots[len(slots)-1]}
+	for _, limit := range []int64{3 * mib, 0} {
+		s := testSampler(t, Config{Dir: dir, LimitBytes: limit, PIDs: self})
+		turn := 0
+		for range 30 {
+			got := betweenReads(t, s, func() {
+				for _, worker := range workers {
+					must(t, unix.Dup3(empty, worker, unix.O_CLOEXEC))
+				}
+				turn++
+				grow(t, fmt.Sprint(dir, "/done", limit, "-", turn), 0) // takes the freed inode number
+				file, err := os.CreateTemp(dir, "")
+				must(t, err)
+				must(t, os.Remove(file.Name()))
+				must(t, unix.Fallocate(int(file.Fd()), 0, 0, 2*mib))
+				must(t, unix.Dup3(int(file.Fd()), workers[turn/2%len(workers)], unix.O_CLOEXEC))
+				must(t, file.Close())
+			})
+			if got.Overrun || got.UsedBytes > 3*mib {
+				t.Fatalf("got %+v", got)
+			}
+		}
+		if peak := s.peak.get(); peak.Bytes < 2*mib {
+			t.Errorf("got %+v", peak)
+		}
+	}
+}
+
+func TestWhatNeverStopsMovingIsAnOverrun(t *testing.T) {
+	for kind, suffix := range map[string]string{"a file": "", "a tree": "/sub/file"} {
+		t.Run(kind, func(t *testing.T) {
+			eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
+				dir := t.TempDir()
+				populate(t, dir, 2, 100)
+				place := func(i int) string { return fmt.Sprint(dir, "/d", i%2, "/moving", i) }
+				grow(t, place(0)+suffix, 2*mib)
+				s, i := open(Config{Dir: dir, LimitBytes: mib}), 0
+				meanwhile(t, func() {
+					if err := os.Rename(place(i), place(i+1)); err != nil {
+						t.Error(err)
+					}
+					i++
+				})
+				testenv.Until(t, "the overrun", func() bool { return take(t, s).Overrun })
+			})
+		})
+	}
 }

@@ -3,6 +3,8 @@ package disk
 import (
 	"cmp"
 	"slices"
+
+	"golang.org/x/sys/unix"
 )
 
 // maxListedFiles bounds a fileList.
@@ -10,35 +12,55 @@ const maxListedFiles = 256
 
 // fileRef says where a file was seen, so that it can be measured again.
 type fileRef struct {
-	dir   *dir
+	dir   *dir // nil for a deleted file, whose name is then a link in /proc
 	name  string
 	ino   uint64
+	born  int64 // tells it from a later file with its number; zero if unknown
 	bytes int64
 }
 
-// fileList is a list of bounded length that keeps the largest files.
-type fileList struct {
-	files []fileRef
-	floor int64 // no file of this size or less is wanted any more
+func bySize(a, b fileRef) int { return cmp.Compare(b.bytes, a.bytes) }
+
+// marked says whether the pass is going to measure the file anyway.
+func (f fileRef) marked() bool { return f.dir.state == dirty || f.dir.hot[f.name].touched }
+
+// restat measures a file again, if it is still where it was seen.
+func (t *tree) restat(file fileRef) (inode, bool) {
+	fd, path, flags := unix.AT_FDCWD, file.name, 0
+	if file.dir != nil {
+		fd, path, flags = t.rootFD(file.dir), file.dir.path(file.name), unix.AT_SYMLINK_NOFOLLOW
+	} else if !isDeleted(path) { // the descriptor may now be of a file system that hangs
+		return inode{}, false
+	}
+	info, err := statAt(fd, path, flags)
+	return info, err == nil && info.ino == file.ino && info.dev == t.dev
 }
 
-func (s *fileList) add(d *dir, name []byte, info *inode) {
-	if info.bytes <= s.floor {
+// fileList keeps the largest of the files that it is given, or all of them.
+type fileList struct {
+	files   []fileRef
+	keepAll bool
+	floor   int64 // no file of this size or less is wanted any more
+}
+
+func (l *fileList) add(d *dir, name []byte, info *inode) {
+	if info.bytes <= l.floor {
 		return
 	}
-	s.files = append(s.files, fileRef{d, string(name), info.ino, info.bytes})
-	if len(s.files) == maxListedFiles {
-		slices.SortFunc(s.files, func(a, b fileRef) int { return cmp.Compare(b.bytes, a.bytes) })
-		s.files, s.floor = s.files[:maxListedFiles/2], s.files[maxListedFiles/2].bytes
+	file := fileRef{d, string(name), info.ino, info.born, info.bytes}
+	if file.born != 0 && file.born >= fileClock() { // a later file could get the same time
+		file.born = 0
+	}
+	l.files = append(l.files, file)
+	if len(l.files) == maxListedFiles && !l.keepAll {
+		slices.SortFunc(l.files, bySize)
+		l.files, l.floor = l.files[:maxListedFiles/2], l.files[maxListedFiles/2].bytes
 	}
 }
 
 // take empties the list.
-func (s *fileList) take() []fileRef {
-	files := s.files
-	*s = fileList{}
+func (l *fileList) take() []fileRef {
+	files := l.files
+	*l = fileList{}
 	return files
 }
-
-// marked says whether the pass is going to measure the file anyway.
-func (s fileRef) marked() bool { return s.dir.state == dirty || s.dir.hot[s.name].touched }

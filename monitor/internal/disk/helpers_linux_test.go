@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,7 +28,51 @@ const (
 // mountsVariable is set in a test binary that has its own mount namespace.
 const mountsVariable = "DEWAR_TEST_OWN_MOUNTS"
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// roleVariable makes the test binary play a task instead of running tests.
+const roleVariable = "DEWAR_TEST_DISK_ROLE"
+
+// Only during init can the main goroutine be sure of the main thread.
+func init() {
+	if os.Getenv(roleVariable) == "threads" {
+		runtime.LockOSThread()
+	}
+}
+
+func TestMain(m *testing.M) {
+	switch os.Getenv(roleVariable) {
+	case "threads":
+		outliveMainThread()
+	case "writers":
+		runWriters()
+	default:
+		goleak.VerifyTestMain(m)
+	}
+}
+
+// play starts the test binary in a role. It runs until the test ends.
+func play(t testing.TB, role, dir string, args ...string) (pids func() []int, in io.Writer, out io.Reader) {
+	cmd := exec.Command("/proc/self/exe", args...)
+	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), roleVariable+"="+role), os.Stderr
+	in, err := cmd.StdinPipe()
+	must(t, err)
+	out, err = cmd.StdoutPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	t.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		if _ = cmd.Wait(); cmd.ProcessState.Exited() {
+			t.Errorf("the task ended by itself: %v", cmd.ProcessState)
+		}
+	})
+	return func() []int { return []int{cmd.Process.Pid} }, in, out
+}
+
+// check is must for a process that plays a task.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
 
 // failer is what testing.TB and rapid.T share.
 type failer interface {
@@ -117,7 +163,7 @@ func eachMethod(t *testing.T, test func(t *testing.T, open func(Config) *sampler
 // take samples as a poll would, which never adds a cross-check.
 func take(t failer, s *sampler) Reading {
 	t.Helper()
-	reading, err := s.sample(context.Background(), spaceLost)
+	reading, err := s.sample(context.Background(), mayBeOver)
 	must(t, err)
 	return reading
 }
@@ -158,7 +204,10 @@ func age(t testing.TB) {
 
 // running starts a Collector, and returns its readings.
 func running(t testing.TB, config Config) (_ <-chan Reading, stop func()) {
-	c := New(config)
+	return start(t, New(config))
+}
+
+func start(t testing.TB, c *Collector) (_ <-chan Reading, stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	readings, done := make(chan Reading, 1000), make(chan struct{})
 	go func() {

@@ -2,11 +2,14 @@ package disk
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"iter"
 	"math"
+	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,8 +21,8 @@ const changes = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MODIFY 
 // maxEventBytes bounds one drain, so that a flood cannot keep it going.
 const maxEventBytes = 4 << 20
 
-// inotify is an inotify instance. Nothing waits on it: events lie in the
-// kernel's queue until a sample wants them.
+// inotify is an inotify instance. Events lie in the kernel's queue until a
+// sample wants them.
 type inotify struct {
 	fd       int
 	share    *share
@@ -70,6 +73,9 @@ func (in *inotify) add(d *dir, fd int, everyEvent bool) error {
 	if !everyEvent {
 		mask |= unix.IN_ONESHOT
 	}
+	if d.parent == nil {
+		mask |= unix.IN_MOVE_SELF
+	}
 	watch, err := unix.InotifyAddWatch(in.fd, fdPath(fd), mask)
 	if errors.Is(err, unix.ENOSPC) {
 		return errors.New("no inotify watches left (raise fs.inotify.max_user_watches)")
@@ -97,6 +103,24 @@ func (in *inotify) end() int64 {
 		return math.MaxInt64
 	}
 	return in.position + int64(queued)
+}
+
+// wait returns false once due has come or ctx has ended, and true if an event is
+// queued first or it cannot wait. It reads nothing.
+func (in *inotify) wait(ctx context.Context, due time.Time) bool {
+	// The runtime's poller gets a copy, so that later events do not wake it.
+	fd, err := unix.FcntlInt(uintptr(in.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return true
+	}
+	file := os.NewFile(uintptr(fd), "inotify")
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { file.Close() })()
+	conn, err := file.SyscallConn()
+	if err != nil || file.SetReadDeadline(due) != nil {
+		return true
+	}
+	return conn.Read(func(uintptr) bool { return in.end() > in.position }) == nil
 }
 
 // drain hands over the queued events, and says whether that was all of them.

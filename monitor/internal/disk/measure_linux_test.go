@@ -1,7 +1,9 @@
 package disk
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -79,13 +81,13 @@ func TestSkipsMountsOfTheSameDevice(t *testing.T) {
 	}
 }
 
-func TestKeepsToTheDirectoryThatItOpened(t *testing.T) {
-	base := t.TempDir()
+func TestDoesNotFollowASymlinkOutOfTheSandbox(t *testing.T) {
+	base, outside := t.TempDir(), t.TempDir()
 	grow(t, base+"/task/file", 8*kib)
-	grow(t, base+"/other/big", mib)
+	grow(t, outside+"/big", mib)
 	s := testSampler(t, Config{Dir: base + "/task"})
 	must(t, os.Rename(base+"/task", base+"/moved"))
-	must(t, os.Symlink(base+"/other", base+"/task"))
+	must(t, os.Symlink(outside, base+"/task"))
 	if got, want := take(t, s).UsedBytes, du(t, base+"/moved"); got != want {
 		t.Errorf("got %d bytes, want %d", got, want)
 	}
@@ -252,7 +254,7 @@ func TestLargestSaysWhereTheSpaceWent(t *testing.T) {
 
 	got := take(t, testSampler(t, Config{Dir: dir, LimitBytes: mib, PIDs: pids}))
 	core, cache := du(t, dir+"/a/b/c"), du(t, dir+"/cache")
-	want := []Directory{{"a/b/c", core}, {"cache", cache}, {DeletedFiles, 2 * mib}, {".", du(t, dir) - core - cache}}
+	want := []Place{{"a/b/c", core}, {"cache", cache}, {DeletedFiles, 2 * mib}, {".", du(t, dir) - core - cache}}
 	if diff := cmp.Diff(want, got.Largest); diff != "" || !got.Overrun {
 		t.Errorf("got %+v\n%s", got, diff)
 	}
@@ -295,5 +297,64 @@ func TestParseMappingAgreesWithProcfs(t *testing.T) {
 	}
 	if len(got) != 1 || !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestLargestFilesAreNamed(t *testing.T) {
+	eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
+		dir := t.TempDir()
+		pids, run := shell(t, dir, nil)
+		s := open(Config{Dir: dir, LimitBytes: 10 * mib, PIDs: pids})
+		grow(t, dir+"/old/quiet", 3*mib)
+		grow(t, dir+"/old/tiny", kib)
+		grow(t, dir+"/removed", 5*mib)
+		take(t, s)
+		grow(t, dir+"/core", 8*mib)
+		grow(t, dir+"/spool", 2*mib)
+		run("mv old new; rm removed; exec 3<spool; rm spool")
+		want := []Place{{"core", 8 * mib}, {"new/quiet", 3 * mib}, {"spool (deleted)", 2 * mib}}
+		if diff := cmp.Diff(want, take(t, s).LargestFiles); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
+
+// outliveMainThread holds a deleted file open and another mapped, as a C program
+// may after main has called pthread_exit.
+func outliveMainThread() {
+	go func() {
+		for _, name := range []string{"open", "mapped"} {
+			fd, err := unix.Open(name, unix.O_RDWR|unix.O_CREAT, 0o644)
+			check(errors.Join(err, unix.Fallocate(fd, 0, 0, mib), unix.Unlink(name)))
+			if name == "mapped" {
+				_, err := unix.Mmap(fd, 0, mib, unix.PROT_READ, unix.MAP_SHARED)
+				check(errors.Join(err, unix.Close(fd)))
+			}
+		}
+		fmt.Println()
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(1)
+	}()
+	_, _, _ = unix.Syscall(unix.SYS_EXIT, 0, 0, 0)
+}
+
+func TestCountsDeletedFilesOnceTheMainThreadHasExited(t *testing.T) {
+	dir := t.TempDir()
+	pids, _, out := play(t, "threads", dir)
+	_, err := fmt.Fscanln(out)
+	must(t, err)
+	process, err := procfs.NewProc(pids()[0])
+	must(t, err)
+	testenv.Until(t, "the main thread to exit", func() bool {
+		stat, err := process.Stat()
+		return err == nil && stat.State == "Z"
+	})
+	got := take(t, testSampler(t, Config{Dir: dir, LimitBytes: mib / 2, PIDs: pids}))
+	want := du(t, dir) + 2*mib
+	if got.LowerBound { // a file that is only mapped takes a privilege to measure
+		want -= mib
+	}
+	if !got.Overrun || got.UsedBytes != want {
+		t.Errorf("got %+v, want %d bytes", got, want)
 	}
 }

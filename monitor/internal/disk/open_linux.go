@@ -2,6 +2,8 @@ package disk
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"os"
 	"slices"
 	"strconv"
@@ -17,13 +19,28 @@ const deletedSuffix = " (deleted)"
 // openFiles is what a task's descriptors and mappings show of its directory,
 // and that neither a walk nor inotify would.
 type openFiles struct {
+	deleted      []deletedFile
 	deletedBytes int64
 	// written names the files that may have been filled through a mapping.
-	written []string
+	written []location
 	// sizes has the deleted files, and those open for writing, by inode.
 	sizes      map[uint64]int64
 	misplaced  bool // a file is open for writing by a name that has gone, and has another
+	sparse     bool // a file that is open for writing has holes, which a new mapping can fill with no event
 	incomplete bool // something could not be examined
+}
+
+// location is a path beneath one of the tree's roots.
+type location struct {
+	root *dir
+	path string
+}
+
+// deletedFile has no name, but a process has it open or mapped.
+type deletedFile struct {
+	inode
+	link string // in /proc
+	path string // the one that it had
 }
 
 // search is one look through the task's processes.
@@ -31,7 +48,7 @@ type search struct {
 	openFiles
 	walker *walker
 	tree   *tree
-	root   string // the tree's path in this mount namespace
+	roots  map[string]*dir // by their paths in this mount namespace
 	before map[uint64]int64
 }
 
@@ -39,30 +56,52 @@ func findOpenFiles(w *walker, pids []int, before openFiles) (openFiles, error) {
 	if len(pids) == 0 {
 		return openFiles{}, nil
 	}
-	root, err := os.Readlink(fdPath(w.tree.fd))
+	proc, err := procfs.NewDefaultFS()
 	if err != nil {
 		return openFiles{incomplete: true}, nil
 	}
-	s := search{walker: w, tree: w.tree, root: strings.TrimSuffix(root, deletedSuffix), before: before.sizes}
+	s := search{walker: w, tree: w.tree, roots: map[string]*dir{}, before: before.sizes}
 	s.sizes = map[uint64]int64{}
-	for _, pid := range pids {
-		proc, err := procfs.NewProc(pid)
-		if s.failed(err) {
-			continue
+	for _, r := range w.tree.roots {
+		if path, err := r.path(); !s.failed(err) {
+			s.roots[path] = r.dir
 		}
-		p := &process{Proc: proc, dir: "/proc/" + strconv.Itoa(pid)}
-		incomplete := s.incomplete
-		if err := s.descriptors(p); err != nil {
-			return openFiles{}, err
-		}
-		if err := s.mappings(p); err != nil {
-			return openFiles{}, err
-		}
-		s.incomplete = incomplete || s.incomplete && !p.exited()
 	}
-	slices.Sort(s.written)
+	for _, pid := range pids {
+		if err := s.process(proc, pid); err != nil {
+			return openFiles{}, err
+		}
+	}
+	s.dropClosed()
+	slices.SortFunc(s.written, func(a, b location) int { return strings.Compare(a.path, b.path) })
 	s.written = slices.Compact(s.written)
 	return s.openFiles, nil
+}
+
+// dropClosed keeps processes that take turns from being added up. It leaves the
+// deleted files that are still open, or the largest alone if that is more.
+func (s *search) dropClosed() {
+	if len(s.deleted) < 2 {
+		return
+	}
+	largest := slices.MaxFunc(s.deleted, func(a, b deletedFile) int { return cmp.Compare(a.bytes, b.bytes) })
+	s.deleted = slices.DeleteFunc(s.deleted, func(file deletedFile) bool {
+		_, open := s.tree.restat(fileRef{name: file.link, ino: file.ino})
+		if !open {
+			s.deletedBytes -= file.bytes
+		}
+		return !open
+	})
+	if largest.bytes > s.deletedBytes {
+		s.deleted, s.deletedBytes = []deletedFile{largest}, largest.bytes
+	}
+}
+
+// isDeleted says whether a link in /proc is to a name that was removed.
+func isDeleted(link string) bool {
+	var buffer [unix.PathMax]byte
+	n, err := unix.Readlink(link, buffer[:])
+	return err == nil && bytes.HasSuffix(buffer[:n], []byte(deletedSuffix))
 }
 
 // failed notes an error, unless it only means that something has gone.
@@ -71,11 +110,35 @@ func (s *search) failed(err error) bool {
 	return err != nil
 }
 
-func (s *search) descriptors(p *process) error {
+func (s *search) process(proc procfs.FS, pid int) error {
+	p, err := openProcess(proc, pid)
+	if s.failed(err) {
+		return nil
+	}
 	numbers, err := p.FileDescriptors()
+	if len(numbers) == 0 && p.exited() {
+		if p = liveThread(proc, pid); p == nil {
+			return nil
+		}
+		numbers, err = p.FileDescriptors()
+	}
+	incomplete := s.incomplete
 	s.failed(err)
+	if err = s.descriptors(p, numbers); err == nil {
+		err = s.mappings(p)
+	}
+	s.incomplete = incomplete || s.incomplete && !p.exited()
+	return err
+}
+
+func (s *search) descriptors(p *process, numbers []uintptr) error {
+	dirfd, err := openDir(unix.AT_FDCWD, p.dir+"/fd")
+	if s.failed(err) {
+		return nil
+	}
+	defer unix.Close(dirfd)
 	for _, number := range numbers {
-		s.descriptor(p, p.dir+"/fd/"+strconv.Itoa(int(number)))
+		s.descriptor(p, dirfd, strconv.Itoa(int(number)))
 		if err := s.walker.pace.step(2); err != nil {
 			return err
 		}
@@ -85,38 +148,39 @@ func (s *search) descriptors(p *process) error {
 
 // descriptor reads the link before it follows it, so that it never waits for
 // some other file system.
-func (s *search) descriptor(p *process, path string) {
+func (s *search) descriptor(p *process, dirfd int, number string) {
 	var buffer [unix.PathMax]byte
-	n, err := unix.Readlink(path, buffer[:])
+	n, err := unix.Readlinkat(dirfd, number, buffer[:])
 	if s.failed(err) || buffer[0] != '/' {
 		return
 	}
 	name, removed := strings.CutSuffix(string(buffer[:n]), deletedSuffix)
-	rel, inside := s.locate(p, name)
+	at, inside := s.locate(p, name)
 	if !inside {
 		return
 	}
-	info, err := statAt(unix.AT_FDCWD, path, 0)
+	info, err := statAt(dirfd, number, 0)
 	if s.failed(err) || info.dev != s.tree.dev || !info.isRegular() {
 		return
 	}
 	if info.names == 0 {
 		// The descriptor may have been closed, and its number reused, since the link was read.
-		if n, err = unix.Readlink(path, buffer[:]); err == nil && string(buffer[:n]) == name+deletedSuffix {
-			s.addDeleted(&info)
+		if n, err = unix.Readlinkat(dirfd, number, buffer[:]); err == nil && string(buffer[:n]) == name+deletedSuffix {
+			s.addDeleted(deletedFile{info, p.dir + "/fd/" + number, at.path})
 		}
 		return
 	}
-	if s.walker.watches.inotify == nil {
+	sparse := info.size > info.bytes
+	if s.walker.watches.inotify == nil && !sparse {
 		return
 	}
 	// The link's own permissions are the descriptor's access mode.
-	if link, err := statAt(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW); err != nil || link.mode&unix.S_IWUSR == 0 {
+	if link, err := statAt(dirfd, number, unix.AT_SYMLINK_NOFOLLOW); err != nil || link.mode&unix.S_IWUSR == 0 {
 		return
 	}
-	s.sizes[info.ino] = info.bytes
+	s.sizes[info.ino], s.sparse = info.bytes, s.sparse || sparse
 	if before, known := s.before[info.ino]; !known || before != info.bytes || removed {
-		s.addWritten(rel, removed)
+		s.addWritten(at, removed)
 	}
 }
 
@@ -142,7 +206,7 @@ func (s *search) mappings(p *process) error {
 }
 
 func (s *search) mapping(p *process, m mapping) {
-	rel, inside := s.locate(p, m.path)
+	at, inside := s.locate(p, m.path)
 	if !inside {
 		return
 	}
@@ -151,45 +215,51 @@ func (s *search) mapping(p *process, m mapping) {
 			return
 		}
 		// Following this link takes CAP_SYS_ADMIN.
-		info, err := statAt(unix.AT_FDCWD, p.dir+"/map_files/"+m.addresses, 0)
+		link := p.dir + "/map_files/" + m.addresses
+		info, err := statAt(unix.AT_FDCWD, link, 0)
 		if s.failed(err) || info.dev != s.tree.dev || info.ino != m.ino {
 			return
 		}
 		if info.names == 0 {
-			s.addDeleted(&info)
+			s.addDeleted(deletedFile{info, link, at.path})
 			return
 		}
 	}
 	if m.writesThrough {
-		s.addWritten(rel, m.removed)
+		s.addWritten(at, m.removed)
 	}
 }
 
-func (s *search) addDeleted(info *inode) {
-	if _, seen := s.sizes[info.ino]; !seen {
-		s.sizes[info.ino] = info.bytes
-		s.deletedBytes += info.bytes
+func (s *search) addDeleted(file deletedFile) {
+	if _, seen := s.sizes[file.ino]; !seen {
+		s.sizes[file.ino] = file.bytes
+		s.deleted = append(s.deleted, file)
+		s.deletedBytes += file.bytes
 	}
 }
 
 // addWritten takes a file that still has a name. If /proc called it deleted,
 // either its name really ends that way, or the name that it has is unknown.
-func (s *search) addWritten(rel string, removed bool) {
+func (s *search) addWritten(at location, removed bool) {
 	if removed {
-		rel += deletedSuffix
+		at.path += deletedSuffix
 		s.misplaced = true
 	}
-	s.written = append(s.written, rel)
+	s.written = append(s.written, at)
 }
 
-// locate returns the path in the tree of a file that a process has open.
-func (s *search) locate(p *process, name string) (string, bool) {
-	rel, inside := beneath(s.root, name)
-	if !inside {
-		rel, inside = p.locate(s.tree, name)
+// locate returns the place in the tree of a file that a process has open.
+func (s *search) locate(p *process, name string) (at location, inside bool) {
+	for path, root := range s.roots {
+		if rel, ok := beneath(path, name); ok {
+			at = location{root, rel}
+		}
 	}
-	return rel, inside && !slices.ContainsFunc(s.tree.volumes, func(volume string) bool {
-		_, inVolume := beneath(volume, rel)
-		return inVolume || rel == volume
+	if at.root == nil {
+		at = p.locate(s.tree, name)
+	}
+	return at, at.root != nil && !slices.ContainsFunc(s.tree.volumes, func(volume string) bool {
+		_, inVolume := beneath(volume, at.path)
+		return inVolume || at.path == volume
 	})
 }

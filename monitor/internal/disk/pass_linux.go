@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 )
 
 // maxRounds bounds how often one pass goes back for directories that moved or
@@ -21,6 +20,7 @@ type walker struct {
 	pace    *pacer
 	stat    statter
 	buffer  []byte
+	large   largeFiles
 
 	// The pass in progress.
 	pass, round, listing uint64
@@ -41,46 +41,39 @@ func newWalker(path string, volumes []string, pace *pacer, log *zap.Logger) (*wa
 
 func (w *walker) close() {
 	w.watches.stop()
-	_ = unix.Close(w.tree.fd)
+	w.tree.close()
 }
 
 // update brings the tree up to date, and says whether it read everything.
 // written names files that may have grown with no event. c may be nil. After an
 // error the next update carries on.
-func (w *walker) update(written []string, c *confirmation) (whole bool, err error) {
+func (w *walker) update(written []location, c *confirmation) (whole bool, err error) {
+	w.confirmation = c
+	defer func() { w.confirmation = nil }()
 	for {
-		whole, err = w.runPass(written, c)
-		if errors.Is(err, errWorthWatching) {
+		if err := w.runPass(written); errors.Is(err, errWorthWatching) {
 			w.watches.start()
-		} else if err != nil || whole || !w.watches.needWalk {
-			return whole, err
-		}
-		// The next pass is a walk, and a confirmation covers one pass.
-		if c != nil {
-			*c = *newConfirmation()
+		} else if err != nil || w.whole || !w.watches.needWalk {
+			return w.whole, err
 		}
 	}
 }
 
-func (w *walker) runPass(written []string, c *confirmation) (whole bool, err error) {
+func (w *walker) runPass(written []location) error {
 	w.pass++
-	w.beganBefore, w.began, w.confirmation = w.began, fileClock(), c
-	changing := w.changing.take()
-	if c != nil {
-		w.tree.remeasure(changing)
-	}
+	w.beganBefore, w.began = w.began, fileClock()
+	w.changing = fileList{keepAll: w.changing.keepAll}
 	w.whole = w.markChanges()
 	holders := w.touchPaths(written, nil)
 	w.watches.touchResized(w.began)
-	if c != nil {
-		c.setKnownSizes(changing)
+	if w.confirmation != nil {
+		w.confirmation.beginPass(w.tree)
 	}
 
 	for round := 0; round < maxRounds && w.plan(); round++ {
-		fd := w.tree.fd
-		if err := w.visit(w.tree.root, &fd, 0); err != nil {
+		if err := w.visitRoots(); err != nil {
 			w.watches.needWalk = w.watches.needWalk || w.whole
-			return false, err
+			return err
 		}
 		w.dropOrphans()
 		w.recheckLinks()
@@ -89,13 +82,26 @@ func (w *walker) runPass(written []string, c *confirmation) (whole bool, err err
 		}
 	}
 	w.resolveLinks()
-	if c != nil && w.plan() {
-		c.excludeUnread(w.tree, w.pass)
+	if w.confirmation != nil && w.plan() {
+		w.confirmation.excludeUnread(w.tree, w.pass)
 	}
-	if w.watches.inotify != nil && w.tree.weight() < w.watches.minWeight/4 {
+	if w.watches.tooSmall() && !w.watches.always {
 		w.watches.stop()
 	}
-	return w.whole, nil
+	return nil
+}
+
+func (w *walker) visitRoots() error {
+	// A root that is found inside another becomes an ordinary directory.
+	defer w.tree.removeRoots(func(r root) bool { return r.parent != nil })
+	for _, r := range w.tree.roots {
+		if r.parent == nil && r.wanted == w.round {
+			if err := w.visit(r.dir, &r.fd, 0); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // markChanges marks what the pass must read, and says whether that is everything.
@@ -107,7 +113,7 @@ func (w *walker) markChanges() (whole bool) {
 		w.tree.mark(d, dirty)
 	}
 	w.tree.unreadable, w.watches.missed = nil, nil
-	if w.watches.inotify != nil && !w.watches.needWalk {
+	if w.watches.inotify != nil && !w.watches.needWalk && !w.watches.tooSmall() {
 		return false
 	}
 	w.watches.needWalk, w.watches.suspect = false, false
@@ -135,7 +141,7 @@ func (w *walker) plan() bool {
 
 // dropOrphans forgets the directories that were removed or moved out.
 func (w *walker) dropOrphans() {
-	gone := slices.DeleteFunc(w.orphans, func(d *dir) bool { return d.parent != nil })
+	gone := slices.DeleteFunc(w.orphans, func(d *dir) bool { return d.parent != nil || w.tree.rootFD(d) >= 0 })
 	w.orphans = nil
 	for len(gone) > 0 {
 		d := gone[len(gone)-1]
@@ -159,15 +165,15 @@ func (w *walker) dropOrphans() {
 
 // touchPaths touches files, and returns the directory in which it placed each.
 // Given the result of an earlier call, it repeats none of that call's work.
-func (w *walker) touchPaths(paths []string, before []*dir) []*dir {
+func (w *walker) touchPaths(paths []location, before []*dir) []*dir {
 	if w.watches.inotify == nil {
 		return nil
 	}
 	holders := make([]*dir, len(paths))
 	for i, file := range paths {
-		d := w.tree.find(path.Dir(file))
+		d := file.root.find(path.Dir(file.path))
 		if d != nil && d.read != w.pass && (before == nil || before[i] != d) {
-			w.tree.touch(d, []byte(path.Base(file)))
+			w.tree.touch(d, []byte(path.Base(file.path)))
 		}
 		holders[i] = d
 	}

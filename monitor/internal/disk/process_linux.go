@@ -19,7 +19,25 @@ type process struct {
 	dir      string
 	examined bool
 	chroot   string
-	isRoot   map[string]bool // of the tree, by path; nil in our own namespace
+	roots    map[string]*dir // of the tree, by path; nil in our own namespace
+}
+
+// openProcess also takes the id of a thread, which /proc does not list but has.
+func openProcess(proc procfs.FS, pid int) (*process, error) {
+	p, err := proc.Proc(pid)
+	return &process{Proc: p, dir: "/proc/" + strconv.Itoa(pid)}, err
+}
+
+// liveThread returns a thread that has not exited, or nil. Once a process's main
+// thread has, its descriptors and mappings show only under the others.
+func liveThread(proc procfs.FS, pid int) *process {
+	threads, _ := proc.AllThreads(pid) // there are none if the process has gone
+	for _, thread := range threads {
+		if p, err := openProcess(proc, thread.PID); err == nil && !p.exited() {
+			return p
+		}
+	}
+	return nil
 }
 
 // exited says whether the process has let go of its memory. From then on its
@@ -29,33 +47,34 @@ func (p *process) exited() bool {
 	return vanished(err) || err == nil && sizes.Size == 0
 }
 
-// locate returns the path in the tree of a name in the process's namespace.
-func (p *process) locate(t *tree, name string) (string, bool) {
+// locate returns the place in the tree, if any, of a name in the process's namespace.
+func (p *process) locate(t *tree, name string) location {
 	if !p.examined {
 		p.examined = true
 		ours, err1 := os.Readlink("/proc/self/ns/mnt")
 		theirs, err2 := os.Readlink(p.dir + "/ns/mnt")
 		if errors.Join(err1, err2) == nil && ours != theirs {
 			p.chroot, _ = os.Readlink(p.dir + "/root") // without it nothing is found
-			p.isRoot = map[string]bool{}
+			p.roots = map[string]*dir{}
 		}
 	}
 	name, reachable := beneath(p.chroot, name)
 	if !reachable {
-		return "", false
+		return location{}
 	}
-	for dir := path.Dir(name); dir != "." && dir != "/"; dir = path.Dir(dir) {
-		isRoot, known := p.isRoot[dir]
+	for parent := path.Dir(name); parent != "." && parent != "/"; parent = path.Dir(parent) {
+		root, known := p.roots[parent]
 		if !known {
-			info, err := statAt(unix.AT_FDCWD, p.dir+"/root/"+dir, unix.AT_SYMLINK_NOFOLLOW)
-			isRoot = err == nil && info.dev == t.dev && info.ino == t.root.ino
-			p.isRoot[dir] = isRoot
+			if info, err := statAt(unix.AT_FDCWD, p.dir+"/root/"+parent, unix.AT_SYMLINK_NOFOLLOW); err == nil && info.dev == t.dev {
+				root = t.rootWith(info.ino)
+			}
+			p.roots[parent] = root
 		}
-		if isRoot {
-			return beneath(dir, name)
+		if root != nil {
+			return location{root, name[len(parent)+1:]}
 		}
 	}
-	return "", false
+	return location{}
 }
 
 // mapping is a line of /proc/PID/maps.

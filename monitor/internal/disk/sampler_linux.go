@@ -12,24 +12,24 @@ type reason int
 
 const (
 	noReason  reason = iota
-	taskRan          // a neighbour's deletions can hide the task's writes
-	spaceLost        // the file system lost more than the task's headroom
+	taskRan          // it may have a new peak, or writes that a neighbour's deletions hide
+	mayBeOver        // free space, or the last sample, suggests an overrun
 	scheduled
 	final
 )
 
-// Work that may well find nothing gets a part of the CPU budget.
+// Cross-checks get a part of the CPU budget.
 const (
-	taskRanShare    = 1.0 / 4   // walks because the task ran
-	openFilesShare  = 1.0 / 8   // searches for open files because the task ran
-	suspicionShare  = 1.0 / 10  // cross-checks after names came or went
-	crossCheckShare = 1.0 / 200 // other cross-checks
+	suspicionShare   = 1.0 / 10 // after names came or went
+	crossCheckShare  = 1.0 / 200
+	crossCheckPeriod = time.Hour
 )
 
+// One sample makes up to maxAttempts at confirmation while they are cheap, and
+// minAttempts whatever they cost: that many are needed for very many changing files.
 const (
-	crossCheckPeriod = time.Hour
-	// confirmAttempts bounds the passes that one sample spends on confirmation.
-	confirmAttempts = 3
+	minAttempts, maxAttempts = 4, 48
+	cheapAttempts            = 200 * time.Millisecond
 )
 
 // sampler takes samples by the cheapest method that is right.
@@ -41,22 +41,28 @@ type sampler struct {
 	watches  *watches // likewise
 	quota    *quota   // nil without a project quota of the task's own
 	activity *activity
+	polling  polling
+	peak     *peak
 
 	started bool
 	used    int64     // by the latest sample
 	open    openFiles // by the latest search
 	static  bool      // that search found nothing that can change while the task sleeps
 
-	lastSample, lastWalk, lastSearch cost
+	lastWalk cost
 }
 
-func newSampler(config Config) (*sampler, error) {
+func newSampler(config Config, peak *peak) (*sampler, error) {
 	pace := &pacer{budget: config.CPUBudget}
 	walker, err := newWalker(config.Dir, config.Volumes, pace, config.Log)
 	if err != nil {
 		return nil, err
 	}
-	s := &sampler{config: config, pace: pace, walker: walker, tree: walker.tree, watches: walker.watches}
+	s := &sampler{config: config, pace: pace, walker: walker, tree: walker.tree, watches: walker.watches, peak: peak}
+	s.polling.quickUntil = time.Now().Add(pollPeriod)
+	if config.LimitBytes > 0 {
+		walker.large = largeFiles{max(1, config.LimitBytes/notableFile), map[uint64]fileRef{}}
+	}
 	s.activity = newActivity(s.tree.fd, config.PIDs)
 	s.quota = findQuota(walker, config)
 	pace.urgent = s.urgent
@@ -81,19 +87,6 @@ func (s *sampler) over(bytes int64) bool {
 
 func (s *sampler) headroom() int64 { return max(0, s.config.LimitBytes-s.used) }
 
-// poll says whether to sample ahead of the schedule.
-func (s *sampler) poll() reason {
-	// The clocks come first: a statfs may set the runtime's monitor thread polling.
-	ran := (s.watches.inotify != nil || s.pace.affords(s.lastSample, taskRanShare)) && s.activity.taskRan()
-	switch {
-	case s.activity.spaceLost() > s.headroom():
-		return spaceLost
-	case ran:
-		return taskRan
-	}
-	return noReason
-}
-
 // urgent says whether a sample that is about to pause should hurry instead.
 // A neighbour's writes alone never make it so.
 func (s *sampler) urgent() bool {
@@ -107,6 +100,7 @@ func (s *sampler) urgent() bool {
 func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 	s.pace.begin(ctx, !s.started || why == final)
 	defer s.pace.end()
+	ran := !s.started || s.taskRan()
 	s.started = true
 	s.watches.allowed = why != final
 	if err := s.pace.waitForCredit(); err != nil {
@@ -115,20 +109,25 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 
 	began := s.pace.used()
 	lost := s.activity.spaceLost()
-	reading, err := s.measure(why)
+	reading, err := s.measure(why, ran)
 	if err != nil {
 		return Reading{}, err
 	}
 	s.activity.lost -= lost // the reading accounts for it
-	s.used = reading.UsedBytes
-	s.lastSample = s.pace.since(began)
+	s.noteSample(reading, why, s.pace.used()-began)
+	s.used, reading.Peak = reading.UsedBytes, s.peak.get()
 	if reading.Overrun {
 		reading.Largest = s.tree.largest(s.open.deletedBytes)
+		reading.LargestFiles = s.walker.large.largest(s.tree, s.open.deleted)
 	}
 	return reading, nil
 }
 
-func (s *sampler) measure(why reason) (Reading, error) {
+func (s *sampler) measure(why reason, ran bool) (Reading, error) {
+	s.polling.unconfirmed = false
+	if s.walker.updateRoots() {
+		s.dropQuota() // it would take a directory that was moved aside for the executor's
+	}
 	if s.quota != nil {
 		if used, ok := s.quota.taskBytes(); ok {
 			s.activity.listTask()
@@ -144,8 +143,8 @@ func (s *sampler) measure(why reason) (Reading, error) {
 	}
 	// A task that has not run holds the files that it held. Others may have
 	// deleted some of them, but that shows in the total.
-	idle := why != final && s.static && !s.activity.taskRan()
-	reading, err := s.pass(!idle && (why != taskRan || s.pace.affords(s.lastSearch, openFilesShare)), nil)
+	idle := why != final && s.static && !ran
+	reading, err := s.pass(!idle, nil)
 	if err == nil && idle && reading.UsedBytes != s.used {
 		method := reading.Method
 		reading, err = s.pass(true, nil)
@@ -167,21 +166,26 @@ func (s *sampler) crossCheckDue() bool {
 // pass brings the tree up to date. Open files come first, so that one which is
 // deleted meanwhile is not counted both by name and by descriptor.
 func (s *sampler) pass(search bool, c *confirmation) (Reading, error) {
-	var written []string
+	var written []location
 	if search {
-		began := s.pace.used()
 		s.static = false
 		open, err := findOpenFiles(s.walker, s.activity.listTask(), s.open)
 		if err != nil {
 			return Reading{}, err
 		}
-		s.open, written, s.lastSearch = open, open.written, s.pace.since(began)
-		s.static = open.deletedBytes == 0 && len(written) == 0 && !open.incomplete
+		s.open, written = open, open.written
+		s.static = len(open.deleted) == 0 && len(written) == 0 && !open.incomplete
 	}
 	began := s.pace.used()
 	whole, err := s.walker.update(written, c)
 	if err != nil {
 		return Reading{}, err
+	}
+	for _, file := range s.open.deleted {
+		s.walker.changing.add(nil, []byte(file.link), &file.inode)
+		if c != nil {
+			c.count(s.walker, nil, &file.inode)
+		}
 	}
 	s.watches.suspect = s.watches.suspect || s.open.misplaced
 	reading := Reading{
@@ -195,22 +199,36 @@ func (s *sampler) pass(search bool, c *confirmation) (Reading, error) {
 	return reading, nil
 }
 
-// confirm follows a pass that came out over the limit. That alone shows
-// nothing, as a pass can meet a moving file twice.
+// confirm follows a pass that came out over the limit. One that comes out under
+// it does not end the attempts at once, as a pass can also miss a moving file.
 func (s *sampler) confirm() (reading Reading, err error) {
 	s.pace.hurry()
-	var certain int64
-	for range confirmAttempts {
-		c := newConfirmation()
-		if reading, err = s.pass(true, c); err != nil || !s.over(reading.UsedBytes) {
-			return reading, err
+	defer s.walker.changing.take()
+	c := &confirmation{files: map[uint64]*changingFile{}}
+	began, under := s.pace.used(), 0
+	for attempt := 1; attempt <= maxAttempts; attempt++ {
+		if err := c.begin(s.walker, s.walker.changing.take()); err != nil {
+			return Reading{}, err
 		}
-		if certain = reading.UsedBytes - c.uncertain; s.over(certain) {
-			reading.Overrun = true
+		// The largest changing files are usually enough.
+		s.walker.changing.keepAll = attempt > 1
+		if reading, err = s.pass(true, c); err != nil {
+			return Reading{}, err
+		}
+		switch certain := reading.UsedBytes - c.uncertain; {
+		case s.over(certain):
+			reading.Overrun, s.polling.unconfirmed = true, false
 			return reading, nil
+		case s.over(reading.UsedBytes):
+			reading.UsedBytes, reading.LowerBound = max(0, certain), true
+			under, s.polling.unconfirmed = 0, true
+		default:
+			under++
+		}
+		if under == maxMisses || s.pace.used()-began > cheapAttempts && (under > 0 || attempt >= minAttempts && !c.chasing) {
+			break
 		}
 	}
-	reading.UsedBytes, reading.LowerBound = max(0, certain), true
 	return reading, nil
 }
 

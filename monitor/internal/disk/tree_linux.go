@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,7 +25,7 @@ const (
 type dir struct {
 	ino      uint64
 	name     string
-	parent   *dir    // nil for the root, and for one that has lost its place
+	parent   *dir    // nil for a root, and for one that has lost its place
 	children []*dir  // may include some that have since moved: check their parent
 	own      int64   // the directory's own blocks
 	files    int64   // its files that have one name
@@ -40,17 +41,20 @@ type dir struct {
 	queued, onPath bool
 	wanted         uint64 // the round that must visit it
 	listed         uint64 // the latest listing that named it
+	found          uint64 // the pass that added it to the tree
 	read           uint64 // the pass that last listed it
 }
 
-// tree holds the totals of all the directories beneath a root, and which of them
+// tree holds the totals of all the directories beneath its roots, and which of them
 // are out of date. A walker updates it.
 type tree struct {
-	fd      int
-	dev     uint64
-	volumes []string // relative to the root
+	fd       int // of the first root, and open until the end
+	parentFD int
+	name     string // of the working directory, in its parent
+	dev      uint64
+	volumes  []string // relative to a root
 
-	root    *dir
+	roots   []root // the last is the one that had the name most recently
 	dirs    map[uint64]*dir
 	links   map[uint64]*link
 	bytes   int64
@@ -66,13 +70,15 @@ func openTree(path string, volumes []string) (*tree, error) {
 	if err != nil {
 		return nil, &os.PathError{Op: "open", Path: path, Err: err}
 	}
+	t := &tree{fd: fd, links: map[uint64]*link{}}
 	info, err := statFD(fd)
+	if err == nil {
+		t.parentFD, err = unix.Openat(fd, "..", unix.O_PATH|unix.O_CLOEXEC, 0)
+	}
 	if err != nil {
 		_ = unix.Close(fd)
 		return nil, &os.PathError{Op: "stat", Path: path, Err: err}
 	}
-	t := &tree{fd: fd, dev: info.dev, root: &dir{ino: info.ino}, links: map[uint64]*link{}}
-	t.dirs = map[uint64]*dir{info.ino: t.root}
 	// A volume may be named through the same symlinks as the root, or without.
 	given, _ := filepath.Abs(path)
 	resolved, _ := os.Readlink(fdPath(fd))
@@ -84,7 +90,16 @@ func openTree(path string, volumes []string) (*tree, error) {
 			}
 		}
 	}
+	top := &dir{ino: info.ino}
+	t.dev, t.name = info.dev, filepath.Base(cmp.Or(resolved, given))
+	t.roots, t.dirs = []root{{top, fd}}, map[uint64]*dir{info.ino: top}
 	return t, nil
+}
+
+func (t *tree) close() {
+	t.removeRoots(func(root) bool { return true })
+	_ = unix.Close(t.fd)
+	_ = unix.Close(t.parentFD)
 }
 
 func (t *tree) mark(d *dir, s state) {
@@ -101,7 +116,7 @@ func (t *tree) setTotals(d *dir, own, files int64, entries int) {
 	d.own, d.files, d.entries = own, files, entries
 }
 
-// path is that of a name in d, relative to the root.
+// path is that of a name in d, relative to its root.
 func (d *dir) path(name string) string {
 	names := []string{name}
 	for ; d.parent != nil; d = d.parent {
@@ -112,8 +127,7 @@ func (d *dir) path(name string) string {
 }
 
 // find returns the directory at a relative path, or nil.
-func (t *tree) find(path string) *dir {
-	d := t.root
+func (d *dir) find(path string) *dir {
 	for name := range strings.SplitSeq(path, "/") {
 		if name == "." {
 			continue
@@ -161,19 +175,3 @@ func (t *tree) touch(d *dir, name []byte) {
 }
 
 func (t *tree) weight() int { return t.entries + dirWeight*len(t.dirs) }
-
-// restat measures a file again, if it is still where it was seen.
-func (t *tree) restat(file fileRef) (inode, bool) {
-	info, err := statAt(t.fd, file.dir.path(file.name), unix.AT_SYMLINK_NOFOLLOW)
-	return info, err == nil && info.ino == file.ino && info.dev == t.dev
-}
-
-// remeasure updates the sizes of files. One that is not found gets zero.
-func (t *tree) remeasure(files []fileRef) {
-	for i, file := range files {
-		files[i].bytes = 0
-		if info, ok := t.restat(file); ok {
-			files[i].bytes = info.bytes
-		}
-	}
-}

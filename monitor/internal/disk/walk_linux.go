@@ -107,7 +107,7 @@ type listing struct {
 
 // list reads all of one directory. If it fails, d stays dirty.
 func (w *walker) list(d *dir, fd int) error {
-	if d == w.tree.root {
+	if d.parent == nil {
 		if _, err := unix.Seek(fd, 0, io.SeekStart); err != nil {
 			return fmt.Errorf("reading the task's directory: %w", err)
 		}
@@ -125,7 +125,7 @@ func (w *walker) list(d *dir, fd int) error {
 		if errors.Is(err, unix.EINTR) {
 			continue
 		} else if err != nil && !vanished(err) {
-			if d == w.tree.root {
+			if d.parent == nil {
 				return fmt.Errorf("reading the task's directory: %w", err)
 			}
 			found.incomplete = true
@@ -197,10 +197,13 @@ func (w *walker) ownBytes(d *dir, fd int) int64 {
 		w.tree.unreadable = append(w.tree.unreadable, d)
 		return 0
 	}
+	if info.names == 0 { // it has been removed
+		return 0
+	}
 	// A second name for a file can be made, written through and removed without
 	// one event in the directory that counts the file.
 	w.watches.suspect = w.watches.suspect || !w.whole && info.changedSince(w.beganBefore)
-	if w.confirmation != nil && info.changedSince(w.confirmation.instant) {
+	if w.confirmation != nil && info.changedSince(w.confirmation.began) {
 		w.confirmation.uncertain += max(0, info.bytes-d.own)
 	}
 	return info.bytes
@@ -215,7 +218,7 @@ func (w *walker) adopt(d *dir, subdirs []subdir) {
 		child := w.tree.dirs[sub.ino]
 		switch {
 		case child == nil:
-			child = &dir{ino: sub.ino, wanted: w.round}
+			child = &dir{ino: sub.ino, wanted: w.round, found: w.pass}
 			w.tree.dirs[sub.ino] = child
 			w.tree.mark(child, dirty)
 		case child.onPath: // an ancestor has been moved in here
@@ -273,16 +276,17 @@ func (w *walker) readHotFiles(d *dir, fd int) error {
 
 // noteFile is told of each file that a pass counts.
 func (w *walker) noteFile(d *dir, name []byte, info *inode) {
+	if w.confirmation != nil {
+		w.confirmation.count(w, d, info)
+	}
 	if info.bytes == 0 {
 		return
 	}
 	if info.changedSince(w.began - int64(recently)) {
 		w.changing.add(d, name, info)
 	}
+	w.large.add(w.tree, d, name, info)
 	if w.watches.inotify != nil && mayResize(info, w.began) {
 		w.watches.resizable.add(d, name, info)
-	}
-	if w.confirmation != nil {
-		w.confirmation.count(d, w.listing, info)
 	}
 }

@@ -41,6 +41,7 @@ type watches struct {
 	inotify *inotify // nil while every pass is a walk
 
 	allowed       bool      // watching may start
+	always        bool      // watch even a small tree, though each pass still walks it
 	retryAt       time.Time // after a refusal, when to ask again
 	minWeight     int       // the tree's weight from which watching pays
 	minHotEntries int       // the entries from which a directory has hot files
@@ -57,8 +58,12 @@ func newWatches(t *tree, log *zap.Logger) *watches {
 
 // worthStarting says whether the tree, with some entries not yet counted, needs watches.
 func (w *watches) worthStarting(uncounted int) bool {
-	return w.inotify == nil && w.allowed && w.tree.weight()+uncounted >= w.minWeight && time.Now().After(w.retryAt)
+	return w.inotify == nil && w.allowed && (w.always || w.tree.weight()+uncounted >= w.minWeight) &&
+		time.Now().After(w.retryAt)
 }
+
+// tooSmall says whether a watched tree is better walked.
+func (w *watches) tooSmall() bool { return w.inotify != nil && w.tree.weight() < w.minWeight/4 }
 
 func (w *watches) start() {
 	w.needWalk = true

@@ -72,7 +72,7 @@ func TestLargeDirectoryIsNotListedForItsHotFiles(t *testing.T) {
 			grow(t, fmt.Sprint(dir, "/d0/more", round, "-", i), 1)
 		}
 		agree(t, s, nil)
-		if hot := len(s.tree.find("d0").hot); hot > maxHotFiles {
+		if hot := len(s.tree.roots[0].find("d0").hot); hot > maxHotFiles {
 			t.Fatalf("%d hot files", hot)
 		}
 	}
