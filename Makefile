@@ -14,7 +14,7 @@ APIDIFF := .cache/bin/apidiff
 # The commit of the newest release, whose exported API must keep working.
 RELEASED := 9ec697d67b64eb9453048a0578d95253c4e6ecdf
 
-.PHONY: build run test lint apidiff cross generate dist bench fuzz soak test-kernel test-mesos help
+.PHONY: build run test lint apidiff cross generate dist bench fuzz soak soak-disk test-kernel test-mesos help
 
 build: ## Build bin/dewar
 	$(GO) build -ldflags '-X main.commit=$(COMMIT)' -o bin/dewar ./cmd/dewar
@@ -60,6 +60,9 @@ soak: ## Run the fault campaign at length (ROUNDS=2000, SEED=1)
 	mkdir -p .cache
 	$(GO) test ./integration/faults -count 1 -run TestCampaign -v -parallel 8 -timeout 0 -rounds $(or $(ROUNDS),2000) -seed $(or $(SEED),1) > .cache/soak.log; \
 	  status=$$?; grep -E -e '--- FAIL' -e 'map\[' -e '^(ok|FAIL|panic)' .cache/soak.log; echo 'The whole log is .cache/soak.log.'; exit $$status
+
+soak-disk: ## Run the disk campaign at length (ROUNDS=1000, SEED=1)
+	$(GO) test ./monitor/internal/disk -count 1 -run TestCampaign -v -timeout 0 -rounds $(or $(ROUNDS),1000) -seed $(or $(SEED),1) | grep -v -e '=== ' -e '--- PASS'
 
 test-kernel: ## Run the monitor's tests on cgroup v2 and XFS, in QEMU (Debian; installs what it needs)
 	GO='$(GO)' scripts/test-kernel
