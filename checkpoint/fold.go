@@ -44,6 +44,9 @@ func (s *State) applyHeader(h *thermos.RunnerHeader) error {
 		DiskBytes:     max(0, h.GetDiskBytes()),
 		GPUs:          max(0, int(h.GetGpus())),
 	}
+	if Layout(h.GetLayout()) == LayoutMesos {
+		s.Header.Layout = LayoutMesos
+	}
 	if cpus := h.GetCpus(); cpus > 0 && cpus <= math.MaxInt32 {
 		s.Header.CPUs = cpus
 	}

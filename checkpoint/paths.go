@@ -1,13 +1,10 @@
 package checkpoint
 
-import (
-	"path"
-	"strconv"
-)
+import "path"
 
 // Names in a Mesos sandbox. All except ControlFile are Thermos's.
 const (
-	// WorkDir is the task's working directory, in the sandbox.
+	// WorkDir is the task's working directory, in the sandbox, in LayoutThermos.
 	WorkDir = "sandbox"
 	// LogsDir holds PROCESS/RUN/{stdout,stderr}, in the working directory.
 	LogsDir = ".logs"
@@ -28,7 +25,5 @@ const (
 // RecordDir returns the directory of a task's records, relative to its sandbox.
 func RecordDir(taskID string) string { return path.Join(RecordsDir, taskID) }
 
-// LogDir returns the directory of a run's output, relative to the sandbox.
-func LogDir(process string, run int) string {
-	return path.Join(WorkDir, LogsDir, process, strconv.Itoa(run))
-}
+// LogDir is LayoutThermos.LogDir.
+func LogDir(process string, run int) string { return LayoutThermos.LogDir(process, run) }

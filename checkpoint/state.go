@@ -40,6 +40,8 @@ type Header struct {
 	Ports    map[string]int64
 	// FormatVersion is zero in a file that Thermos wrote.
 	FormatVersion int
+	// Layout is LayoutMesos, or else empty.
+	Layout Layout
 
 	// The reservation. Zero is none, or unknown.
 	CPUs      float64

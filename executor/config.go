@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"time"
 
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/executor/internal/announce"
 	"github.com/dewar/dewar/runner/task"
 )
@@ -15,6 +18,12 @@ import (
 // Config is an executor's settings. Start from DefaultConfig. Each field is a
 // flag of "dewar executor", and docs/executor.md says more of each.
 type Config struct {
+	// Command, if not nil, is what the task runs. TaskInfo.data is then ignored.
+	Command    *mesos.CommandInfo
+	DataFormat DataFormat
+	// Layout, if empty, follows from the form that the task comes in.
+	Layout checkpoint.Layout
+
 	// How often to measure. Zero means that the collector does not exist.
 	ProcessInterval, GPUInterval, DiskInterval time.Duration
 	// DiskCPUBudget is the share of a core that measuring disk use may take.
@@ -84,6 +93,12 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("the --runner-logger and --runner-rotate flags: %w", err)
 	}
 	switch {
+	case c.Command != nil && c.Command.GetValue() == "":
+		return errors.New("the command after -- is empty; name a program")
+	case !slices.Contains([]DataFormat{"", DataAuto, DataCommand, DataChronos}, c.DataFormat):
+		return errors.New("--data-format must be auto, command or chronos")
+	case !slices.Contains([]checkpoint.Layout{"", checkpoint.LayoutThermos, checkpoint.LayoutMesos}, c.Layout):
+		return errors.New("--layout must be thermos or mesos")
 	case min(c.ProcessInterval, c.GPUInterval, c.DiskInterval, c.UsageReportInterval, c.StopTimeout) < 0:
 		return errors.New("an interval or timeout is negative")
 	case !(c.DiskCPUBudget > 0 && c.DiskCPUBudget <= 1):

@@ -88,11 +88,11 @@ func (e *executor) mesosCheck(check *mesos.HealthCheck, te *taskEnv) (health.Con
 		if err != nil {
 			return health.Config{}, err
 		}
-		command, err := env.resolve(check.Command, te.sandbox.WorkDir)
+		command, err := env.resolve(check.Command, te.dir)
 		if err != nil {
 			return health.Config{}, err
 		}
-		settings.Command = e.probe(te, child.Command{Path: command.Path, Argv: command.Argv, Env: env.list(), Dir: te.sandbox.InnerDir, User: te.user.credential()})
+		settings.Command = e.probe(te, child.Command{Path: command.Path, Argv: command.Argv, Env: env.list(), Dir: te.dir, User: te.user.credential()})
 	case is(mesos.HealthCheck_HTTP) && check.HTTP != nil:
 		settings.Port, settings.IPv6 = int(check.HTTP.Port), check.HTTP.GetProtocol() == mesos.IPv6
 		settings.Scheme, settings.Path = check.HTTP.GetScheme(), check.HTTP.GetPath()
@@ -106,7 +106,7 @@ func (e *executor) mesosCheck(check *mesos.HealthCheck, te *taskEnv) (health.Con
 
 // probe returns a check that runs command where the task's processes run.
 func (e *executor) probe(te *taskEnv, command child.Command) health.Command {
-	command.Root, command.Enter = te.sandbox.Root, te.enter
+	command.Root, command.Enter, command.ShellFallback = te.sandbox.Root, te.enter, true
 	return func(ctx context.Context) error {
 		_, err := e.reaper.Output(ctx, command)
 		if exit, ok := errors.AsType[*child.ExitError](err); ok {

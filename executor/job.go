@@ -9,10 +9,10 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	api "github.com/mesos/mesos-go/api/v1/lib/executor"
-	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/executor/internal/scheduler"
 	"github.com/dewar/dewar/internal/mesos/protocol"
-	"github.com/dewar/dewar/internal/taskfile"
 	"github.com/dewar/dewar/internal/taskfile/aurora"
 	"github.com/dewar/dewar/runner/task"
 )
@@ -20,8 +20,8 @@ import (
 // megabyte is Mesos's unit of memory and disk.
 const megabyte = 1 << 20
 
-// job is what a TaskInfo asks for, whichever of three forms it takes: Aurora's
-// payload, a task as JSON, or a CommandInfo.
+// job is what a TaskInfo asks for, whichever form it takes: Aurora's payload, a
+// task as JSON, or a command.
 type job struct {
 	id   string
 	info *mesos.TaskInfo
@@ -30,45 +30,34 @@ type job struct {
 	// At most one of aurora and command is set.
 	aurora  *aurora.Job
 	command *mesos.CommandInfo
+	// launch is what else the scheduler of a command expects.
+	launch scheduler.Launch
+	layout checkpoint.Layout
 
 	hostname string
 	ports    map[string]int
 	reserved task.Resources
 	// volumes are container paths: absolute, or relative to the sandbox.
-	volumes []string
+	volumes          []string
+	executorHasImage bool
 }
 
-func decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed, log *zap.Logger) (*job, error) {
+func decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed, cfg *Config) (*job, error) {
 	j := &job{id: info.TaskID.Value, info: info, hostname: subscription.AgentInfo.Hostname, ports: namedPorts(info)}
 	if err := protocol.CheckID("task", j.id); err != nil {
 		return nil, err
 	}
-	if container := info.Container; container.GetDocker() != nil || container.GetMesos().GetImage() != nil {
+	if hasImage(info.Container) {
 		return nil, errors.New("TaskInfo.container names an image, which Dewar cannot provide: set it in ExecutorInfo.container")
 	}
 	if info.Check != nil {
-		log.Warn("TaskInfo.check is not supported, and is ignored; health_check is")
+		cfg.Log.Warn("TaskInfo.check is not supported, and is ignored; health_check is")
 	}
-	switch {
-	case info.Command != nil:
-		if info.Command.GetValue() == "" {
-			return nil, errors.New("TaskInfo.command.value is empty: give the command there")
-		}
-		j.command = info.Command
-		j.task = task.New(cmp.Or(info.Name, j.id), task.NewProcess(commandProcess, describeCommand(info.Command)))
-		j.task.FinalizationWait = commandGrace
-	case len(info.Data) == 0:
-		return nil, errors.New("TaskInfo.data is empty: put the task there, as JSON or as Aurora's AssignedTask")
-	default:
-		file, err := taskfile.Decode(info.Data)
-		if err != nil {
-			return nil, err
-		}
-		for _, warning := range file.Warnings {
-			log.Warn("the task has a mistake, but can run", zap.Stringer("mistake", warning))
-		}
-		j.task, j.aurora = file.Task, file.Job
+	if err := j.readForm(cfg); err != nil {
+		return nil, err
 	}
+	j.layout = cmp.Or(cfg.Layout, j.layout)
+	j.executorHasImage = hasImage(subscription.ExecutorInfo.Container)
 
 	own := j.task.Resources
 	if j.aurora != nil {

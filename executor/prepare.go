@@ -1,9 +1,7 @@
 package executor
 
 import (
-	"cmp"
 	"context"
-	"os"
 	"path/filepath"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
@@ -25,6 +23,7 @@ type taskEnv struct {
 	task    *task.Task // with its templates bound
 	control *control
 	sandbox *sandbox.Sandbox
+	dir     string // where its processes start, as they see it
 	vars    environment
 	// The rest is nil where the job has none.
 	command      *runner.Command
@@ -62,7 +61,7 @@ func (e *executor) makeSandbox(j *job, te *taskEnv) (err error) {
 	if te.control, err = openControl(e.env.Sandbox, j.id); err != nil {
 		return err
 	}
-	cfg := sandbox.Config{Sandbox: e.env.Sandbox, Directory: e.env.Directory}
+	cfg := sandbox.Config{Sandbox: e.env.Sandbox, Directory: e.env.Directory, Layout: j.layout}
 	if te.user.switchUser {
 		cfg.Owner = te.user.User
 	}
@@ -76,11 +75,14 @@ func (e *executor) makeSandbox(j *job, te *taskEnv) (err error) {
 }
 
 func (e *executor) configure(ctx context.Context, j *job, te *taskEnv) (err error) {
+	if te.dir, err = startDir(j, te); err != nil {
+		return err
+	}
 	if te.vars, err = e.taskEnvironment(j, te).with(j.command); err != nil {
 		return err
 	}
 	if j.command != nil {
-		if te.command, err = te.vars.resolve(j.command, te.sandbox.WorkDir); err != nil {
+		if te.command, err = te.vars.resolve(j.command, te.dir); err != nil {
 			return err
 		}
 	}
@@ -90,26 +92,6 @@ func (e *executor) configure(ctx context.Context, j *job, te *taskEnv) (err erro
 	te.lifecycle = e.lifecycle(j.aurora)
 	te.announcement, err = e.announcement(j.aurora)
 	return err
-}
-
-// taskEnvironment returns the variables that Thermos sets, MESOS_SANDBOX if the
-// task can reach that directory, and what it needs to use its GPUs.
-func (e *executor) taskEnvironment(j *job, te *taskEnv) environment {
-	env := environment{}
-	if e.cfg.PreserveEnv {
-		env = ownEnvironment()
-	}
-	env["HOME"], env["USER"], env["LOGNAME"] = te.sandbox.InnerDir, te.user.Name, te.user.Name
-	env["PATH"] = cmp.Or(os.Getenv("PATH"), defaultPath)
-	if te.sandbox.Root == "" {
-		env["MESOS_SANDBOX"] = e.env.Sandbox
-	}
-	// Mesos's gpu/nvidia isolator mounts the driver in the executor's image, and
-	// says where only through this and PATH.
-	if libraries, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok && j.reserved.GPU > 0 {
-		env["LD_LIBRARY_PATH"] = libraries
-	}
-	return env
 }
 
 // enter calls fork in the task's mount namespace.
@@ -134,14 +116,15 @@ func (e *executor) runnerConfig(j *job, te *taskEnv) runner.Config {
 		Command:  te.command,
 		Sandbox:  e.env.Sandbox,
 		Root:     te.sandbox.Root,
-		Dir:      te.sandbox.InnerDir,
+		Layout:   j.layout,
+		Dir:      te.dir,
 		Enter:    te.enter,
 		User:     te.user.credential(),
 		Env:      te.vars.list(),
 		UserName: te.user.Name,
 		Hostname: j.hostname,
 		Ports:    j.ports,
-		Logger:   &e.cfg.Logger,
+		Logger:   e.defaultLogger(j),
 		MaxRuns:  e.cfg.MaxProcessRuns,
 		Log:      e.log,
 	}
@@ -151,7 +134,7 @@ func (e *executor) monitorConfig(j *job, te *taskEnv) monitor.Config {
 	cfg := monitor.Config{
 		Sandbox:         e.env.Sandbox,
 		RecordDir:       filepath.Join(e.env.Sandbox, checkpoint.RecordDir(j.id)),
-		WorkDir:         filepath.Join(e.env.Sandbox, checkpoint.WorkDir),
+		WorkDir:         te.sandbox.WorkDir,
 		Reservation:     monitor.Reservation{CPUs: j.reserved.CPU, MemBytes: j.reserved.RAMBytes, DiskBytes: j.reserved.DiskBytes, GPUs: j.reserved.GPU},
 		ProcessInterval: e.cfg.ProcessInterval,
 		GPUInterval:     e.cfg.GPUInterval,
@@ -168,6 +151,9 @@ func (e *executor) monitorConfig(j *job, te *taskEnv) monitor.Config {
 			path = filepath.Join(e.env.Sandbox, path)
 		}
 		cfg.Volumes = append(cfg.Volumes, path)
+	}
+	if j.layout == checkpoint.LayoutMesos {
+		cfg.Volumes = append(cfg.Volumes, e.ownFiles(j)...)
 	}
 	return cfg
 }

@@ -84,10 +84,10 @@ func (e *executor) refuse(id string, why terminalStatus) {
 func (e *executor) launch(info *mesos.TaskInfo) {
 	switch id := info.TaskID.Value; {
 	case e.task != nil && e.task.job.id == id: // the agent has sent it twice
-	case e.task != nil:
+	case e.task != nil && e.phase != exiting:
 		e.refuse(id, terminalStatus{state: mesos.TASK_LOST, message: "Task already running on this executor: " + e.task.job.id})
 	case e.phase == exiting:
-		e.refuse(id, terminalStatus{state: mesos.TASK_LOST, message: "The executor is exiting. Give each task an executor id of its own."})
+		e.refuse(id, terminalStatus{state: mesos.TASK_LOST, message: "The executor is exiting. Launch the task again, or give each task an executor id of its own."})
 	case e.killedEarly[id]:
 		e.refuse(id, killedDuringLaunch())
 	default:
@@ -97,7 +97,7 @@ func (e *executor) launch(info *mesos.TaskInfo) {
 
 // accept begins the phase preparing.
 func (e *executor) accept(info *mesos.TaskInfo) {
-	j, err := decodeJob(info, &e.subscription, e.log)
+	j, err := decodeJob(info, &e.subscription, &e.cfg)
 	if err != nil {
 		e.refuse(info.TaskID.Value, failed("Could not deserialize task. "+err.Error()).because(mesos.REASON_TASK_INVALID))
 		return
@@ -106,7 +106,7 @@ func (e *executor) accept(info *mesos.TaskInfo) {
 	e.phase, e.task = preparing, t
 	e.timer.Stop()
 	e.update(j.id, mesos.TASK_STARTING, "")
-	if limit := info.MaxCompletionTime; limit != nil {
+	if limit := info.MaxCompletionTime; limit != nil && limit.Nanoseconds > 0 {
 		go forward(e, time.After(time.Duration(limit.Nanoseconds)), func(time.Time) {
 			e.stop(failed("Task failed. It ran for its max_completion_time.").because(mesos.REASON_MAX_COMPLETION_TIME_REACHED), stopTimeouts{})
 		})

@@ -42,8 +42,10 @@ type Config struct {
 	Command *Command
 
 	// Sandbox is the directory for checkpoints. It must hold the task's working
-	// directory, checkpoint.WorkDir.
+	// directory, which Layout names. In LayoutMesos a Command's SIGTERM goes to
+	// all its descendants, whatever their groups.
 	Sandbox string
+	Layout  checkpoint.Layout
 	// Root, if set, is the processes' root directory. Dir, if set, is the path
 	// by which they reach the working directory.
 	Root, Dir string

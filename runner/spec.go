@@ -14,12 +14,13 @@ import (
 	"github.com/dewar/dewar/runner/task"
 )
 
-func (c *Config) workDir() string { return filepath.Join(c.Sandbox, checkpoint.WorkDir) }
+func (c *Config) workDir() string { return filepath.Join(c.Sandbox, c.Layout.WorkDir()) }
 
 // spec applies the defaults and settings, so that the runner process needs none.
 func (c *Config) spec() wire.Spec {
 	spec := wire.Spec{
 		TaskID:           c.TaskID,
+		Layout:           c.Layout,
 		Limits:           planner.Limits{Concurrency: c.Task.MaxConcurrency, Runs: c.MaxRuns},
 		MaxFailures:      c.Task.MaxFailures,
 		FinalizationWait: clamp(c.Task.FinalizationWait),
@@ -83,11 +84,16 @@ func (c *Config) header() *thermos.RunnerHeader {
 		ports[name] = int64(port)
 	}
 	reserved := c.Task.Resources
+	var layout *string
+	if c.Layout == checkpoint.LayoutMesos {
+		layout = new(string(c.Layout))
+	}
 	return &thermos.RunnerHeader{
 		TaskID:       &c.TaskID,
 		LaunchTimeMs: new(time.Now().UnixMilli()),
 		Sandbox:      new(c.workDir()),
 		LogDir:       new(filepath.Join(c.workDir(), checkpoint.LogsDir)),
+		Layout:       layout,
 		Hostname:     &c.Hostname,
 		User:         &c.UserName,
 		UID:          new(int32(uid)),

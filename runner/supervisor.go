@@ -93,7 +93,12 @@ func (s *supervisor) openDirs() (err error) {
 	if s.sandbox, err = dirfd.Open(s.cfg.Sandbox); err != nil {
 		return err
 	}
-	if s.work, err = s.sandbox.Sub(checkpoint.WorkDir); err != nil {
+	if s.cfg.Layout == checkpoint.LayoutMesos {
+		s.work, err = dirfd.Open(s.cfg.Sandbox)
+	} else {
+		s.work, err = s.sandbox.Sub(checkpoint.WorkDir)
+	}
+	if err != nil {
 		return err
 	}
 	s.journalDirs, err = journal.MakeDirs(s.sandbox, s.cfg.TaskID)

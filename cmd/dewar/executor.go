@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -15,21 +16,34 @@ import (
 
 	"github.com/dewar/dewar/executor"
 	"github.com/dewar/dewar/internal/async"
+	"github.com/dewar/dewar/internal/cli/launch"
 )
 
 func newExecutor() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "executor",
+		Use:   "executor [-- COMMAND...]",
 		Short: "Run as a Mesos executor: what an agent launches",
 		Long: `Run as a Mesos executor. An agent launches this command; to try a task by hand, use "dewar run".
 
+It runs the COMMAND if there is one, as Mesos's own executor would. Otherwise it
+runs what the scheduler put in the task.
+
 Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 --executor_environment_variables. A flag wins over its variable.`,
-		Example: "  dewar executor --task-disk-collection-interval-secs 30\n  DEWAR_TASK_DISK_COLLECTION_INTERVAL_SECS=0 dewar executor",
-		Args:    cobra.NoArgs,
+		Example: "  dewar executor -- ./server --port $PORT0\n  dewar executor --task-disk-collection-interval-secs 30\n  DEWAR_TASK_DISK_COLLECTION_INTERVAL_SECS=0 dewar executor",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+				return fmt.Errorf("put -- before the command %q", args[0])
+			}
+			return nil
+		},
 	}
 	flags := addExecutorFlags(cmd.Flags())
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	flags.addDataFormat(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			flags.cfg.Command = launch.Argv(args)
+		}
 		cfg, err := flags.config()
 		if err != nil {
 			return badUsage(err)

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/executor"
 	"github.com/dewar/dewar/runner/task"
 )
@@ -25,6 +26,9 @@ type executorFlags struct {
 func addExecutorFlags(to *pflag.FlagSet) *executorFlags {
 	f := &executorFlags{set: pflag.NewFlagSet("executor", pflag.ContinueOnError), cfg: executor.DefaultConfig()}
 	fs, cfg := f.set, &f.cfg
+
+	fs.Var(choice[checkpoint.Layout]{&cfg.Layout, []checkpoint.Layout{checkpoint.LayoutThermos, checkpoint.LayoutMesos}},
+		"layout", "whose directory, environment and output the task gets (default: by the task's form)")
 
 	fs.Var(interval{&cfg.ProcessInterval}, "task-process-collection-interval-secs", "how often to measure CPU and memory; 0 is never")
 	fs.Var(interval{&cfg.GPUInterval}, "task-gpu-collection-interval-secs", "how often to measure GPUs; 0 is never")
@@ -61,6 +65,14 @@ func addExecutorFlags(to *pflag.FlagSet) *executorFlags {
 	return f
 }
 
+// addDataFormat adds the flag that "run" and "submit" lack, since they write the data.
+func (f *executorFlags) addDataFormat(to *pflag.FlagSet) {
+	f.cfg.DataFormat = executor.DataAuto
+	f.set.Var(choice[executor.DataFormat]{&f.cfg.DataFormat, []executor.DataFormat{executor.DataAuto, executor.DataCommand, executor.DataChronos}},
+		"data-format", "how to read TaskInfo.data")
+	to.AddFlagSet(f.set)
+}
+
 // config returns the settings from the flags and, where a flag is not given,
 // from its variable.
 func (f *executorFlags) config() (cfg executor.Config, err error) {
@@ -88,6 +100,14 @@ func (f *executorFlags) config() (cfg executor.Config, err error) {
 		cfg.Logger.Rotate.Backups = f.rotateBackups
 	}
 	return cfg, cfg.Validate()
+}
+
+// keepWholeLogs is for "run" and "submit", which show the log files. In the mesos
+// layout those would otherwise hold only the end of the output.
+func (f *executorFlags) keepWholeLogs() {
+	if f.cfg.Layout == checkpoint.LayoutMesos && f.cfg.Logger.Destination == task.DestinationFile {
+		_ = f.set.Set("runner-logger-destination", string(task.DestinationBoth)) // one of its choices
+	}
 }
 
 // args returns the flags that were given, for an executor's command line.

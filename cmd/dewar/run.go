@@ -38,6 +38,8 @@ invalid. The executor's flags, and their DEWAR_<FLAG> variables, are passed on.`
 		if cfg.Executor, err = executorFlags.config(); err != nil {
 			return badUsage(err)
 		}
+		executorFlags.keepWholeLogs()
+		cfg.Executor.Logger.Destination = executorFlags.cfg.Logger.Destination
 		if cfg.Task, err = taskFlags.task(args); err != nil {
 			return err
 		}

@@ -53,6 +53,7 @@ invalid. The executor's flags are passed on.`, submit.DefaultCPUs, submit.Defaul
 		if cfg.Master == "" && !*dryRun {
 			return badUsage(errors.New("give the master's address with --master HOST:PORT"))
 		}
+		executorFlags.keepWholeLogs()
 		cfg.ExecutorFlags = executorFlags.args()
 		remote, err := remoteConfig(executorFlags)
 		if err != nil {

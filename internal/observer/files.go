@@ -37,7 +37,7 @@ func workFile(t *index.Task, r *http.Request) (string, error) {
 	if !filepath.IsLocal(name) || strings.ContainsRune(name, 0) {
 		return "", &httpError{http.StatusForbidden, strconv.Quote(name) + " is not a path within the sandbox"}
 	}
-	return records.Local(t.Sandbox).Resolve(path.Join(checkpoint.WorkDir, name)), nil
+	return records.Local(t.Sandbox).Resolve(path.Join(t.Header.Layout.WorkDir(), name)), nil
 }
 
 // logFile is a run's output. As in Thermos, run -1 is the newest.
@@ -51,7 +51,7 @@ func logFile(t *index.Task, r *http.Request) (string, error) {
 		return "", notFound("task %q has started no process %q", t.ID, name)
 	}
 	number, err := runNumber(p, r.PathValue("run"))
-	return path.Join(checkpoint.LogDir(name, number), stream), err
+	return path.Join(t.Header.Layout.LogDir(name, number), stream), err
 }
 
 func runNumber(p *checkpoint.Process, text string) (int, error) {

@@ -231,7 +231,11 @@ func (f *Follower) wants(process string) bool {
 }
 
 func (f *Follower) newRun(process string, number int) *run {
-	return &run{process, f.logsIn(checkpoint.LogDir(process, number))}
+	var layout checkpoint.Layout
+	if header := f.state.Header; header != nil {
+		layout = header.Layout
+	}
+	return &run{process, f.logsIn(layout.LogDir(process, number))}
 }
 
 func (f *Follower) readRun(ctx context.Context, r *run, drain bool) error {

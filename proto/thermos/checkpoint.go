@@ -200,6 +200,7 @@ func (p *ProcessState) Value() (driver.Value, error) {
 //   - MemBytes
 //   - DiskBytes
 //   - Gpus
+//   - Layout
 type RunnerHeader struct {
 	TaskID       *string          `thrift:"task_id,1" db:"task_id" json:"task_id,omitempty"`
 	LaunchTimeMs *int64           `thrift:"launch_time_ms,2" db:"launch_time_ms" json:"launch_time_ms,omitempty"`
@@ -215,6 +216,8 @@ type RunnerHeader struct {
 	MemBytes      *int64   `thrift:"mem_bytes,102" db:"mem_bytes" json:"mem_bytes,omitempty"`
 	DiskBytes     *int64   `thrift:"disk_bytes,103" db:"disk_bytes" json:"disk_bytes,omitempty"`
 	Gpus          *int32   `thrift:"gpus,104" db:"gpus" json:"gpus,omitempty"`
+	// unused fields # 105 to 129
+	Layout *string `thrift:"layout,130" db:"layout" json:"layout,omitempty"`
 }
 
 func NewRunnerHeader() *RunnerHeader {
@@ -334,6 +337,15 @@ func (p *RunnerHeader) GetGpus() int32 {
 	}
 	return *p.Gpus
 }
+
+var RunnerHeader_Layout_DEFAULT string
+
+func (p *RunnerHeader) GetLayout() string {
+	if !p.IsSetLayout() {
+		return RunnerHeader_Layout_DEFAULT
+	}
+	return *p.Layout
+}
 func (p *RunnerHeader) IsSetTaskID() bool {
 	return p.TaskID != nil
 }
@@ -384,6 +396,10 @@ func (p *RunnerHeader) IsSetDiskBytes() bool {
 
 func (p *RunnerHeader) IsSetGpus() bool {
 	return p.Gpus != nil
+}
+
+func (p *RunnerHeader) IsSetLayout() bool {
+	return p.Layout != nil
 }
 
 func (p *RunnerHeader) Read(ctx context.Context, iprot thrift.TProtocol) error {
@@ -523,6 +539,16 @@ func (p *RunnerHeader) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		case 104:
 			if fieldTypeId == thrift.I32 {
 				if err := p.ReadField104(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 130:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField130(ctx, iprot); err != nil {
 					return err
 				}
 			} else {
@@ -681,6 +707,15 @@ func (p *RunnerHeader) ReadField104(ctx context.Context, iprot thrift.TProtocol)
 	return nil
 }
 
+func (p *RunnerHeader) ReadField130(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 130: ", err)
+	} else {
+		p.Layout = &v
+	}
+	return nil
+}
+
 func (p *RunnerHeader) Write(ctx context.Context, oprot thrift.TProtocol) error {
 	if err := oprot.WriteStructBegin(ctx, "RunnerHeader"); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
@@ -723,6 +758,9 @@ func (p *RunnerHeader) Write(ctx context.Context, oprot thrift.TProtocol) error 
 			return err
 		}
 		if err := p.writeField104(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField130(ctx, oprot); err != nil {
 			return err
 		}
 	}
@@ -941,6 +979,21 @@ func (p *RunnerHeader) writeField104(ctx context.Context, oprot thrift.TProtocol
 	return err
 }
 
+func (p *RunnerHeader) writeField130(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetLayout() {
+		if err := oprot.WriteFieldBegin(ctx, "layout", thrift.STRING, 130); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 130:layout: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Layout)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.layout (130) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 130:layout: ", p), err)
+		}
+	}
+	return err
+}
+
 func (p *RunnerHeader) Equals(other *RunnerHeader) bool {
 	if p == other {
 		return true
@@ -1049,6 +1102,14 @@ func (p *RunnerHeader) Equals(other *RunnerHeader) bool {
 			return false
 		}
 		if (*p.Gpus) != (*other.Gpus) {
+			return false
+		}
+	}
+	if p.Layout != other.Layout {
+		if p.Layout == nil || other.Layout == nil {
+			return false
+		}
+		if (*p.Layout) != (*other.Layout) {
 			return false
 		}
 	}

@@ -41,6 +41,9 @@ struct RunnerHeader {
   102: optional i64 mem_bytes
   103: optional i64 disk_bytes
   104: optional i32 gpus
+
+  // "mesos" if the task works in the Mesos sandbox itself. Otherwise absent.
+  130: optional string layout
 }
 
 struct ProcessStatus {

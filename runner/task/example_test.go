@@ -85,3 +85,13 @@ func ExampleTask_Bind() {
 	fmt.Println(bound.Processes[0].Cmdline)
 	// Output: serve --port 31000 --format '{{title}}'
 }
+
+func ExampleLiteral() {
+	t := task.New("t", task.NewProcess("main", task.Literal("echo {{name}}")+" {{name}}"))
+	bound, err := t.Bind(task.Bindings{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(bound.Processes[0].Cmdline)
+	// Output: echo {{name}} main
+}

@@ -8,6 +8,9 @@ package task
 import "time"
 
 // Task is a set of processes that succeed or fail together.
+//
+// Start from [New]. In a struct literal a zero MaxFailures lets the task succeed
+// though its processes fail, and a zero FinalizationWait leaves no time to stop.
 type Task struct {
 	Name        string
 	Processes   []Process
@@ -25,6 +28,10 @@ type Task struct {
 }
 
 // Process is one shell command and the rules for running it again.
+//
+// Start from [NewProcess]. In a struct literal, zero MaxFailures and MinDuration
+// mean that a command that fails is run again at once, and for ever but for the
+// executor's --max-process-runs.
 type Process struct {
 	Name    string
 	Cmdline string
@@ -95,7 +102,8 @@ func New(name string, processes ...Process) *Task {
 	return &Task{Name: name, Processes: processes, MaxFailures: 1, FinalizationWait: 30 * time.Second}
 }
 
-// NewProcess returns a process with Thermos's defaults.
+// NewProcess returns a process with Thermos's defaults: it is not retried. Its
+// cmdline is a template; see [Literal].
 func NewProcess(name, cmdline string) Process {
 	return Process{Name: name, Cmdline: cmdline, MaxFailures: 1, MinDuration: 5 * time.Second}
 }

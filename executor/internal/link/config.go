@@ -50,6 +50,17 @@ func Secret(name string) bool {
 	return name == tokenVariable || name == sslPrefix+"KEY_FILE"
 }
 
+// Private reports whether a variable serves only the connection to the agent.
+func (c *Config) Private(name string) bool {
+	switch name {
+	case tokenVariable, "MESOS_DOMAIN_SOCKET", "MESOS_SLAVE_PID", "MESOS_CHECKPOINT", "MESOS_RECOVERY_TIMEOUT",
+		"MESOS_SUBSCRIPTION_BACKOFF_MAX", "MESOS_HTTP_COMMAND_EXECUTOR":
+		return true
+	}
+	// Otherwise a name such as SSL_CERT_FILE is OpenSSL's.
+	return strings.HasPrefix(name, sslPrefix) || c.tls != nil && c.tls.olderPrefix && strings.HasPrefix(name, "SSL_")
+}
+
 // FromEnv reads the agent's variables. It opens no file, but checks that the
 // domain socket exists.
 func FromEnv(getenv func(string) string) (Config, error) {

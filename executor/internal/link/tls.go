@@ -34,6 +34,8 @@ type tlsSettings struct {
 	depth      int
 	downgrade  bool
 	minVersion uint16
+	// olderPrefix is set if TLS was turned on by SSL_ENABLED.
+	olderPrefix bool
 }
 
 // tlsSettings returns nil if TLS is off.
@@ -62,6 +64,7 @@ func (e *environment) tlsSettings() *tlsSettings {
 		downgrade:  on("SUPPORT_DOWNGRADE"),
 		minVersion: tls.VersionTLS12,
 	}
+	s.olderPrefix = name("ENABLED") == "SSL_ENABLED"
 	s.verify = on("VERIFY_SERVER_CERT") || on("VERIFY_CERT") || s.needName
 	switch scheme := text("HOSTNAME_VALIDATION_SCHEME"); scheme {
 	case "", "legacy":

@@ -21,6 +21,8 @@ type Config struct {
 	Sandbox string
 	// Directory is MESOS_DIRECTORY: the same directory as the host sees it.
 	Directory string
+	// Layout says where the working directory is. An Image needs LayoutThermos.
+	Layout checkpoint.Layout
 	// Owner gets the sandbox. With nil, or under Docker, no owner is changed.
 	Owner *User
 	// Docker says that the executor runs in the task's Docker container.
@@ -60,17 +62,22 @@ func Prepare(cfg Config) (*Sandbox, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	work, err := dir.Mkdir(0o755, checkpoint.WorkDir)
-	if err != nil {
-		return nil, fmt.Errorf("cannot create the working directory: %w", err)
+	work := dir
+	if cfg.Layout != checkpoint.LayoutMesos {
+		if work, err = dir.Mkdir(0o755, checkpoint.WorkDir); err != nil {
+			return nil, fmt.Errorf("cannot create the working directory: %w", err)
+		}
+		defer work.Close()
+	} else if cfg.Image {
+		return nil, errors.New("the job's image is inside the Mesos sandbox, so it needs --layout thermos")
 	}
-	defer work.Close()
 
 	s := &Sandbox{WorkDir: work.Path(), InnerDir: work.Path()}
 	if cfg.Docker {
 		if s.InnerDir, err = linkHostPath(dir, cfg.Directory); err != nil {
 			return nil, fmt.Errorf("cannot give the sandbox its path on the host: %w", err)
 		}
+		s.InnerDir = filepath.Join(s.InnerDir, cfg.Layout.WorkDir())
 		return s, nil
 	}
 	// The image comes first, before the task's user owns the sandbox.
@@ -119,19 +126,22 @@ func chownSandbox(owner *User, dir, work *dirfd.Dir) error {
 			}
 		}
 	}
+	if work == dir {
+		return nil // it keeps the mode that the agent chose
+	}
 	return work.File().Chmod(0o700)
 }
 
 // linkHostPath makes the host's path of the sandbox valid inside a container, so
-// that recorded paths mean the same on both sides. It returns the working
-// directory by that path, or by the container's if it may not make the link.
+// that recorded paths mean the same on both sides. It returns that path,
+// or the container's if it may not make the link.
 func linkHostPath(dir *dirfd.Dir, hostPath string) (string, error) {
 	// Someone who logs in to the host as the role must be able to look inside.
 	if err := dir.File().Chmod(0o755); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return "", err
 	}
 	if hostPath == "" {
-		return filepath.Join(dir.Path(), checkpoint.WorkDir), nil
+		return dir.Path(), nil
 	}
 	hostPath = filepath.Clean(hostPath)
 	if !sameFile(dir.Path(), hostPath) {
@@ -146,7 +156,7 @@ func linkHostPath(dir *dirfd.Dir, hostPath string) (string, error) {
 			hostPath = dir.Path()
 		}
 	}
-	return filepath.Join(hostPath, checkpoint.WorkDir), nil
+	return hostPath, nil
 }
 
 func sameFile(a, b string) bool {

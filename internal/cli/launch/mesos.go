@@ -37,7 +37,7 @@ func (t *Task) TaskInfo() mesos.TaskInfo {
 	if t.File != nil {
 		info.Data = t.File.Data
 	} else {
-		info.Command = argv(t.Command)
+		info.Command = Argv(t.Command)
 	}
 	if len(t.Ports) == 0 {
 		return info
@@ -68,12 +68,13 @@ func (t *Task) ExecutorInfo(program string, flags []string) mesos.ExecutorInfo {
 		Type:       mesos.ExecutorInfo_CUSTOM,
 		ExecutorID: mesos.ExecutorID{Value: id},
 		Name:       new("dewar"),
-		Command:    argv(append([]string{program, "executor"}, flags...)),
+		Command:    Argv(append([]string{program, "executor"}, flags...)),
 		Resources:  scalars(map[string]float64{"cpus": executorCPUs, "mem": executorMemMB, "disk": executorDiskMB}),
 	}
 }
 
-func argv(words []string) *mesos.CommandInfo {
+// Argv describes a program and its arguments, which no shell reads.
+func Argv(words []string) *mesos.CommandInfo {
 	return &mesos.CommandInfo{Shell: new(false), Value: new(words[0]), Arguments: words}
 }
 

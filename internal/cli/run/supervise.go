@@ -105,7 +105,7 @@ type viewer struct {
 // show returns when the container has ended.
 func (v *viewer) show(ctx context.Context) error {
 	c := v.container
-	v.screen.Note("sandbox " + filepath.Join(c.Sandbox, checkpoint.WorkDir))
+	v.screen.Note("sandbox " + filepath.Join(c.Sandbox, v.cfg.Executor.Layout.WorkDir()))
 	err := v.follow(ctx)
 	if err != nil {
 		close(v.broken)

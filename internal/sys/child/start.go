@@ -7,6 +7,7 @@
 package child
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,6 +33,8 @@ type Command struct {
 	Enter func(fork func())
 	// SpareGroup keeps a Reaper from killing its group with it.
 	SpareGroup bool
+	// ShellFallback gives sh a script that has no "#!" line, as execvp does.
+	ShellFallback bool
 }
 
 // Start starts c as the leader of a new session, with no signal blocked, and
@@ -69,6 +72,9 @@ func Start(c Command) (pid int, err error) {
 		_, _ = os.Stat(filepath.Join(dir, c.Path))
 		defer unblockSignals()()
 		pid, err = syscall.ForkExec(c.Path, c.Argv, attr)
+		if errors.Is(err, syscall.ENOEXEC) && c.ShellFallback {
+			pid, err = syscall.ForkExec("/bin/sh", append([]string{"/bin/sh", c.Path}, c.Argv[1:]...), attr)
+		}
 	}
 	if c.Enter != nil {
 		c.Enter(fork)

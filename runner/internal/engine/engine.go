@@ -131,7 +131,7 @@ func (e *engine) awaitBegin() (begin *wire.Begin, earlier []wire.Message[wire.Or
 func (e *engine) open(begin *wire.Begin) (err error) {
 	crash.Arm(begin.Predecessors)
 	e.spec = begin.Spec
-	e.work = dirfd.FromFile(os.NewFile(wire.WorkDirFD, checkpoint.WorkDir))
+	e.work = dirfd.FromFile(os.NewFile(wire.WorkDirFD, e.spec.Layout.WorkDir()))
 	e.sandbox = dirfd.FromFile(os.NewFile(wire.SandboxFD, ".."))
 	if user := e.spec.User; user != nil {
 		e.work = e.work.WithOwner(&dirfd.Owner{UID: int(user.Uid), GID: int(user.Gid)})

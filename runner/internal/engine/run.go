@@ -99,6 +99,8 @@ func (e *engine) fork(process, number int) (*run, error) {
 		Dir:   e.spec.Dir,
 		User:  e.spec.User,
 		Files: []*os.File{nil, outputs[0].File, outputs[1].File},
+
+		ShellFallback: true,
 	})
 	crash.Point()
 	_ = e.marks.Set(0)
@@ -111,7 +113,7 @@ func (e *engine) fork(process, number int) (*run, error) {
 // reopenWorkDir lets a task remove or replace its working directory, as Thermos
 // does. In an image that is a mount point, and stays what it was.
 func (e *engine) reopenWorkDir() {
-	if e.spec.Root == "" {
+	if e.spec.Root == "" && e.spec.Layout != checkpoint.LayoutMesos {
 		// If this fails, so does the run's start, and says why.
 		_ = e.work.Reopen(e.sandbox, checkpoint.WorkDir, 0o700)
 	}

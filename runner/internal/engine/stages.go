@@ -110,8 +110,7 @@ func (e *engine) beginCleaning() {
 	e.notify(wire.Notice{Ending: new(e.outcome())})
 	for _, r := range e.running {
 		if e.spec.Processes[r.process].Rules.Once {
-			// A plain command's shell does not pass signals on.
-			r.signalGroup(syscall.SIGTERM)
+			e.terminateCommand(r)
 		} else {
 			r.signal(syscall.SIGTERM)
 		}
@@ -119,6 +118,23 @@ func (e *engine) beginCleaning() {
 		r.signalGroup(syscall.SIGCONT)
 	}
 	e.terminateOrphans()
+}
+
+// terminateCommand sends SIGTERM to a plain command's group, since its shell does
+// not pass signals on. Mesos's executor also reaches descendants in other groups.
+func (e *engine) terminateCommand(r *run) {
+	var tree []proctree.Stat
+	if top, ok := proctree.Inspect(r.pid); ok && e.spec.Layout == checkpoint.LayoutMesos && (r.adopted == nil || r.adopted.Exists()) {
+		tree = proctree.WithDescendants([]proctree.Stat{top})
+	}
+	r.signalGroup(syscall.SIGTERM)
+	for _, stat := range tree {
+		if stat.Group != r.pid {
+			e.terminated[stat.PID] = stat.Start
+			stat.Signal(syscall.SIGTERM)
+			stat.Signal(syscall.SIGCONT)
+		}
+	}
 }
 
 // finalize waits for CLEANING to end, and runs the final processes. It reports

@@ -106,6 +106,7 @@ type Spec struct {
 
 	Env        []string
 	Root, Dir  string
+	Layout     checkpoint.Layout
 	User       *syscall.Credential
 	OOMCounter string
 }
