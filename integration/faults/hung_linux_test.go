@@ -19,18 +19,19 @@ func TestAKillGetsThroughAFrozenSandbox(t *testing.T) {
 	t.Parallel()
 	testenv.Root(t)
 	m := harness.New(t) // goroutines are left behind on purpose
-	image, dir := m.Dir+"/ext4", m.Dir+"/frozen"
+	// The agent's meta/ stays outside: an agent that cannot record an update forwards none.
+	image, workDir, dir := m.Dir+"/ext4", m.Dir+"/agent", m.Dir+"/agent/slaves"
 	run := func(argv ...string) {
 		if out, err := exec.Command(testenv.Program(t, argv[0]), argv[1:]...).CombinedOutput(); err != nil {
 			testenv.Lacks(t, "needs %q to work: %v: %s", argv, err, out)
 		}
 	}
-	testenv.Must(t, os.Mkdir(dir, 0o755))
+	testenv.Must(t, os.MkdirAll(dir, 0o755))
 	run("mkfs.ext4", "-q", image, "16M")
 	run("mount", "-o", "loop", image, dir)
 	t.Cleanup(func() { run("umount", "--lazy", dir) })
 
-	r := startPlan(t, m, m.PlanTask(single("echo $$ > pid; exec sleep 600")), setup{agent: agent.Config{WorkDir: dir}})
+	r := startPlan(t, m, m.PlanTask(single("echo $$ > pid; exec sleep 600")), setup{agent: agent.Config{WorkDir: workDir}})
 	pid := r.pidIn("pid")
 	r.Await(mesos.TASK_RUNNING)
 	run("fsfreeze", "--freeze", dir)
