@@ -69,6 +69,12 @@ func (s *State) applyTask(t *thermos.TaskStatus) error {
 		Outcome:   outcome,
 		Cause:     t.GetCause(),
 	})
+	if t.Reason != nil {
+		s.Reason, s.ExitCode = ParseReason(*t.Reason), nil
+		if t.ExitCode != nil {
+			s.ExitCode = new(int(*t.ExitCode))
+		}
+	}
 	return nil
 }
 

@@ -24,6 +24,12 @@ type State struct {
 	Statuses []Status
 	// Processes are those that have been started, in that order.
 	Processes []*Process
+	// Reason says why the task is ending or has ended. Thermos and the first
+	// release record none.
+	Reason Reason
+	// ExitCode goes with Reason. It is the ReturnCode of the run that decided the
+	// end, zero for a task that finished, and otherwise nil.
+	ExitCode *int
 
 	byName map[string]*Process
 }

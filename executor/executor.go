@@ -129,7 +129,7 @@ func (e *executor) run(ctx context.Context) error {
 			e.handleAgentEvent(event)
 		case lost = <-e.link.Lost():
 			e.log.Error("the agent is lost", zap.Error(lost))
-			e.stop(killed("The executor lost its agent: "+lost.Error()+"."), e.defaultTimeouts())
+			e.stop(agentLost(lost), e.defaultTimeouts())
 		case <-signalled:
 			signalled = nil
 			e.shutDown("The executor was sent a signal to stop.")

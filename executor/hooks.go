@@ -9,6 +9,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/executor/internal/announce"
 	"github.com/dewar/dewar/executor/internal/health"
 	"github.com/dewar/dewar/executor/internal/lifecycle"
@@ -80,10 +81,10 @@ func (e *executor) checkHealth(ctx context.Context) {
 		switch {
 		case e.phase != running: // a task that is stopping is expected to fail its check
 		case verdict.Kind == health.Fatal && j.hasAuroraCheck():
-			e.stop(failed(verdict.Message), e.killTimeouts(nil))
+			e.stop(failed(checkpoint.ReasonHealth, verdict.Message), e.killTimeouts(nil))
 		case verdict.Kind == health.Fatal:
 			e.reportHealth(j.id, false, verdict.Message)
-			e.stop(terminalStatus{state: mesos.TASK_KILLED, message: verdict.Message, unhealthy: true}, e.killTimeouts(nil))
+			e.stop(killedUnhealthy(verdict.Message), e.killTimeouts(nil))
 		case !j.hasAuroraCheck():
 			e.reportHealth(j.id, verdict.Kind == health.Healthy, verdict.Message)
 		case verdict.Kind == health.Failure:
@@ -99,7 +100,7 @@ func (e *executor) checkHealth(ctx context.Context) {
 // announce keeps the task in its ServerSet, and has removed it when it returns.
 func (e *executor) announce(ctx context.Context) {
 	if err := announce.Run(ctx, *e.task.env.announcement); err != nil {
-		e.post(func() { e.stop(failed(err.Error()), e.killTimeouts(nil)) })
+		e.post(func() { e.stop(failed(checkpoint.ReasonTimeout, err.Error()), e.killTimeouts(nil)) })
 	}
 }
 

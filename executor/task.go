@@ -67,7 +67,7 @@ func (e *executor) launchGroup(tasks []mesos.TaskInfo) {
 		e.launch(&tasks[0])
 		return
 	}
-	why := failed(fmt.Sprintf("Dewar runs one task an executor, and this group has %d. Make them the processes of one task.", len(tasks)))
+	why := invalid(fmt.Sprintf("Dewar runs one task an executor, and this group has %d. Make them the processes of one task.", len(tasks)))
 	for _, info := range tasks {
 		e.refuse(info.TaskID.Value, why.because(mesos.REASON_TASK_GROUP_INVALID))
 	}
@@ -85,9 +85,9 @@ func (e *executor) launch(info *mesos.TaskInfo) {
 	switch id := info.TaskID.Value; {
 	case e.task != nil && e.task.job.id == id: // the agent has sent it twice
 	case e.task != nil && e.phase != exiting:
-		e.refuse(id, terminalStatus{state: mesos.TASK_LOST, message: "Task already running on this executor: " + e.task.job.id})
+		e.refuse(id, notAccepted("Task already running on this executor: "+e.task.job.id))
 	case e.phase == exiting:
-		e.refuse(id, terminalStatus{state: mesos.TASK_LOST, message: "The executor is exiting. Launch the task again, or give each task an executor id of its own."})
+		e.refuse(id, notAccepted("The executor is exiting. Launch the task again, or give each task an executor id of its own."))
 	case e.killedEarly[id]:
 		e.refuse(id, killedDuringLaunch())
 	default:
@@ -99,7 +99,7 @@ func (e *executor) launch(info *mesos.TaskInfo) {
 func (e *executor) accept(info *mesos.TaskInfo) {
 	j, err := decodeJob(info, &e.subscription, &e.cfg)
 	if err != nil {
-		e.refuse(info.TaskID.Value, failed("Could not deserialize task. "+err.Error()).because(mesos.REASON_TASK_INVALID))
+		e.refuse(info.TaskID.Value, invalid("Could not deserialize task. "+err.Error()).because(mesos.REASON_TASK_INVALID))
 		return
 	}
 	t := newTaskState(j)
@@ -107,9 +107,7 @@ func (e *executor) accept(info *mesos.TaskInfo) {
 	e.timer.Stop()
 	e.update(j.id, mesos.TASK_STARTING, "")
 	if limit := info.MaxCompletionTime; limit != nil && limit.Nanoseconds > 0 {
-		go forward(e, time.After(time.Duration(limit.Nanoseconds)), func(time.Time) {
-			e.stop(failed("Task failed. It ran for its max_completion_time.").because(mesos.REASON_MAX_COMPLETION_TIME_REACHED), stopTimeouts{})
-		})
+		go forward(e, time.After(time.Duration(limit.Nanoseconds)), func(time.Time) { e.stop(outOfTime(), stopTimeouts{}) })
 	}
 	// A directory service or a file system can hang, and a KILL must not wait for it.
 	t.preparer.Go(func() {

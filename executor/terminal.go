@@ -17,26 +17,50 @@ import (
 // terminalStatus is how and why a task ends. Messages begin with Thermos's words, which
 // people search for and alert on.
 type terminalStatus struct {
-	state      mesos.TaskState
-	message    string
-	reason     *mesos.TaskStatus_Reason
-	limitation *mesos.TaskResourceLimitation
-	unhealthy  bool
+	state    mesos.TaskState
+	message  string
+	reason   checkpoint.Reason
+	exitCode *int // nil unless a process decided the end
+
+	mesosReason *mesos.TaskStatus_Reason
+	limitation  *mesos.TaskResourceLimitation
+	unhealthy   bool
 }
 
-func failed(message string) terminalStatus {
-	return terminalStatus{state: mesos.TASK_FAILED, message: message}
+func failed(reason checkpoint.Reason, message string) terminalStatus {
+	return terminalStatus{state: mesos.TASK_FAILED, message: message, reason: reason}
 }
+
 func killed(message string) terminalStatus {
-	return terminalStatus{state: mesos.TASK_KILLED, message: message}
+	return terminalStatus{state: mesos.TASK_KILLED, message: message, reason: checkpoint.ReasonKilled}
+}
+
+func invalid(message string) terminalStatus { return failed(checkpoint.ReasonInvalid, message) }
+
+// notAccepted is for a task that this executor cannot take, though another could.
+func notAccepted(message string) terminalStatus {
+	return terminalStatus{state: mesos.TASK_LOST, message: message, reason: checkpoint.ReasonLost}
+}
+
+func agentLost(err error) terminalStatus {
+	return terminalStatus{state: mesos.TASK_KILLED, message: "The executor lost its agent: " + err.Error() + ".", reason: checkpoint.ReasonLost}
+}
+
+func outOfTime() terminalStatus {
+	return failed(checkpoint.ReasonTimeout, "Task failed. It ran for its max_completion_time.").because(mesos.REASON_MAX_COMPLETION_TIME_REACHED)
+}
+
+// killedUnhealthy is how Mesos's own executors end a task that fails its check.
+func killedUnhealthy(message string) terminalStatus {
+	return terminalStatus{state: mesos.TASK_KILLED, message: message, reason: checkpoint.ReasonHealth, unhealthy: true}
 }
 
 func sandboxFailed(err error) terminalStatus {
-	return failed("Failed to initialize sandbox: " + err.Error())
+	return invalid("Failed to initialize sandbox: " + err.Error())
 }
 
 func initFailed(err error) terminalStatus {
-	return failed("Task initialization failed: " + err.Error())
+	return invalid("Task initialization failed: " + err.Error())
 }
 
 func killedDuringLaunch() terminalStatus {
@@ -44,7 +68,7 @@ func killedDuringLaunch() terminalStatus {
 }
 
 func (why terminalStatus) because(reason mesos.TaskStatus_Reason) terminalStatus {
-	why.reason = &reason
+	why.mesosReason = &reason
 	return why
 }
 
@@ -57,14 +81,18 @@ func (why terminalStatus) outcome() runner.Outcome {
 	case mesos.TASK_KILLED:
 		state = checkpoint.TaskKilled
 	}
-	return runner.Outcome{State: state, Cause: why.message}
+	outcome := runner.Outcome{State: state, Cause: why.message, Reason: why.reason}
+	if why.exitCode != nil {
+		outcome.ExitCode, outcome.HasExitCode = *why.exitCode, true
+	}
+	return outcome
 }
 
 func diskExceeded(overrun monitor.Overrun) terminalStatus {
 	// Thermos has two spaces here.
 	message := fmt.Sprintf("Disk limit exceeded.  Reserved %d bytes vs used %d bytes.", overrun.Reserved, overrun.Used)
 	message += listLargest("files", overrun.LargestFiles) + listLargest("directories", overrun.Largest)
-	why := failed(message).because(mesos.REASON_CONTAINER_LIMITATION_DISK)
+	why := failed(checkpoint.ReasonDisk, message).because(mesos.REASON_CONTAINER_LIMITATION_DISK)
 	// As with Mesos's own isolators, the limitation is what was used.
 	why.limitation = &mesos.TaskResourceLimitation{Resources: []mesos.Resource{{
 		Name:   "disk",
@@ -106,11 +134,15 @@ func (t *taskState) finalStatus(summary *usage.Summary, last *monitor.Overrun) t
 
 // statusOf converts the outcome of a task that ended by itself.
 func statusOf(outcome runner.Outcome) terminalStatus {
+	why := failed(outcome.Reason, outcome.Cause)
 	switch outcome.State {
 	case checkpoint.TaskSuccess:
-		return terminalStatus{state: mesos.TASK_FINISHED, message: outcome.Cause}
+		why.state = mesos.TASK_FINISHED
 	case checkpoint.TaskKilled:
-		return killed(outcome.Cause)
+		why.state = mesos.TASK_KILLED
 	}
-	return failed(outcome.Cause)
+	if outcome.HasExitCode {
+		why.exitCode = &outcome.ExitCode
+	}
+	return why
 }

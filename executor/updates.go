@@ -2,6 +2,7 @@ package executor
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
@@ -67,14 +68,16 @@ func (e *executor) reportKilling(id, message string) {
 // sendTerminal sends a terminal update. The summary may be nil.
 func (e *executor) sendTerminal(id string, why terminalStatus, summary *usage.Summary) {
 	status := e.newStatus(id, why.state, why.message)
-	status.Reason, status.Limitation = why.reason, why.limitation
+	status.Reason, status.Limitation = why.mesosReason, why.limitation
 	if why.unhealthy {
 		status.Healthy = new(false)
 	}
-	for _, label := range usagefmt.Labels(summary) {
-		if status.Labels == nil {
-			status.Labels = &mesos.Labels{}
-		}
+	labels := append(usagefmt.Labels(summary), usagefmt.Label{Key: usagefmt.ReasonLabel, Value: string(why.reason)})
+	if why.exitCode != nil {
+		labels = append(labels, usagefmt.Label{Key: usagefmt.ExitCodeLabel, Value: strconv.Itoa(*why.exitCode)})
+	}
+	status.Labels = &mesos.Labels{}
+	for _, label := range labels {
 		status.Labels.Labels = append(status.Labels.Labels, mesos.Label{Key: label.Key, Value: &label.Value})
 	}
 	e.send(status)

@@ -73,14 +73,14 @@ func (s *supervisor) abandon(why error) {
 	s.reaper.KillOrphans(replyTimeout)
 
 	if s.reported < Ending {
-		s.outcome = wire.Outcome{State: checkpoint.TaskFailed, Cause: "Task failed. The runner " + why.Error() + "."}
+		s.outcome = wire.Outcome{State: checkpoint.TaskFailed, Cause: "Task failed. The runner " + why.Error() + ".", Reason: checkpoint.ReasonLost}
 	}
 	s.reportStage(Ended)
 	if s.finish == nil {
 		s.finish = new(<-s.api.finish)
 	}
 	if j != nil {
-		err = errors.Join(err, j.Finish(s.finish.State, s.finish.Cause))
+		err = errors.Join(err, j.Finish(*s.finish))
 	}
 	if err != nil {
 		s.cfg.Log.Warn("the end of the task is not recorded", zap.Error(err))

@@ -86,7 +86,13 @@ type Command struct {
 // Outcome is a terminal state, and why the task reached it.
 type Outcome struct {
 	State checkpoint.TaskState
-	Cause string
+	// Cause is for a person, and Reason for a program.
+	Cause  string
+	Reason checkpoint.Reason
+	// ExitCode is the exit code, or minus the signal, of the process that decided
+	// the end. HasExitCode is false if none did.
+	ExitCode    int
+	HasExitCode bool
 }
 
 // Stage is how far a task has come.

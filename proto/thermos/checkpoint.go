@@ -2042,6 +2042,8 @@ func (p *ProcessStatus) String() string {
 //   - MonotonicNs
 //   - Outcome
 //   - Cause
+//   - Reason
+//   - ExitCode
 type TaskStatus struct {
 	State       *TaskState `thrift:"state,1" db:"state" json:"state,omitempty"`
 	TimestampMs *int64     `thrift:"timestamp_ms,2" db:"timestamp_ms" json:"timestamp_ms,omitempty"`
@@ -2051,6 +2053,9 @@ type TaskStatus struct {
 	MonotonicNs *int64     `thrift:"monotonic_ns,100" db:"monotonic_ns" json:"monotonic_ns,omitempty"`
 	Outcome     *TaskState `thrift:"outcome,101" db:"outcome" json:"outcome,omitempty"`
 	Cause       *string    `thrift:"cause,102" db:"cause" json:"cause,omitempty"`
+	// unused fields # 103 to 109
+	Reason   *string `thrift:"reason,110" db:"reason" json:"reason,omitempty"`
+	ExitCode *int32  `thrift:"exit_code,111" db:"exit_code" json:"exit_code,omitempty"`
 }
 
 func NewTaskStatus() *TaskStatus {
@@ -2119,6 +2124,24 @@ func (p *TaskStatus) GetCause() string {
 	}
 	return *p.Cause
 }
+
+var TaskStatus_Reason_DEFAULT string
+
+func (p *TaskStatus) GetReason() string {
+	if !p.IsSetReason() {
+		return TaskStatus_Reason_DEFAULT
+	}
+	return *p.Reason
+}
+
+var TaskStatus_ExitCode_DEFAULT int32
+
+func (p *TaskStatus) GetExitCode() int32 {
+	if !p.IsSetExitCode() {
+		return TaskStatus_ExitCode_DEFAULT
+	}
+	return *p.ExitCode
+}
 func (p *TaskStatus) IsSetState() bool {
 	return p.State != nil
 }
@@ -2145,6 +2168,14 @@ func (p *TaskStatus) IsSetOutcome() bool {
 
 func (p *TaskStatus) IsSetCause() bool {
 	return p.Cause != nil
+}
+
+func (p *TaskStatus) IsSetReason() bool {
+	return p.Reason != nil
+}
+
+func (p *TaskStatus) IsSetExitCode() bool {
+	return p.ExitCode != nil
 }
 
 func (p *TaskStatus) Read(ctx context.Context, iprot thrift.TProtocol) error {
@@ -2224,6 +2255,26 @@ func (p *TaskStatus) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		case 102:
 			if fieldTypeId == thrift.STRING {
 				if err := p.ReadField102(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 110:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField110(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 111:
+			if fieldTypeId == thrift.I32 {
+				if err := p.ReadField111(ctx, iprot); err != nil {
 					return err
 				}
 			} else {
@@ -2311,6 +2362,24 @@ func (p *TaskStatus) ReadField102(ctx context.Context, iprot thrift.TProtocol) e
 	return nil
 }
 
+func (p *TaskStatus) ReadField110(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 110: ", err)
+	} else {
+		p.Reason = &v
+	}
+	return nil
+}
+
+func (p *TaskStatus) ReadField111(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI32(ctx); err != nil {
+		return thrift.PrependError("error reading field 111: ", err)
+	} else {
+		p.ExitCode = &v
+	}
+	return nil
+}
+
 func (p *TaskStatus) Write(ctx context.Context, oprot thrift.TProtocol) error {
 	if err := oprot.WriteStructBegin(ctx, "TaskStatus"); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
@@ -2335,6 +2404,12 @@ func (p *TaskStatus) Write(ctx context.Context, oprot thrift.TProtocol) error {
 			return err
 		}
 		if err := p.writeField102(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField110(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField111(ctx, oprot); err != nil {
 			return err
 		}
 	}
@@ -2452,6 +2527,36 @@ func (p *TaskStatus) writeField102(ctx context.Context, oprot thrift.TProtocol) 
 	return err
 }
 
+func (p *TaskStatus) writeField110(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetReason() {
+		if err := oprot.WriteFieldBegin(ctx, "reason", thrift.STRING, 110); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 110:reason: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Reason)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.reason (110) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 110:reason: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *TaskStatus) writeField111(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetExitCode() {
+		if err := oprot.WriteFieldBegin(ctx, "exit_code", thrift.I32, 111); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 111:exit_code: ", p), err)
+		}
+		if err := oprot.WriteI32(ctx, int32(*p.ExitCode)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.exit_code (111) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 111:exit_code: ", p), err)
+		}
+	}
+	return err
+}
+
 func (p *TaskStatus) Equals(other *TaskStatus) bool {
 	if p == other {
 		return true
@@ -2511,6 +2616,22 @@ func (p *TaskStatus) Equals(other *TaskStatus) bool {
 			return false
 		}
 		if (*p.Cause) != (*other.Cause) {
+			return false
+		}
+	}
+	if p.Reason != other.Reason {
+		if p.Reason == nil || other.Reason == nil {
+			return false
+		}
+		if (*p.Reason) != (*other.Reason) {
+			return false
+		}
+	}
+	if p.ExitCode != other.ExitCode {
+		if p.ExitCode == nil || other.ExitCode == nil {
+			return false
+		}
+		if (*p.ExitCode) != (*other.ExitCode) {
 			return false
 		}
 	}

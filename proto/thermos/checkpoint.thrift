@@ -81,6 +81,10 @@ struct TaskStatus {
   101: optional TaskState outcome
   // With CLEANING and the terminal state: why, for a person.
   102: optional string cause
+  // With the same two: why, as one word (see checkpoint.Reason), and the exit
+  // code, or minus the signal, of the process that decided the end, if one did.
+  110: optional string reason
+  111: optional i32 exit_code
 }
 
 union RunnerCkpt {

@@ -6,10 +6,26 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/runner/internal/wire"
 )
 
 // maxNamed keeps a cause short: the master stores it with the task.
 const maxNamed = 3
+
+// failure is the outcome of a task whose processes failed. The last to fail decided it.
+func (e *engine) failure() wire.Outcome {
+	outcome := wire.Outcome{State: checkpoint.TaskFailed, Cause: e.describeFailure(), Reason: checkpoint.ReasonExit}
+	if failed := e.plan.Failed(); len(failed) > 0 {
+		run := e.journal.State.Process(e.spec.Processes[failed[len(failed)-1]].Name).Last()
+		if run.OutOfMemory {
+			outcome.Reason = checkpoint.ReasonMemory
+		}
+		if run.ReturnCode != nil {
+			outcome.ExitCode, outcome.HasExitCode = *run.ReturnCode, true
+		}
+	}
+	return outcome
+}
 
 // describeFailure says, after Thermos's own words, which processes failed and
 // how, what they blocked, and what the last of them printed.

@@ -163,7 +163,7 @@ func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
 		e.orders = nil
 		e.resumeRelay()
 		if now := journal.Now(); e.stop == nil {
-			died := wire.Outcome{State: checkpoint.TaskKilled, Cause: "The executor died."}
+			died := wire.Outcome{State: checkpoint.TaskKilled, Cause: "The executor died.", Reason: checkpoint.ReasonLost}
 			e.stop = &wire.Stop{Outcome: died, Asked: now, Deadline: now + e.spec.FinalizationWait}
 		}
 	case o.Stop != nil:
@@ -196,7 +196,7 @@ func (e *engine) finish() {
 	if e.relay != nil {
 		e.relay.Flush()
 	}
-	if err := e.journal.Finish(outcome.State, outcome.Cause); err != nil {
+	if err := e.journal.Finish(outcome); err != nil {
 		e.warn(fmt.Errorf("the end of the task is not recorded: %w", err))
 	}
 	e.notify(wire.Notice{Finished: true})

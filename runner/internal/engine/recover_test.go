@@ -97,8 +97,8 @@ func TestAdoption(t *testing.T) {
 }
 
 func TestTheDeadlineThatASuccessorFinds(t *testing.T) {
-	killed := wire.Outcome{State: checkpoint.TaskKilled, Cause: "killed"}
-	finished := wire.Outcome{State: checkpoint.TaskSuccess, Cause: "finished"}
+	killed := wire.Outcome{State: checkpoint.TaskKilled, Cause: "killed", Reason: checkpoint.ReasonKilled}
+	finished := wire.Outcome{State: checkpoint.TaskSuccess, Cause: "finished", Reason: checkpoint.ReasonFinished, HasExitCode: true}
 	const finalizationWait = 30
 	// Times are from the start of CLEANING.
 	for name, c := range map[string]struct {
@@ -113,7 +113,7 @@ func TestTheDeadlineThatASuccessorFinds(t *testing.T) {
 		"a late stop shortens":          {finished, &wire.Stop{Outcome: finished, Asked: 1, Deadline: 5}, 5},
 		"a stop that was not the cause": {finished, &wire.Stop{Outcome: killed, Asked: -1, Deadline: 60}, finalizationWait},
 	} {
-		e := successor(t, func(j *journal.Journal) { j.Cleaning(c.outcome.State, c.outcome.Cause); j.Finalizing() })
+		e := successor(t, func(j *journal.Journal) { j.Cleaning(c.outcome); j.Finalizing() })
 		start := e.cleaning().Monotonic
 		e.spec.FinalizationWait = finalizationWait
 		if c.stop != nil {

@@ -26,7 +26,7 @@ func (e *engine) advance() (over bool) {
 		if !ending {
 			return false
 		}
-		e.journal.Cleaning(outcome.State, outcome.Cause)
+		e.journal.Cleaning(outcome)
 		e.beginCleaning()
 	}
 	if e.killAt == 0 && !e.stage().Terminal() && journal.Now() < e.deadline() && e.finalize() {
@@ -54,13 +54,14 @@ func (e *engine) runOrdinary() (outcome wire.Outcome, ending bool) {
 		case (failed || e.plan.Complete()) && e.stop == nil && e.awaitNewRuns():
 			return outcome, false
 		case failed:
-			return wire.Outcome{State: checkpoint.TaskFailed, Cause: e.describeFailure()}, true
+			return e.failure(), true
 		case e.plan.Complete():
-			return wire.Outcome{State: checkpoint.TaskSuccess, Cause: "Task finished."}, true
+			return wire.Outcome{State: checkpoint.TaskSuccess, Cause: "Task finished.", Reason: checkpoint.ReasonFinished, HasExitCode: true}, true
 		case e.stop != nil:
 			return e.stop.Outcome, true
 		case e.journal.Overflow() != nil:
-			return wire.Outcome{State: checkpoint.TaskFailed, Cause: "Task failed. Its checkpoint cannot be written: " + e.journal.Overflow().Error()}, true
+			cause := "Task failed. Its checkpoint cannot be written: " + e.journal.Overflow().Error()
+			return wire.Outcome{State: checkpoint.TaskFailed, Cause: cause, Reason: checkpoint.ReasonLost}, true
 		case !e.startNext(starts):
 			return outcome, false
 		}
@@ -202,8 +203,12 @@ func (e *engine) cleaning() checkpoint.Status {
 
 // outcome is fixed on leaving ACTIVE: the first cause wins.
 func (e *engine) outcome() wire.Outcome {
-	status := e.cleaning()
-	return wire.Outcome{State: status.Outcome, Cause: status.Cause}
+	status, state := e.cleaning(), &e.journal.State
+	outcome := wire.Outcome{State: status.Outcome, Cause: status.Cause, Reason: state.Reason}
+	if state.ExitCode != nil {
+		outcome.ExitCode, outcome.HasExitCode = *state.ExitCode, true
+	}
+	return outcome
 }
 
 // deadline is when everything is killed. A stop that ended the task replaces

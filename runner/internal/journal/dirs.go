@@ -61,7 +61,7 @@ func (d *Dirs) Close() {
 func (d *Dirs) Begin(header *thermos.RunnerHeader, taskJSON []byte, runnerPID int) error {
 	header.FormatVersion = new(int32(formatVersion))
 	// Thermos writes ACTIVE before the header.
-	records, err := checkpoint.AppendRecord(nil, taskRecord(checkpoint.TaskActive, runnerPID, ""))
+	records, err := checkpoint.AppendRecord(nil, taskRecord(checkpoint.TaskActive, runnerPID))
 	if err != nil {
 		return err
 	}

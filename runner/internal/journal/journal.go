@@ -129,9 +129,9 @@ func (j *Journal) Overflow() error {
 }
 
 // Finish records the terminal state, moves the task file to finished/, and closes j.
-func (j *Journal) Finish(state checkpoint.TaskState, cause string) error {
+func (j *Journal) Finish(outcome Outcome) error {
 	if !j.State.Current().State.Terminal() {
-		j.append(taskRecord(state, os.Getpid(), cause))
+		j.append(outcomeRecord(outcome.State, outcome))
 	}
 	return errors.Join(j.err, j.dirs.moveToFinished(), j.file.Close())
 }

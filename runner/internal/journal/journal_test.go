@@ -62,7 +62,7 @@ func TestTheNextWriterCutsATornTail(t *testing.T) {
 	}
 	j = must(Open(dirs))
 	j.Exited("a", 0, false)
-	if err := j.Finish(checkpoint.TaskSuccess, "why"); err != nil {
+	if err := j.Finish(Outcome{State: checkpoint.TaskSuccess, Cause: "why"}); err != nil {
 		t.Fatal(err)
 	}
 	state := fold(t, path)

@@ -18,16 +18,25 @@ func Now() time.Duration {
 	return time.Duration(now.Nano())
 }
 
+// Outcome is a terminal state and its cause. It has the fields of runner.Outcome.
+type Outcome struct {
+	State       checkpoint.TaskState
+	Cause       string
+	Reason      checkpoint.Reason
+	ExitCode    int
+	HasExitCode bool
+}
+
 // Cleaning records that the task is being stopped, and how it will end.
-func (j *Journal) Cleaning(outcome checkpoint.TaskState, cause string) {
-	record := taskRecord(checkpoint.TaskCleaning, os.Getpid(), cause)
-	record.TaskStatus.Outcome = new(thermos.TaskState(outcome))
+func (j *Journal) Cleaning(outcome Outcome) {
+	record := outcomeRecord(checkpoint.TaskCleaning, outcome)
+	record.TaskStatus.Outcome = new(thermos.TaskState(outcome.State))
 	j.append(record)
 }
 
 // Finalizing records that the final processes may start.
 func (j *Journal) Finalizing() {
-	j.append(taskRecord(checkpoint.TaskFinalizing, os.Getpid(), ""))
+	j.append(taskRecord(checkpoint.TaskFinalizing, os.Getpid()))
 }
 
 // Waiting records that a run is about to start, unless that is recorded
@@ -94,18 +103,28 @@ func (j *Journal) appendRunState(name string, state checkpoint.RunState, fields 
 	j.append(&thermos.RunnerCkpt{ProcessStatus: &fields})
 }
 
-func taskRecord(state checkpoint.TaskState, runnerPID int, cause string) *thermos.RunnerCkpt {
-	status := &thermos.TaskStatus{
+func taskRecord(state checkpoint.TaskState, runnerPID int) *thermos.RunnerCkpt {
+	return &thermos.RunnerCkpt{TaskStatus: &thermos.TaskStatus{
 		State:       new(thermos.TaskState(state)),
 		TimestampMs: new(time.Now().UnixMilli()),
 		RunnerPid:   new(int32(runnerPID)),
 		RunnerUID:   new(int32(os.Getuid())),
 		MonotonicNs: new(int64(Now())),
+	}}
+}
+
+func outcomeRecord(state checkpoint.TaskState, outcome Outcome) *thermos.RunnerCkpt {
+	record := taskRecord(state, os.Getpid())
+	if outcome.Cause != "" {
+		record.TaskStatus.Cause = &outcome.Cause
 	}
-	if cause != "" {
-		status.Cause = &cause
+	if outcome.Reason != "" {
+		record.TaskStatus.Reason = new(string(outcome.Reason))
 	}
-	return &thermos.RunnerCkpt{TaskStatus: status}
+	if outcome.HasExitCode {
+		record.TaskStatus.ExitCode = new(int32(outcome.ExitCode))
+	}
+	return record
 }
 
 func unixSeconds() *float64 { return new(float64(time.Now().UnixMicro()) / 1e6) }

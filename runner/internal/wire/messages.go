@@ -8,6 +8,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/proctree"
+	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/logs"
 	"github.com/dewar/dewar/runner/internal/planner"
 )
@@ -77,10 +78,7 @@ type Pipe struct {
 }
 
 // Outcome is a terminal state and its cause.
-type Outcome struct {
-	State checkpoint.TaskState
-	Cause string
-}
+type Outcome = journal.Outcome
 
 // Stop asks that the task end by Deadline. Asked is the time of the first
 // request. Both are readings of journal.Now.
