@@ -136,7 +136,7 @@ func TestDewarsOwnFieldsSurviveTheFile(t *testing.T) {
 		waiting, step(401, RunForked), step(402, RunRunning), killed, step(404, RunWaiting), unstarted,
 		&thermos.RunnerCkpt{TaskStatus: &thermos.TaskStatus{
 			State: new(thermos.TaskState_CLEANING), TimestampMs: new(int64(9000)), MonotonicNs: new(int64(6e9)),
-			Outcome: new(thermos.TaskState_FAILED), Cause: new("why"),
+			Outcome: new(thermos.TaskState_FAILED), Cause: new("why"), Reason: new("memory"), ExitCode: new(int32(-9)),
 		}},
 	)
 	var got State
@@ -157,6 +157,8 @@ func TestDewarsOwnFieldsSurviveTheFile(t *testing.T) {
 		},
 		Statuses:  []Status{{TaskCleaning, time.UnixMilli(9000), 6 * time.Second, TaskFailed, "why"}},
 		Processes: []*Process{process},
+		Reason:    ReasonMemory,
+		ExitCode:  new(-9),
 		byName:    map[string]*Process{"a": process},
 	}
 	if diff := diffStates(&want, &got); diff != "" {

@@ -70,6 +70,7 @@ func TestAuroraHTTPCheck(t *testing.T) {
 	p.awaitStates("STARTING RUNNING")
 	answer("no", "fine", "no", "sick")
 	p.ends("STARTING RUNNING FAILED", `Failed health check! Response differs from expected response (expected "fine", got "sick")`)
+	p.wantReason("health")
 	p.wantLines("trace", "up", "term")
 	if got := p.Statuses()[1].GetMessage(); got != "Task is healthy." {
 		t.Errorf("TASK_RUNNING says %q", got)

@@ -58,6 +58,7 @@ func TestMesosTCPCheck(t *testing.T) {
 	p.awaitStates("STARTING RUNNING RUNNING+")
 	server.Close()
 	p.ends("STARTING RUNNING RUNNING+ RUNNING- RUNNING- KILLED-", "TCP health check failed 2 times")
+	p.wantReason("health")
 }
 
 func TestMesosCommandCheck(t *testing.T) {
@@ -79,5 +80,6 @@ func TestMesosBadCheck(t *testing.T) {
 	t.Parallel()
 	p := place(t, checkedCommand("echo ran >trace", mesos.HealthCheck{Type: mesos.HealthCheck_HTTP}))
 	p.ends("STARTING FAILED", "health check: set its type")
+	p.wantReason("invalid")
 	p.wantLines("trace")
 }

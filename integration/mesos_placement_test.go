@@ -125,6 +125,7 @@ func (p *placed) ends(states, text string) mesos.TaskStatus {
 func (p *placed) finishes() {
 	p.t.Helper()
 	p.ends("STARTING RUNNING FINISHED", "Task finished.")
+	p.wantReason("finished 0")
 }
 
 func (p *placed) kill(policy *mesos.KillPolicy) {

@@ -72,6 +72,7 @@ func TestMesosCommandRunsOnce(t *testing.T) {
 	for line, cause := range map[string]string{"echo broken >&2; exit 3": "broken", "kill -KILL $$": "signal"} {
 		p := place(t, commandGroup("echo ran >>trace; "+line))
 		p.ends("STARTING RUNNING FAILED", cause)
+		p.wantReason(map[string]string{"broken": "exit 3", "signal": "exit -9"}[cause])
 		p.wantLines("trace", "ran")
 	}
 }
@@ -112,6 +113,7 @@ func TestMesosKillPolicy(t *testing.T) {
 				p.kill(c.second)
 			}
 			p.ends("STARTING RUNNING KILLED", "Instructed to kill task.")
+			p.wantReason("killed")
 			if took := time.Since(start); took < short {
 				t.Errorf("the task had only %v", took)
 			}
@@ -145,6 +147,7 @@ func TestMesosMaxCompletionTime(t *testing.T) {
 	spec.task.MaxCompletionTime = &mesos.DurationInfo{Nanoseconds: int64(3 * time.Second)}
 	spec.capabilities = []mesos.FrameworkInfo_Capability{{Type: mesos.FrameworkInfo_Capability_TASK_KILLING_STATE}}
 	last := place(t, spec).ends("STARTING RUNNING FAILED", "max_completion_time")
+	wantLabelledReason(t, last, "timeout")
 	wantStatusReason(t, last, mesos.REASON_MAX_COMPLETION_TIME_REACHED)
 
 	spec = commandGroup("true")

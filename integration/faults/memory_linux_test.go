@@ -58,4 +58,7 @@ func TestAnOutOfMemoryKillThatTheAgentMissesIsAFailureAndIsNamed(t *testing.T) {
 	if state := r.Files.State().Current().State; state != checkpoint.TaskFailed {
 		t.Errorf("the checkpoint ends %v", state)
 	}
+	if state := r.Files.State(); state.Reason != checkpoint.ReasonMemory || state.ExitCode == nil || *state.ExitCode != -9 {
+		t.Errorf("the checkpoint has the reason %q and the exit code %v", state.Reason, state.ExitCode)
+	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/proto/usage"
@@ -148,6 +150,16 @@ func TestDetail(t *testing.T) {
 	s.refresh()
 	d = fetch[any](s, "/api/v1/tasks/lost")
 	same(t, "without a runner", []any{at(d, "state"), at(d, "processes", 0, "runs", 0, "state")}, []any{"LOST", "LOST"})
+	same(t, "its reason", []any{at(d, "reason"), at(d, "exit_code")}, []any{"lost", nil})
+
+	lost.Sample(indextest.Process(time.Now(), 1, 1000<<20))
+	lost.Update(indextest.AgentUpdate(mesos.REASON_CONTAINER_LIMITATION_MEMORY, "Memory limit exceeded"))
+	s.refresh()
+	d = fetch[any](s, "/api/v1/tasks/lost")
+	same(t, "the agent's verdict", []any{at(d, "state"), at(d, "reason"), at(d, "out_of_memory", "limit_bytes"), at(d, "out_of_memory", "growth", "process")},
+		[]any{"FAILED", "memory", float64(1 << 30), "main"})
+	same(t, "a peak from samples", []any{at(d, "mem_bytes", "used"), at(d, "mem_bytes", "at_least"), at(d, "partial_summary")}, []any{float64(1000 << 20), true, true})
+	same(t, "a search by reason", at(fetch[any](s, "/api/v1/tasks?q=exit&which=finished"), "tasks", 0, "reason"), "exit")
 }
 
 func TestSeriesHasGapsNotZeros(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/testutil/indextest"
@@ -42,7 +43,7 @@ func TestInABrowser(t *testing.T) {
 
 	for name, test := range map[string]func(*tab){
 		"list": browseTheList, "task": browseATask, "logs": browseLogs, "rotated": browseRotated, "binary": browseBinary,
-		"rewritten": browseRewritten, "paused": browseAfterAPause,
+		"rewritten": browseRewritten, "paused": browseAfterAPause, "out of memory": browseOutOfMemory,
 		"text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -105,6 +106,23 @@ func (b *tab) press(selector string) {
 	b.t.Helper()
 	b.until(fmt.Sprintf("(document.querySelector(%[1]q).focus(), document.activeElement.matches(%[1]q))", selector))
 	b.do(chromedp.KeyEvent(kb.Enter))
+}
+
+func browseOutOfMemory(b *tab) {
+	now := time.Now()
+	s := indextest.New(b.t, b.root, indextest.Spec{ID: "hog"})
+	s.Start("main", now.Add(-time.Minute))
+	s.Sample(indextest.Process(now.Add(-5*time.Second), 1, 100<<20), indextest.Process(now, 1, 1000<<20))
+	s.Update(indextest.AgentUpdate(mesos.REASON_CONTAINER_LIMITATION_MEMORY, "Memory limit exceeded"))
+	b.refresh()
+	b.open("/")
+	b.shows(".finished-tasks .result", "Failedmemory")
+	b.shows(".finished-tasks .use", "≥ 1000 MiB")
+	b.press("a.task")
+	b.shows(".notice.bad", `Out of memory at a limit of 1.0 GiB. Process "main" grew to 750 MiB within 5.0s.`)
+	b.shows(".chart .key", "limit")
+	b.shows(".processes .state", "Killedwith its container")
+	b.showsOnly(".history .badge", "Active|Failed")
 }
 
 func browseTheList(b *tab) {

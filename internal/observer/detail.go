@@ -10,6 +10,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/proto/usage"
 	"github.com/dewar/dewar/runner/task"
 )
@@ -21,16 +22,18 @@ const maxRuns = 2000
 // detail is all that is known of a task, but for its samples and files.
 type detail struct {
 	row
-	Now         float64          `json:"now"`
-	Hostname    string           `json:"hostname"`
-	FrameworkID string           `json:"framework_id"`
-	ExecutorID  string           `json:"executor_id"`
-	Sandbox     string           `json:"sandbox"`
-	Ports       map[string]int64 `json:"ports,omitempty"`
-	Statuses    []status         `json:"statuses"`
-	Processes   []process        `json:"processes"`
-	Usage       *usage.Sample    `json:"usage,omitempty"`
-	Summary     *usage.Summary   `json:"summary,omitempty"`
+	Now            float64              `json:"now"`
+	Hostname       string               `json:"hostname"`
+	FrameworkID    string               `json:"framework_id"`
+	ExecutorID     string               `json:"executor_id"`
+	Sandbox        string               `json:"sandbox"`
+	Ports          map[string]int64     `json:"ports,omitempty"`
+	Statuses       []status             `json:"statuses"`
+	Processes      []process            `json:"processes"`
+	Usage          *usage.Sample        `json:"usage,omitempty"`
+	Summary        *usage.Summary       `json:"summary,omitempty"`
+	PartialSummary bool                 `json:"partial_summary,omitempty"`
+	OutOfMemory    *verdict.OutOfMemory `json:"out_of_memory,omitempty"`
 }
 
 type status struct {
@@ -95,6 +98,7 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 		row: rowOf(t, now), Now: seconds(now),
 		Hostname: o.hostname, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID, Sandbox: t.Sandbox,
 		Ports: t.Header.Ports, Statuses: []status{}, Usage: latest.Merged(), Summary: t.Summary,
+		PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory,
 	}
 	for _, s := range t.Statuses {
 		d.Statuses = append(d.Statuses, status{s.State, seconds(s.Time), s.Cause})
@@ -148,6 +152,9 @@ func runOf(t *index.Task, r checkpoint.Run) run {
 	// Nobody is left to record the end of a run that outlasted its task.
 	if !t.Active() && (r.State == checkpoint.RunForked || r.State == checkpoint.RunRunning) {
 		r.State = checkpoint.RunLost
+		if t.Reason == checkpoint.ReasonMemory || t.Reason == checkpoint.ReasonDisk {
+			r.State = checkpoint.RunKilled // with its container
+		}
 	}
 	return run{r.Number, r.State, r.PID, seconds(r.Started), seconds(r.Stopped), r.ReturnCode, r.OutOfMemory, r.StartError}
 }

@@ -18,6 +18,8 @@ type row struct {
 	Executor    string               `json:"executor"`
 	State       checkpoint.TaskState `json:"state"`
 	Cause       string               `json:"cause,omitempty"`
+	Reason      checkpoint.Reason    `json:"reason,omitempty"`
+	ExitCode    *int                 `json:"exit_code,omitempty"`
 	Error       string               `json:"error,omitempty"`
 	Launched    float64              `json:"launched,omitempty"`
 	Ended       float64              `json:"ended,omitempty"`
@@ -41,6 +43,8 @@ type gauge struct {
 	Used     *float64 `json:"used,omitempty"`
 	Reserved float64  `json:"reserved,omitempty"`
 	Stale    bool     `json:"stale,omitempty"`
+	// AtLeast is set on the peak of a task whose end was not measured.
+	AtLeast bool `json:"at_least,omitempty"`
 }
 
 func rowOf(t *index.Task, now time.Time) row {
@@ -52,6 +56,8 @@ func rowOf(t *index.Task, now time.Time) row {
 		Executor:    executorOf(t),
 		State:       t.State,
 		Cause:       t.Cause,
+		Reason:      t.Reason,
+		ExitCode:    t.ExitCode,
 		Launched:    seconds(t.Header.Launched),
 		Ended:       seconds(t.Ended),
 		Running:     running(t),
@@ -92,6 +98,7 @@ func gaugesOf(t *index.Task, now time.Time) gauges {
 		if s := t.Summary; s != nil {
 			g.CPU.Used, g.Mem.Used, g.Disk.Used = s.CpusPeakRate, float(s.MemPeakBytes), float(s.DiskPeakBytes)
 			g.GPU.Used = scaled(s.GpusPeakUtilizationPercent, g.GPU.Reserved/100)
+			g.Mem.AtLeast, g.Disk.AtLeast = t.PartialSummary, t.PartialSummary
 		}
 		return g
 	}

@@ -73,11 +73,10 @@ func (o *Observer) thermosList(r *http.Request) (any, error) {
 func (o *Observer) thermosCount(*http.Request) (any, error) { return count(o.index.Tasks()), nil }
 
 func thermosBrief(t *index.Task) object {
-	changed := t.Header.Launched
-	if !t.Active() {
-		changed = t.Ended
-	} else if len(t.Statuses) > 0 {
-		changed = t.Statuses[len(t.Statuses)-1].Time
+	state, changed := t.State, cmp.Or(t.Ended, t.Header.Launched)
+	// Thermos's observer knows the checkpoint alone, and not what the agent recorded.
+	if n := len(t.Statuses); n > 0 && (t.Active() || t.Statuses[n-1].State.Terminal()) {
+		state, changed = t.Statuses[n-1].State, t.Statuses[n-1].Time
 	}
 	launched := t.Header.Launched
 	if len(t.Statuses) > 0 {
@@ -88,7 +87,7 @@ func thermosBrief(t *index.Task) object {
 		ports = map[string]int64{}
 	}
 	return object{
-		"task_id": t.ID, "name": t.Name, "state": t.State, "ports": ports,
+		"task_id": t.ID, "name": t.Name, "state": state, "ports": ports,
 		"launch_timestamp": launched.Unix(), "state_timestamp": changed.Unix(),
 	}
 }

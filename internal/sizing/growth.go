@@ -23,19 +23,21 @@ const (
 // A Rise is how one part of a task's memory grew.
 type Rise struct {
 	// Process is empty for memory that no process holds, such as files in tmpfs.
-	Process            string
-	FromBytes, ToBytes uint64
+	Process   string `json:"process,omitempty"`
+	FromBytes uint64 `json:"from_bytes"`
+	ToBytes   uint64 `json:"to_bytes"`
 	// Began is the time of the last sample before the rise, and Ended that of the
 	// last in which it went on.
-	Began, Ended float64
+	Began float64 `json:"began"`
+	Ended float64 `json:"ended"`
 }
 
 func (r Rise) bytes() uint64 { return r.ToBytes - r.FromBytes }
 
 // A Step is the memory of a whole task at one time.
 type Step struct {
-	Time  float64
-	Bytes uint64
+	Time  float64 `json:"time"`
+	Bytes uint64  `json:"bytes"`
 }
 
 // Growth finds what was growing when a task's samples ended. The zero value is

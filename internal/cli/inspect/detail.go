@@ -9,6 +9,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/units"
@@ -26,7 +27,15 @@ func detailLines(t *index.Task, now time.Time, width int) []text {
 			lines = append(lines, paragraph(label, s, value, width)...)
 		}
 	}
+	if t.ExitCode != nil {
+		addField("Reason", ansi.Plain, fmt.Sprintf("%s, with exit code %d", t.Reason, *t.ExitCode))
+	} else {
+		addField("Reason", ansi.Plain, string(t.Reason))
+	}
 	addField("Cause", ansi.Plain, t.Cause)
+	if m := t.OutOfMemory; m != nil && len(m.Climb) > 1 {
+		addField("Climb", ansi.Plain, verdict.LastSteps(m.Climb, epoch(t.Ended))+" before the end")
+	}
 	if t.Err != nil {
 		addField("Error", ansi.Red, t.Err.Error())
 	}

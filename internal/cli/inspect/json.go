@@ -21,11 +21,13 @@ type stateJSON struct {
 	Processes  map[string][]runJSON   `json:"processes"`
 	Ports      map[string]int64       `json:"ports"`
 
-	Cause      string  `json:"cause,omitempty"`
-	User       string  `json:"user,omitempty"`
-	Hostname   string  `json:"hostname,omitempty"`
-	LaunchTime float64 `json:"launch_time,omitempty"`
-	EndTime    float64 `json:"end_time,omitempty"`
+	Cause      string            `json:"cause,omitempty"`
+	Reason     checkpoint.Reason `json:"reason,omitempty"`
+	ExitCode   *int              `json:"exit_code,omitempty"`
+	User       string            `json:"user,omitempty"`
+	Hostname   string            `json:"hostname,omitempty"`
+	LaunchTime float64           `json:"launch_time,omitempty"`
+	EndTime    float64           `json:"end_time,omitempty"`
 }
 
 type runJSON struct {
@@ -59,7 +61,7 @@ func newStateJSON(state *checkpoint.State) stateJSON {
 		}
 	}
 	if last := state.Current(); last.State.Terminal() {
-		out.EndTime = epoch(last.Time)
+		out.EndTime, out.Reason, out.ExitCode = epoch(last.Time), state.Reason, state.ExitCode
 	}
 	for _, process := range state.Processes {
 		for _, run := range process.Runs {

@@ -77,6 +77,7 @@ func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 	columns := []column{
 		{title: "TASK", minWidth: 20},
 		{title: "STATE"},
+		{title: "REASON"},
 		{title: "AGO", right: true, dropRank: 1},
 		{title: "RAN", right: true, dropRank: 2},
 		{title: "CPU-TIME", right: true, dropRank: 4},
@@ -94,11 +95,19 @@ func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 			ago, ran = wholeSeconds(now.Sub(t.Ended)), units.Duration(t.Elapsed(now))
 		}
 		rows = append(rows, []text{
-			plain(t.ID), stateCell(t), plain(ago), plain(ran),
+			plain(t.ID), stateCell(t), plain(reason(t)), plain(ago), plain(ran),
 			plain(cpuTime), g.memory.brief(), g.disk.brief(), note(t),
 		})
 	}
 	return table(columns, rows, width)
+}
+
+// reason is one word, with the exit code of a process that failed: "exit:3".
+func reason(t *index.Task) string {
+	if t.Reason == checkpoint.ReasonExit && t.ExitCode != nil {
+		return fmt.Sprintf("%s:%d", t.Reason, *t.ExitCode)
+	}
+	return cmp.Or(string(t.Reason), units.Unknown)
 }
 
 func stateStyle(state checkpoint.TaskState) ansi.Style {
@@ -145,6 +154,9 @@ func legend(tasks []*index.Task, now time.Time) text {
 	}
 	if slices.ContainsFunc(tasks, func(t *index.Task) bool { return t.Err != nil }) {
 		marks = append(marks, "? its files are unreadable")
+	}
+	if slices.ContainsFunc(tasks, func(t *index.Task) bool { return t.PartialSummary }) {
+		marks = append(marks, "> at least: its end was not measured")
 	}
 	if marks == nil {
 		return nil

@@ -39,7 +39,11 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 	if t.Active() {
 		cache = ifNonZero("%s of cache besides", s.MemCacheBytes, units.Bytes)
 	}
-	add("Memory", g.memory, ifNonZero("out-of-memory kills: %s", s.MemOomKills, units.Count), cache)
+	kills := s.MemOomKills
+	if t.Summary != nil {
+		kills = cmp.Or(t.Summary.MemOomKills, kills)
+	}
+	add("Memory", g.memory, ifNonZero("out-of-memory kills: %s", kills, units.Count), cache)
 	add("Disk", g.disk, ifNonZero("read %s", s.IoReadBytes, units.Bytes), ifNonZero("wrote %s", s.IoWriteBytes, units.Bytes))
 
 	whole := func(percent *float64) gauge {
@@ -66,6 +70,8 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 		lines = append(lines, styled(ansi.Dim, "Thermos runs this task, and records no usage."))
 	case t.Usage == nil && t.Summary == nil:
 		lines = append(lines, styled(ansi.Dim, "No samples have been recorded."))
+	case t.PartialSummary:
+		lines = append(lines, styled(ansi.Dim, "These peaks are from its samples: its end was not measured."))
 	case s.GpusHostWide:
 		lines = append(lines, styled(ansi.Dim, "Nothing keeps this task to its own GPUs: these figures are the host's."))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -115,18 +116,20 @@ func Status(stdout io.Writer, t *index.Task, asJSON bool) (err error) {
 
 type taskJSON struct {
 	stateJSON
-	Name        string         `json:"name,omitempty"`
-	Active      bool           `json:"active"`
-	Thermos     bool           `json:"thermos"`
-	Sandbox     string         `json:"sandbox"`
-	FrameworkID string         `json:"framework_id"`
-	ExecutorID  string         `json:"executor_id"`
-	Restarts    int            `json:"restarts"`
-	Reserved    reservedJSON   `json:"reserved"`
-	Usage       *usage.Sample  `json:"usage"`
-	Stale       bool           `json:"stale"`
-	Summary     *usage.Summary `json:"summary"`
-	Error       string         `json:"error,omitempty"`
+	Name           string               `json:"name,omitempty"`
+	Active         bool                 `json:"active"`
+	Thermos        bool                 `json:"thermos"`
+	Sandbox        string               `json:"sandbox"`
+	FrameworkID    string               `json:"framework_id"`
+	ExecutorID     string               `json:"executor_id"`
+	Restarts       int                  `json:"restarts"`
+	Reserved       reservedJSON         `json:"reserved"`
+	Usage          *usage.Sample        `json:"usage"`
+	Stale          bool                 `json:"stale"`
+	Summary        *usage.Summary       `json:"summary"`
+	PartialSummary bool                 `json:"partial_summary,omitempty"`
+	OutOfMemory    *verdict.OutOfMemory `json:"out_of_memory,omitempty"`
+	Error          string               `json:"error,omitempty"`
 }
 
 type reservedJSON struct {
@@ -151,10 +154,11 @@ func newTaskJSON(t *index.Task, state *checkpoint.State, now time.Time) taskJSON
 		Sandbox: t.Sandbox, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID,
 		Restarts: t.Restarts(),
 		Reserved: reservedJSON{t.Header.CPUs, t.Header.MemBytes, t.Header.DiskBytes, t.Header.GPUs},
-		Usage:    t.Usage, Stale: t.Stale(now), Summary: t.Summary,
+		Usage:    t.Usage, Stale: t.Stale(now), Summary: t.Summary, PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory,
 	}
-	// The index knows more than the checkpoint: that a task was abandoned.
+	// The index knows more than the checkpoint: the agent's verdict, or that a task was abandoned.
 	out.TaskID, out.State, out.Cause, out.EndTime = &t.ID, &t.State, t.Cause, epoch(t.Ended)
+	out.Reason, out.ExitCode = t.Reason, t.ExitCode
 	// JSON has no NaN, and one task's damaged sample must not fail the whole list.
 	if _, err := json.Marshal([]any{out.Usage, out.Summary}); err != nil {
 		out.Usage, out.Summary, out.Error = nil, nil, "the usage file holds a figure that is not a number"

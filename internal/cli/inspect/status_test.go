@@ -53,9 +53,9 @@ func TestList(t *testing.T) {
 		"unmeasured ACTIVE -/1.00 -/100M -/1.0G",
 		"stale ACTIVE 0.75*/1.00 -/100M", "* stale:",
 		"damaged ACTIVE? offset",
-		"failed FAILED 1.5s 10.0M - Process main exited with 3.",
-		"one_success SUCCESS - - - Thermos",
-		"abandoned LOST no runner,")
+		"failed FAILED exit:3 1.5s 10.0M - Process main exited with 3.",
+		"one_success SUCCESS finished - - - Thermos",
+		"abandoned LOST lost no runner,")
 }
 
 func TestListWithoutTasks(t *testing.T) {

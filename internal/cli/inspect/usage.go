@@ -42,6 +42,10 @@ func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error 
 		return nil
 	})
 
+	if summary == nil && t.PartialSummary {
+		summary = &usage.Sample{Timestamp: epoch(t.Ended), Summary: t.Summary}
+	}
+
 	// A failed write to out is kept for Flush.
 	switch {
 	case options.JSON:
@@ -54,6 +58,12 @@ func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error 
 		if summary != nil {
 			fmt.Fprint(out, formatter.Lines(summary))
 		}
+	}
+	if !options.JSON && (t.PartialSummary || t.OutOfMemory != nil) {
+		// The samples alone do not say why they stop.
+		_ = out.Flush()
+		cause, _, _ := strings.Cut(t.Cause, "\n")
+		warn(stderr, "task %s is %v, with the reason %s: %s", t.ID, t.State, t.Reason, cause)
 	}
 	if readErr != nil {
 		readErr = fmt.Errorf("read the samples of task %s: %w", t.ID, readErr)

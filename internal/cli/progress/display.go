@@ -18,6 +18,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/units"
@@ -134,7 +135,7 @@ func (d *Display) status(status mesos.TaskStatus, s ansi.Style) {
 	if status.Healthy != nil && !*status.Healthy {
 		text += " " + d.errs.Paint(ansi.Yellow, "unhealthy")
 	}
-	if message := strings.TrimSpace(withoutStatistics(status.GetMessage())); message != "" {
+	if message := strings.TrimSpace(verdict.Message(&status)); message != "" {
 		text += "  " + printable.Text(message)
 	}
 	d.printEvent(text)

@@ -37,7 +37,7 @@ func (d *Display) Finish(status mesos.TaskStatus) (succeeded bool) {
 	}
 	if summary == nil {
 		var story []string
-		if summary, story = d.history.summarize(status, d.reserved); hasFigures(summary) {
+		if summary, story = summarize(&d.history, status, d.reserved); hasFigures(summary) {
 			story = append(story, "the task left no summary; these peaks are from its samples, and may be low")
 		}
 		if len(story) > 0 {

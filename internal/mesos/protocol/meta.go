@@ -120,6 +120,17 @@ func DecodeUpdates(data []byte) (statuses []mesos.TaskStatus, err error) {
 	}
 }
 
+// WholeRecords returns data without a last record that is cut short.
+func WholeRecords(data []byte) []byte {
+	for rest := data; ; {
+		_, after, whole := cutRecord(rest)
+		if !whole {
+			return data[:len(data)-len(rest)]
+		}
+		rest = after
+	}
+}
+
 func cutRecord(data []byte) (record, rest []byte, whole bool) {
 	if len(data) < 4 {
 		return nil, nil, false

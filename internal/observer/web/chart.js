@@ -4,7 +4,7 @@ import { h, keep, patch } from "./dom.js";
 import { clock, date, duration, optional } from "./format.js";
 import { empty, staleTag } from "./widgets.js";
 
-/** @typedef {{from: number, to: number, ended: boolean, restarts: number[]}} View */
+/** @typedef {{from: number, to: number, ended: boolean, restarts: number[], limit?: number}} View */
 
 const height = 168;
 const font = "11px system-ui, sans-serif";
@@ -60,6 +60,7 @@ export class Chart {
     this.#canvas.setAttribute("aria-label", `${this.title} over ${duration(view.to - view.from)}, at most ${this.format(this.#peak(1))}`);
     patch(this.#key, known.map(([, label, name]) => h("span", {}, h("i", { style: `background: var(${name})` }), label)),
       Boolean(gauge.reserved) && h("span", {}, h("i", { class: "reserved" }), this.ceiling),
+      Boolean(view.limit) && h("span", {}, h("i", { style: "background: var(--bad)" }), "limit"),
       view.restarts.some((time) => time >= view.from) && h("span", {}, h("i", { class: "restart" }), "restart"));
     patch(this.element, this.#head, this.#canvas, this.#key);
     this.#draw();
@@ -105,7 +106,7 @@ export class Chart {
       cursor: { y: false, drag: { x: false, y: false }, sync: { key: "usage" }, points: { size: 7 } },
       scales: {
         x: { range: () => [this.#view.from, Math.max(this.#view.to, this.#view.from + 1, this.#columns.timestamp.at(-1) ?? 0)] },
-        y: { range: () => [0, 1.08 * Math.max(this.#peak(this.lines.length), this.#gauge.reserved ?? 0, this.binary ? 4096 : 0.05)] },
+        y: { range: () => [0, 1.08 * Math.max(this.#peak(this.lines.length), this.#gauge.reserved ?? 0, this.#view.limit ?? 0, this.binary ? 4096 : 0.05)] },
       },
       axes: [
         { ...axis, size: 26, space: 64, incrs: timeSteps, grid: { show: false }, values: (_, times, _axis, _space, step) => times.map((time) => timeLabel(time, step)) },
@@ -122,7 +123,7 @@ export class Chart {
     };
   }
 
-  /** Draws the reservation and the restarts. @param {uPlot} plot */
+  /** Draws the reservation, a limit that ended the task, and the restarts. @param {uPlot} plot */
   #mark(plot) {
     const { ctx, bbox } = plot;
     const px = devicePixelRatio;
@@ -134,6 +135,10 @@ export class Chart {
       ctx.setLineDash([5 * px, 4 * px]);
       ctx.stroke(new Path2D(`M${bbox.left},${y}h${bbox.width}`));
       ctx.setLineDash([]);
+    }
+    if (this.#view.limit) {
+      ctx.strokeStyle = colour("--bad");
+      ctx.stroke(new Path2D(`M${bbox.left},${Math.round(plot.valToPos(this.#view.limit, "y", true)) + px / 2}h${bbox.width}`));
     }
     ctx.fillStyle = colour("--restart");
     ctx.strokeStyle = `${colour("--restart")}55`;

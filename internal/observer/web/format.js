@@ -64,7 +64,7 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) +
 export function outcome(run) {
   if (run.start_error) return `could not start: ${run.start_error}`;
   if (run.out_of_memory) return "out of memory";
-  if (run.return_code == null) return run.state === "LOST" ? "end not recorded" : "";
+  if (run.return_code == null) return run.state === "LOST" ? "end not recorded" : run.state === "KILLED" ? "with its container" : "";
   return run.return_code < 0 ? `signal ${-run.return_code}` : `exit ${run.return_code}`;
 }
 

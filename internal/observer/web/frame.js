@@ -3,7 +3,7 @@
 import { poll, Refusal } from "./api.js";
 import { byId, h, patch, visible } from "./dom.js";
 import { duration, sentence } from "./format.js";
-import { badge, notice, tag } from "./widgets.js";
+import { badge, notice, reasonTag, tag } from "./widgets.js";
 
 /** @typedef {import("./api.js").TaskRef} TaskRef */
 
@@ -38,8 +38,8 @@ export function framed(ref, page, content) {
     document.title = visible([page.title, task.name || task.id, "Dewar"].filter(Boolean).join(" · "));
     patch(byId("host"), task.hostname);
     patch(byId("main"), head(ref, task, page.tab), body);
-    // A task that looks lost may only have been between two runners.
-    return !task.ended ? 2500 : task.state === "LOST" ? 10_000 : Infinity;
+    // The agent's verdict may come after the task's own. A task that looks lost may only have been between two runners.
+    return !task.ended || task.now - task.ended < 30 ? 2500 : task.state === "LOST" ? 10_000 : Infinity;
   });
 }
 
@@ -48,7 +48,7 @@ function head(ref, task, tab) {
   const tabs = [["Overview", ref.page("task")], ["Files", ref.page("browse")], ["Definition", ref.page("rawtask")], ["Executor", ref.page("executor", "stderr")]];
   const elapsed = duration((task.ended ?? task.now) - (task.launched ?? task.now));
   return h("header", { class: "task-head" },
-    h("div", { class: "title" }, h("h1", {}, task.name || task.id), badge(task.state), task.executor === "thermos" && tag("Thermos")),
+    h("div", { class: "title" }, h("h1", {}, task.name || task.id), badge(task.state), reasonTag(task), task.executor === "thermos" && tag("Thermos")),
     h("p", { class: "dim" }, h("span", { class: "mono id" }, task.id), task.user && h("span", {}, `as ${task.user}`), h("span", {}, task.ended ? `ran for ${elapsed}` : `up ${elapsed}`)),
     h("nav", { class: "tabs", "aria-label": "Task" }, tabs.map(([name, href]) => h("a", { href, "aria-current": name === tab && "page" }, name))));
 }

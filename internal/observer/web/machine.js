@@ -3,7 +3,7 @@
 import { get, poll, Refusal, TaskRef, url } from "./api.js";
 import { byId, h, keep, patch } from "./dom.js";
 import { bytes, cores, count, duration, moment, optional, sentence } from "./format.js";
-import { badge, bar, card, empty, meter, notice, pager, table, tag } from "./widgets.js";
+import { badge, bar, card, empty, meter, notice, pager, reasonTag, table, tag } from "./widgets.js";
 
 /** @typedef {{which: string, sort: string, offset: number, size: number}} Section */
 /** @typedef {{title: string, sort?: string, class?: string, cell: (task: Row) => Child}} Column */
@@ -21,7 +21,7 @@ export function machinePage(only = "all", offset = 0, size = 0) {
     size: Math.min(size, 1000) || 25,
   }));
 
-  const search = h("input", { type: "search", id: "search", placeholder: "Search tasks", "aria-label": "Search by id, name, user, state or cause", value: params.get("q"), autocomplete: "off", spellcheck: "false" });
+  const search = h("input", { type: "search", id: "search", placeholder: "Search tasks", "aria-label": "Search by id, name, user, state, reason or cause", value: params.get("q"), autocomplete: "off", spellcheck: "false" });
   const heading = keep(h("div", { class: "heading" }, h("h1", {}, "Tasks"), h("label", { class: "search" }, search, h("kbd", { "aria-hidden": "true" }, "/"))));
 
   const refresh = poll(async () => {
@@ -145,7 +145,7 @@ function columnsOf(list, active) {
       { title: "Started", sort: "-launched", class: "number when", cell: (t) => since(t.launched, " ago") }];
   }
   return [name,
-    { title: "Result", sort: "state", class: "result", cell: (t) => [badge(t.state), h("div", { class: "sub cause", title: t.cause }, t.cause)] },
+    { title: "Result", sort: "state", class: "result", cell: (t) => [badge(t.state), reasonTag(t), h("div", { class: "sub cause", title: t.cause }, t.cause)] },
     ...use,
     { title: "Ran for", sort: "-elapsed", class: "number", cell: (t) => duration((t.ended ?? 0) - (t.launched ?? 0)) },
     { title: "Ended", sort: "-ended", class: "number when", cell: (t) => since(t.ended, " ago") }];

@@ -86,16 +86,19 @@ export function logLinks(ref, process, run) {
 /** @param {Detail} task */
 function details(task) {
   const u = task.usage;
+  const kills = task.summary?.mem_oom_kills ?? u?.mem_oom_kills;
   const mono = (/** @type {string} */ text) => text && h("span", { class: "mono" }, text);
   /** @param {number | undefined} figure @param {import("./format.js").Format} format */
   const known = (figure, format) => figure != null && format(figure);
   return facts([
     ["Launched", known(task.launched, moment)],
     ["Ended", known(task.ended, moment)],
+    ["Reason", task.reason],
+    ["Exit code", known(task.exit_code, String)],
     ["CPU time", known(task.summary?.cpus_time_secs ?? cpuTime(u), duration)],
     ["Throttled", known(u?.cpus_throttled_time_secs, duration)],
     ["Alive", !task.ended && u?.processes != null && u.threads != null && `${plural(u.processes, "process", "processes")}, ${plural(u.threads, "thread")}`],
-    ["Out of memory", u?.mem_oom_kills ? plural(u.mem_oom_kills, "kill") : null],
+    ["Out of memory", kills ? plural(kills, "kill") : null],
     ["Block I/O", u?.io_read_bytes != null && u.io_write_bytes != null && `${bytes(u.io_read_bytes)} read, ${bytes(u.io_write_bytes)} written`],
     ["Measured by", [u?.source, u?.disk_method && `${u.disk_method} (disk)`].filter(Boolean).join(", ")],
     ["Framework", mono(task.framework_id)],
@@ -123,7 +126,9 @@ function devices(task) {
 
 /** @param {Detail} task */
 function history(task) {
-  return task.statuses.length > 0 && card("History", null, h("ol", { class: "history" }, task.statuses.map((status) =>
+  // An end that came from outside is not among the task's own records.
+  const end = task.ended && task.statuses.at(-1)?.state !== task.state ? [{ state: task.state, time: task.ended }] : [];
+  return task.statuses.length > 0 && card("History", null, h("ol", { class: "history" }, [...task.statuses, ...end].map((status) =>
     h("li", {}, badge(status.state), h("span", { title: moment(status.time) }, clock(status.time)),
       h("span", { class: "dim" }, `+${duration(status.time - task.statuses[0].time)}`)))));
 }

@@ -1,6 +1,6 @@
 // The JSON API, as the Go files beside this folder define it.
 
-interface Gauge { used?: number; reserved?: number; stale?: boolean }
+interface Gauge { used?: number; reserved?: number; stale?: boolean; at_least?: boolean }
 interface Gauges { cpus: Gauge; mem_bytes: Gauge; disk_bytes: Gauge; gpus: Gauge }
 
 interface Row extends Gauges {
@@ -11,6 +11,8 @@ interface Row extends Gauges {
   executor: "dewar" | "thermos";
   state: string;
   cause?: string;
+  reason?: string;
+  exit_code?: number;
   error?: string;
   launched?: number;
   ended?: number;
@@ -93,7 +95,9 @@ interface Detail extends Row {
   statuses: { state: string; time: number; cause?: string }[];
   processes: Process[];
   usage?: Sample;
-  summary?: { cpus_time_secs?: number; gpus_peak_utilization_percent?: number; gpus_mem_peak_bytes?: number };
+  summary?: { cpus_time_secs?: number; gpus_peak_utilization_percent?: number; gpus_mem_peak_bytes?: number; mem_oom_kills?: number };
+  partial_summary?: boolean;
+  out_of_memory?: { limit_bytes?: number };
 }
 
 type Columns = { timestamp: number[] } & Record<string, (number | null)[]>;

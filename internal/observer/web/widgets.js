@@ -11,6 +11,12 @@ export function badge(state) {
 /** @param {string} text @param {string} [title] @param {string} [tone] */
 export const tag = (text, title, tone = "") => h("span", { class: `tag ${tone}`, title }, text);
 
+/** Why a task ended, unless its state says as much. @param {Row} task */
+export function reasonTag({ state, reason, exit_code }) {
+  if (!reason || reason === "finished" || reason === state.toLowerCase()) return null;
+  return tag(reason === "exit" && exit_code != null ? (exit_code < 0 ? `signal ${-exit_code}` : `exit ${exit_code}`) : reason, "The reason why it ended");
+}
+
 export const staleTag = () => tag("stale", "The next sample is overdue, so this figure may be old", "warn");
 
 /** @param {number | undefined} part @param {number | undefined} whole @param {string} tone */
@@ -28,7 +34,8 @@ export function meter(gauge, format, fatal) {
   const tone = gauge.stale ? "stale" : ratio > 1 ? (fatal ? "bad" : "warn") : fatal && ratio >= 0.9 ? "warn" : "";
   return h("div", { class: "meter" },
     h("span", { class: "figures" },
-      h("b", { class: gauge.stale || gauge.used == null ? "dim" : "", title: gauge.used == null && "Not measured" }, optional(gauge.used, format)),
+      h("b", { class: gauge.stale || gauge.used == null ? "dim" : "", title: gauge.used == null ? "Not measured" : gauge.at_least && "Its end was not measured" },
+        gauge.at_least && gauge.used != null && "≥ ", optional(gauge.used, format)),
       gauge.stale ? [" ", staleTag()] : gauge.reserved ? h("span", { class: "dim" }, ` / ${format(gauge.reserved)}`) : null),
     bar(gauge.used, gauge.reserved, tone));
 }

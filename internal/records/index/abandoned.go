@@ -26,7 +26,7 @@ func update(trackers []*tracker) {
 	for _, f := range trackers {
 		f.withReadState(func(r *readState) {
 			first := f.snapshot.Load() == nil
-			if changed := f.read(); f.readState == nil || changed && !first {
+			if changed := f.read(); f.readState == nil || r.state.Current().State.Terminal() || changed && !first {
 				return
 			}
 			switch gone := r.writerIsGone(locks); {

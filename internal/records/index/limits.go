@@ -15,6 +15,7 @@ import (
 const (
 	maxCheckpointBytes = 64 << 20
 	maxUsageBytes      = 4 << 20
+	maxUpdatesBytes    = 64 << 20
 	maxDefinitionBytes = 32 << 20
 	maxStatuses        = 100
 	maxProcesses       = 20_000

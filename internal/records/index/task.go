@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -25,15 +26,13 @@ type Task struct {
 	// Thermos is set if Thermos runs the task. It has no usage then.
 	Thermos bool
 
-	// State is the newest recorded one, or LOST if Abandoned.
-	State checkpoint.TaskState
-	// Cause says why the task is ending or has ended, if that is known.
-	Cause string
-	// Abandoned is set if the checkpoint has no terminal state and no writer:
-	// the task's container was destroyed, or the machine restarted.
+	// Verdict has the task's state, and how it ended. That is the agent's word
+	// where there is one, so it need not be the last of Statuses.
+	verdict.Verdict
+	// Abandoned is set if no end is recorded, in the checkpoint or by the agent,
+	// and the checkpoint has no writer: the task's container was destroyed, or the
+	// machine restarted. Ended is then the last write.
 	Abandoned bool
-	// Ended is zero until State is terminal. If Abandoned, it is the last write.
-	Ended time.Time
 	// Statuses are the recorded states, oldest first.
 	Statuses []checkpoint.Status
 	// Processes are those that have started, in that order, each with only its
@@ -45,13 +44,13 @@ type Task struct {
 	Latest usage.Latest
 	// Usage is Latest merged into one sample, or nil if there is none.
 	Usage *usage.Sample
-	// Summary is what an ended task used in all, or nil.
-	Summary *usage.Summary
 
 	// Err says what could not be read. The rest holds what could.
 	Err error
 
 	tracker *tracker
+	// final is set if there will be no newer snapshot.
+	final bool
 }
 
 // Active reports whether the task has not ended.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records"
+	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -26,12 +27,13 @@ type tracker struct {
 	snapshot atomic.Pointer[Task]
 
 	mu        sync.Mutex
-	readState *readState // nil once the terminal state is recorded: nothing follows it
+	readState *readState // nil once the snapshot is final
 }
 
 type readState struct {
-	base          Task // what does not come from the two files
+	base          Task // what does not come from the files that grow
 	runner, usage recordFile
+	agent         agentRecord
 	state         checkpoint.State
 	latest        usage.Latest
 	reserved      resources
@@ -43,7 +45,7 @@ type readState struct {
 	throttledUntil time.Time // refreshes skip it until then
 }
 
-// recordFile is the checkpoint or the usage file.
+// recordFile is the checkpoint, the usage file or the agent's record.
 type recordFile struct {
 	*records.Reader
 	limit int64
@@ -92,6 +94,7 @@ func newTracker(sandbox, id string, summaryOnly bool) *tracker {
 		base:        Task{ID: id, Sandbox: sandbox, tracker: f},
 		runner:      recordFile{Reader: records.NewReader(records.Local(sandbox), path.Join(dir, checkpoint.RunnerFile)), limit: maxCheckpointBytes},
 		usage:       recordFile{Reader: records.NewReader(records.Local(sandbox), path.Join(dir, checkpoint.UsageFile)), limit: maxUsageBytes},
+		agent:       newAgentRecord(sandbox, id),
 	}
 	// …/frameworks/FRAMEWORK/executors/EXECUTOR/runs/CONTAINER
 	if parts := strings.Split(sandbox, string(filepath.Separator)); len(parts) > 6 && parts[len(parts)-2] == "runs" {
@@ -109,13 +112,12 @@ func newTracker(sandbox, id string, summaryOnly bool) *tracker {
 func (f *tracker) read() bool {
 	r := f.readState
 	r.bytesRead = 0
-	// The checkpoint first: once it has ended, the usage file is complete.
+	// Once one of these has the task's end, those after it are complete.
+	updated := r.agent.read()
 	folded := r.runner.follow(r.fold)
 	sampled := r.usage.follow(r.sample)
-	if !folded && !sampled {
-		if r.abandoned {
-			r.release()
-		}
+	if !updated && !folded && !sampled {
+		f.releaseIfEnded()
 		return false
 	}
 	if folded && !r.described {
@@ -126,16 +128,31 @@ func (f *tracker) read() bool {
 	}
 	r.abandoned = false
 	f.publish(folded)
-	if r.state.Current().State.Terminal() {
-		r.release()
+	f.releaseIfEnded()
+	return true
+}
+
+// isFinal reports whether nothing more is expected. An agent has the last word:
+// it may destroy the container after the checkpoint has ended.
+func (r *readState) isFinal() bool {
+	current := r.state.Current()
+	return r.agent.terminal != nil || current.State.Terminal() && (!r.agent.pending() || time.Since(current.Time) > launchTimeout)
+}
+
+func (f *tracker) releaseIfEnded() {
+	r := f.readState
+	if r.isFinal() {
 		f.readState = nil
 	}
-	return true
+	if f.readState == nil || !f.snapshot.Load().Active() {
+		r.release()
+	}
 }
 
 func (r *readState) release() {
 	r.runner.Close()
 	r.usage.Close()
+	r.agent.close()
 }
 
 func (r *readState) fold(file io.ReaderAt, offset, size int64) (int64, error) {
@@ -202,23 +219,12 @@ func (f *tracker) publish(folded bool) {
 		}
 	}
 
-	current := r.state.Current()
-	t.State = current.State
-	for _, status := range t.Statuses {
-		t.Cause = cmp.Or(status.Cause, t.Cause)
-	}
-	switch {
-	case current.State.Terminal():
-		t.Ended = current.Time
-	case r.abandoned:
-		t.State, t.Abandoned, t.Ended = checkpoint.TaskLost, true, r.lastWrite()
-		t.Cause = r.abandonedCause()
-	}
-	if t.State == checkpoint.TaskFailed && t.Cause == "" {
-		t.Cause = inferredCause(t.Processes)
+	t.Verdict, t.final = verdict.Decide(r.evidence()), r.isFinal()
+	if t.Abandoned = r.abandoned; !t.Active() && t.Ended.IsZero() {
+		t.Ended = r.lastWrite()
 	}
 
-	t.Latest, t.Usage, t.Summary = r.latest, r.latest.Merged(), r.latest.Summary
+	t.Latest, t.Usage = r.latest, r.latest.Merged()
 	if r.summaryOnly && !t.Active() {
 		t.Latest, t.Usage = usage.Latest{}, nil
 		t.Header.TaskID, t.Header.WorkDir, t.Header.LogDir = t.ID, "", ""
@@ -227,6 +233,27 @@ func (f *tracker) publish(folded bool) {
 		t.Err = fmt.Errorf("cannot read the checkpoint: %w", r.runner.err)
 	} else if err := records.IgnoreMissing(r.usage.err); err != nil {
 		t.Err = fmt.Errorf("cannot read the usage file: %w", err)
+	} else if err := r.agent.damage(); err != nil {
+		t.Err = fmt.Errorf("cannot read the agent's record: %w", err)
 	}
 	f.snapshot.Store(&t)
+}
+
+func (r *readState) evidence() verdict.Evidence {
+	e := verdict.Evidence{Checkpoint: &r.state, Damaged: r.runner.err != nil, Update: r.agent.terminal, Summary: r.latest.Summary}
+	if r.abandoned {
+		e.AbandonedAt = r.lastWrite()
+	}
+	e.Samples = func(each func(*usage.Sample)) {
+		if r.usage.err != nil && records.IgnoreMissing(r.usage.err) == nil {
+			return
+		}
+		// The samples before any damage count. Task.Err tells of the damage.
+		err := r.base.Samples(func(sample *usage.Sample) error {
+			each(sample)
+			return nil
+		})
+		r.usage.err = cmp.Or(r.usage.err, err)
+	}
+	return e
 }

@@ -100,7 +100,7 @@ func (n *node) idle(now time.Time) bool {
 			if now.Sub(n.modified) < launchTimeout {
 				return false
 			}
-		} else if t := sandbox.tracker.snapshot.Load(); t.Active() || t.Abandoned && now.Sub(t.Ended) < launchTimeout {
+		} else if t := sandbox.tracker.snapshot.Load(); t.Active() || !t.final && now.Sub(t.Ended) < launchTimeout {
 			return false
 		}
 	}

@@ -1,0 +1,73 @@
+package index
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
+	"github.com/dewar/dewar/internal/mesos/protocol"
+	"github.com/dewar/dewar/internal/records"
+)
+
+// agentRecord follows the agent's record of a task's updates. A framework that
+// does not checkpoint has none.
+type agentRecord struct {
+	recordFile // has no Reader if the sandbox is not in an agent's directory
+	terminal   *mesos.TaskStatus
+}
+
+func newAgentRecord(sandbox, id string) agentRecord {
+	meta, ok := protocol.MetaDir(sandbox)
+	if !ok {
+		return agentRecord{}
+	}
+	name := path.Join(protocol.TaskMetaDir("", id), protocol.TaskUpdatesFile)
+	return agentRecord{recordFile: recordFile{Reader: records.NewReader(records.Local(meta), name), limit: maxUpdatesBytes}}
+}
+
+// read reports whether the terminal update has come, or damage.
+func (a *agentRecord) read() bool {
+	if a.Reader == nil {
+		return false
+	}
+	return a.follow(a.decode) && (a.terminal != nil || a.damage() != nil)
+}
+
+func (a *agentRecord) decode(file io.ReaderAt, offset, size int64) (int64, error) {
+	data := make([]byte, size-offset)
+	if _, err := file.ReadAt(data, offset); err != nil && len(data) > 0 {
+		return offset, err
+	}
+	whole := protocol.WholeRecords(data)
+	updates, err := protocol.DecodeUpdates(whole)
+	if i := slices.IndexFunc(updates, func(u mesos.TaskStatus) bool { return protocol.Terminal(u.GetState()) }); i >= 0 {
+		a.terminal = &updates[i]
+		a.terminal.Message = new(clip(a.terminal.GetMessage()))
+		return offset, nil
+	} else if err != nil {
+		return offset, err
+	}
+	return offset + int64(len(whole)), nil
+}
+
+// pending reports whether a terminal update may still be appended.
+func (a *agentRecord) pending() bool { return a.Reader != nil && a.terminal == nil && a.err == nil }
+
+// damage leaves out that there is no record, or that only the agent's user may
+// read it: the task's own records stand in then.
+func (a *agentRecord) damage() error {
+	if errors.Is(a.err, fs.ErrPermission) {
+		return nil
+	}
+	return records.IgnoreMissing(a.err)
+}
+
+func (a *agentRecord) close() {
+	if a.Reader != nil {
+		a.Close()
+	}
+}
