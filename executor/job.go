@@ -38,8 +38,9 @@ type job struct {
 	ports    map[string]int
 	reserved task.Resources
 	// volumes are container paths: absolute, or relative to the sandbox.
-	volumes          []string
-	executorHasImage bool
+	volumes []string
+	// executor describes this executor, as the scheduler did.
+	executor mesos.ExecutorInfo
 }
 
 func decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed, cfg *Config) (*job, error) {
@@ -57,7 +58,7 @@ func decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed, cfg *Co
 		return nil, err
 	}
 	j.layout = cmp.Or(cfg.Layout, j.layout)
-	j.executorHasImage = hasImage(subscription.ExecutorInfo.Container)
+	j.executor = subscription.ExecutorInfo
 
 	own := j.task.Resources
 	if j.aurora != nil {

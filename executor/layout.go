@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
@@ -64,7 +65,7 @@ func (e *executor) mesosEnvironment(j *job) environment {
 // startDir returns the directory that processes start in, as they see it. In the
 // mesos layout an image's WORKDIR counts, and the agent has started the executor there.
 func startDir(j *job, te *taskEnv) (string, error) {
-	if j.layout == checkpoint.LayoutMesos && j.aurora == nil && j.executorHasImage {
+	if j.layout == checkpoint.LayoutMesos && j.aurora == nil && hasImage(j.executor.Container) {
 		return os.Getwd()
 	}
 	return te.sandbox.InnerDir, nil
@@ -97,6 +98,12 @@ func (e *executor) ownFiles(j *job) (paths []string) {
 		return p.Logger != nil && p.Logger.Destination == task.DestinationFile
 	}) {
 		names = append(names, checkpoint.LogsDir) // a copy of the console, which counts
+	}
+	for _, uri := range j.executor.Command.GetURIs() {
+		// Dewar's archives are named so, and the agent keeps one that it has unpacked.
+		if name := filepath.Base(uri.Value); strings.HasPrefix(name, "dewar") && strings.HasSuffix(name, ".tar.gz") {
+			names = append(names, cmp.Or(uri.GetOutputFile(), name))
+		}
 	}
 	for _, name := range names {
 		paths = append(paths, filepath.Join(e.env.Sandbox, name))

@@ -106,6 +106,7 @@ func (e *executor) accept(info *mesos.TaskInfo) {
 	e.phase, e.task = preparing, t
 	e.timer.Stop()
 	e.update(j.id, mesos.TASK_STARTING, "")
+	e.reportSandbox(j)
 	if limit := info.MaxCompletionTime; limit != nil && limit.Nanoseconds > 0 {
 		go forward(e, time.After(time.Duration(limit.Nanoseconds)), func(time.Time) { e.stop(outOfTime(), stopTimeouts{}) })
 	}
@@ -154,7 +155,7 @@ func (e *executor) handleRunnerEvent(event runner.Event) {
 			h.start(t.ctx, &t.hookWork)
 		}
 	case event.Stage == runner.Ending && e.phase == running:
-		e.phase, t.cause = stopping, statusOf(event.Outcome)
+		e.phase, t.cause = stopping, t.job.judgeExit(statusOf(event.Outcome))
 		t.cancel()
 	case event.Stage == runner.Ending && e.phase == draining:
 		e.stopRunner()
@@ -184,6 +185,7 @@ func (e *executor) handleOverrun(overrun monitor.Overrun) {
 // end sends the task's terminal update, and begins the phase exiting.
 func (e *executor) end(why terminalStatus, summary *usage.Summary) {
 	e.task.cancel()
+	e.reportExit(e.task.job, why)
 	e.sendTerminal(e.task.job.id, why, summary)
 	e.exit()
 }

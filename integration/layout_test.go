@@ -1,7 +1,10 @@
 package integration
 
 import (
+	"io"
+	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -83,7 +86,9 @@ func TestLayoutDisk(t *testing.T) {
 	}
 
 	// Neither the fetched Dewar nor the copy of the output counts, and the copy is small.
-	p := sendAs(t, harness.Marathon, "yes | head -c 3800K").reserveDisk(4).start()
+	s := sendAs(t, harness.Marathon, "yes | head -c 3800K").reserveDisk(4)
+	s.fetch("dewar-1.0-linux-amd64.tar.gz", strings.Repeat("x", 1<<20))
+	p := s.start()
 	p.finishes()
 	for name, limits := range map[string][2]int64{"stdout": {3800 << 10, 3800 << 10}, ".logs/main/0/stdout.1": {1, 200 << 10}} {
 		if info, err := os.Stat(p.Files.File("../" + name)); err != nil || info.Size() < limits[0] || info.Size() > limits[1] {
@@ -102,5 +107,24 @@ func TestLayoutInRun(t *testing.T) {
 	}
 	if got := m.Sandbox().Read("../stdout"); got != result.Stdout {
 		t.Errorf("the sandbox's stdout has %d bytes, not %d", len(got), len(result.Stdout))
+	}
+}
+
+func TestLayoutInTheObserver(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	s := sendAs(t, harness.Cook, "echo logged; echo stored >result")
+	s.start().finishes()
+	observer := s.Start("observer", "--mesos-root="+s.Root, "--port=0")
+	observer.Await(`"roots"`)
+	url := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(observer.Stderr())
+	for path, want := range map[string]string{"/api/v1/tasks/the-task/logs/main/0/stdout": "logged", "/download/the-task/result": "stored"} {
+		testenv.Until(t, want+" at "+path, func() bool {
+			response, err := http.Get(url + path)
+			noError(t, err)
+			defer response.Body.Close()
+			body, err := io.ReadAll(response.Body)
+			return err == nil && strings.Contains(string(body), want)
+		})
 	}
 }

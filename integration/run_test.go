@@ -246,3 +246,13 @@ func TestRunPrunesOnlyItsOwnFinishedRuns(t *testing.T) {
 		t.Errorf("%d sandboxes are left; the last to finish is among them: %v", counts()[0], oldest.Has("go"))
 	}
 }
+
+func TestRunPassesOnTheExitCodeIfAsked(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	m.Dewar("run", "--", "sh", "-c", "exit 42").Expect(1)
+	for line, code := range map[string]int{"exit 42": 42, "true": 0, "kill -KILL $$": 137} {
+		m.Dewar("run", "--task-exit-code", "--", "sh", "-c", line).Expect(code)
+	}
+	m.Dewar("run", "--task-exit-code", "--", "no-such-program").Expect(1, "not on the PATH")
+}

@@ -161,6 +161,39 @@ func TestSchedulerSingularity(t *testing.T) {
 	place(t, placement{task: mesos.TaskInfo{Data: []byte("./run --fast")}}).ends("FAILED", "--data-format command")
 }
 
+func TestSchedulerSingularityExitCodes(t *testing.T) {
+	t.Parallel()
+	for line, want := range map[string][3]string{
+		"exit 3": {"FINISHED", "is among", "SUCCESS"}, "exit 0": {"FAILED", "is not among", "FAILED"}, "exit 4": {"FAILED", "code 4", "FAILED"},
+	} {
+		p := sendSingularity(t, map[string]any{"cmd": line, "successfulExitCodes": []int{2, 3}}).start()
+		p.ends("STARTING RUNNING "+want[0], want[1])
+		if got := p.Files.State().Current().State.String(); got != want[2] {
+			t.Errorf("after %s the checkpoint has %s", line, got)
+		}
+	}
+}
+
+func TestSchedulerCook(t *testing.T) {
+	t.Parallel()
+	s := sendAs(t, harness.Cook, `echo 'progress: 50' >>"$EXECUTOR_PROGRESS_OUTPUT_FILE"; exit 42`)
+	s.Executor.Command.Environment = harness.Variables("PROGRESS_REGEX_STRING", `progress: (\d+)`)
+	p := s.start()
+	p.ends("STARTING RUNNING FAILED", "42")
+	p.wantLines("../the-executor.progress", "progress: 50")
+	if got := p.warnings(); len(got) != 1 || !strings.Contains(got[0], "PROGRESS_REGEX_STRING") {
+		t.Errorf("the warnings are %q", got)
+	}
+	var got []string
+	for len(p.Messages()) > 0 {
+		got = append(got, string(<-p.Messages()))
+	}
+	want := []string{`{"sandbox-directory":"` + p.Sandbox + `","task-id":"the-task","type":"directory"}`, `{"exit-code":42,"task-id":"the-task"}`}
+	if !slices.Equal(got, want) {
+		t.Errorf("the messages are %q, want %q", got, want)
+	}
+}
+
 func TestSchedulerSingularityUser(t *testing.T) {
 	t.Parallel()
 	testenv.Root(t)

@@ -32,6 +32,12 @@ func TestAnyClusterReportsAFailure(t *testing.T) {
 	wantStdout(t, r, "unfinished")
 }
 
+func TestAnyClusterTakesTheMesosLayoutAndPassesOnTheExitCode(t *testing.T) {
+	t.Parallel()
+	r := anyCluster(t).submit("--layout", "mesos", "--task-exit-code", "--", "sh", "-c", `[ . -ef "$MESOS_SANDBOX" ] && seq 3; exit 42`)
+	wantStdout(t, r.Expect(42), countTo(3))
+}
+
 func TestAnyClusterDeliversOutputByteForByte(t *testing.T) {
 	t.Parallel()
 	r := anyCluster(t).submit("--", "sh", "-c", `seq 400000; printf '\000\377\303\033"\\'`).Expect(0)

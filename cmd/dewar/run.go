@@ -48,12 +48,14 @@ invalid. The executor's flags, and their DEWAR_<FLAG> variables, are passed on.`
 		}
 		cfg.ExecutorFlags = executorFlags.args()
 		cfg.Stdout, cfg.Stderr, cfg.Interrupts = cmd.OutOrStdout(), cmd.ErrOrStderr(), notifyInterrupts()
-		succeeded, err := run.Run(cmd.Context(), cfg)
+		final, err := run.Run(cmd.Context(), cfg)
 		switch {
 		case errors.As(err, new(run.UsageError)):
 			return badUsage(err)
-		case errors.Is(err, run.ErrStuck), err == nil && !succeeded:
+		case errors.Is(err, run.ErrStuck):
 			return &exitError{code: exitFailed}
+		case err == nil:
+			return taskFlags.exit(final)
 		}
 		return err
 	}

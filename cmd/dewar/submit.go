@@ -70,9 +70,12 @@ invalid. The executor's flags are passed on.`, submit.DefaultCPUs, submit.Defaul
 		if *dryRun {
 			return plan.DryRun(cmd.OutOrStdout(), cmd.ErrOrStderr())
 		}
-		succeeded, err := plan.Run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), notifyInterrupts())
-		if errors.Is(err, submit.ErrStuck) || err == nil && !succeeded {
+		final, err := plan.Run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), notifyInterrupts())
+		switch {
+		case errors.Is(err, submit.ErrStuck):
 			return &exitError{code: exitFailed}
+		case err == nil:
+			return taskFlags.exit(final)
 		}
 		return printable.Error(err)
 	}

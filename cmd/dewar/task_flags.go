@@ -3,11 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/internal/text/usagefmt"
 )
 
 // taskFlags are the flags of the commands that launch "TASK" or "-- COMMAND...".
@@ -17,6 +20,7 @@ type taskFlags struct {
 	ports           []string
 	cpus, mem, disk float64
 	gpus            int
+	passExitCode    bool
 }
 
 func addTaskFlags(fs *pflag.FlagSet) *taskFlags {
@@ -27,6 +31,7 @@ func addTaskFlags(fs *pflag.FlagSet) *taskFlags {
 	fs.Float64Var(&f.mem, "mem", 0, "`MB` of memory to reserve (default: the task's own)")
 	fs.Float64Var(&f.disk, "disk", 0, "`MB` of disk to reserve (default: the task's own)")
 	fs.IntVar(&f.gpus, "gpus", 0, "`NUMBER` of GPUs to reserve (default: the task's own)")
+	fs.BoolVar(&f.passExitCode, "task-exit-code", false, "exit with the code of the process that failed the task, instead of 1")
 	return f
 }
 
@@ -63,6 +68,27 @@ func (f *taskFlags) task(args []string) (*launch.Task, error) {
 		return nil, badUsage(err)
 	}
 	return t, nil
+}
+
+// exit returns the command's result for a task's terminal update, which is nil if
+// it had none.
+func (f *taskFlags) exit(final *mesos.TaskStatus) error {
+	if final != nil && final.GetState() == mesos.TASK_FINISHED {
+		return nil
+	}
+	for _, label := range final.GetLabels().GetLabels() {
+		if !f.passExitCode || label.Key != usagefmt.ExitCodeLabel {
+			continue
+		}
+		code, _ := strconv.Atoi(label.GetValue()) // zero is passed over
+		if code < 0 {
+			code = 128 - code // a signal, as a shell reports it
+		}
+		if code > 0 && code < 256 {
+			return &exitError{code: code}
+		}
+	}
+	return &exitError{code: exitFailed}
 }
 
 func ifGiven[T any](fs *pflag.FlagSet, name string, value *T) *T {

@@ -51,25 +51,25 @@ type UsageError struct{ error }
 
 func (e UsageError) Unwrap() error { return e.error }
 
-// Run returns once the task has ended and nothing is left of its container. The
+// Run returns the terminal update, once nothing is left of the task's container. The
 // task's failure is no error; it has been shown.
-func Run(ctx context.Context, cfg Config) (succeeded bool, err error) {
+func Run(ctx context.Context, cfg Config) (final *mesos.TaskStatus, err error) {
 	t := cfg.Task
 	img, err := newImage(t, cfg.TaskFS)
 	if err != nil {
-		return false, UsageError{err}
+		return nil, UsageError{err}
 	}
 	workDir, err := chooseRoot(cfg.Root, index.SharedRoot, cfg.user())
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	flags, err := cfg.executorFlags()
 	if err := errors.Join(err, allocatePorts(t), makeCommandAbsolute(t)); err != nil {
-		return false, err
+		return nil, err
 	}
 	a, err := agent.Start(agent.Config{WorkDir: workDir.path, ID: agentID, Env: environment()})
 	if err != nil {
-		return false, fmt.Errorf("start the agent: %w", err)
+		return nil, fmt.Errorf("start the agent: %w", err)
 	}
 	defer func() { err = errors.Join(err, a.Close()) }()
 
@@ -99,14 +99,14 @@ func Run(ctx context.Context, cfg Config) (succeeded bool, err error) {
 	})
 	if err != nil {
 		locked.Close()
-		return false, errors.Join(err, screen.Close(), img.unmount())
+		return nil, errors.Join(err, screen.Close(), img.unmount())
 	}
-	succeeded, err = supervise(ctx, cfg, container, screen)
+	final, err = supervise(ctx, cfg, container, screen)
 	err = errors.Join(err, img.unmount())
 	if pruneErr := workDir.unlockAndPrune(locked); pruneErr != nil && err == nil {
 		screen.Warn("old runs could not be removed: " + pruneErr.Error())
 	}
-	return succeeded, err
+	return final, err
 }
 
 // user returns the user that a root executor runs the task as, or "" for root.

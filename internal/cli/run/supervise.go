@@ -30,7 +30,7 @@ const (
 
 // supervise shows the task, and stops it when told to. Showing has a goroutine
 // of its own, because a reader of our output may block it for ever.
-func supervise(ctx context.Context, cfg Config, c *agent.Container, screen *progress.Display) (succeeded bool, err error) {
+func supervise(ctx context.Context, cfg Config, c *agent.Container, screen *progress.Display) (final *mesos.TaskStatus, err error) {
 	v := &viewer{cfg: cfg, container: c, screen: screen, notes: make(chan string, 3), broken: make(chan struct{})}
 	shown := make(chan error, 1)
 	go func() { shown <- v.show(ctx) }()
@@ -51,7 +51,7 @@ func supervise(ctx context.Context, cfg Config, c *agent.Container, screen *prog
 	for {
 		select {
 		case err := <-shown:
-			return v.succeeded, errors.Join(err, c.Wait().Err)
+			return v.final, errors.Join(err, c.Wait().Err)
 		case <-broken:
 			broken = nil
 			kill()
@@ -74,11 +74,11 @@ func supervise(ctx context.Context, cfg Config, c *agent.Container, screen *prog
 			kill()
 		case <-destroy:
 			if err := c.Destroy(); err != nil {
-				return false, err
+				return nil, err
 			}
 			abandon = time.After(time.Second)
 		case <-abandon:
-			return false, ErrStuck
+			return nil, ErrStuck
 		}
 	}
 }
@@ -99,7 +99,7 @@ type viewer struct {
 
 	updatesShown int
 	ticked       time.Time
-	succeeded    bool
+	final        *mesos.TaskStatus
 }
 
 // show returns when the container has ended.
@@ -129,7 +129,8 @@ func (v *viewer) show(ctx context.Context) error {
 	case n > 0:
 		v.screen.Warn(fmt.Sprintf("%d of the task's processes outlived the executor, and were killed: %q is one", n, exit.Leftovers[0].Command))
 	}
-	v.succeeded = v.screen.Finish(last)
+	v.final = &last
+	v.screen.Finish(last)
 	if err == nil {
 		err = v.screen.Close()
 	}

@@ -12,6 +12,8 @@ import (
 	"os"
 	"time"
 
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
 	"github.com/dewar/dewar/internal/cli/launch"
 	"github.com/dewar/dewar/runner/task"
 )
@@ -52,10 +54,10 @@ type Config struct {
 	FailoverTimeout time.Duration
 }
 
-// Run returns once the task has ended and the framework has left the cluster. The
-// task's failure is no error; it has been shown. The first interrupt kills the
+// Run returns the terminal update, if there was one, once the framework has left the
+// cluster. The task's failure is no error; it has been shown. The first interrupt kills the
 // task, and the second leaves without waiting for that.
-func (p *Plan) Run(ctx context.Context, stdout, stderr io.Writer, interrupts <-chan os.Signal) (succeeded bool, err error) {
+func (p *Plan) Run(ctx context.Context, stdout, stderr io.Writer, interrupts <-chan os.Signal) (final *mesos.TaskStatus, err error) {
 	// stopping ends at the first interrupt, and waiting at the second.
 	waiting, abandon := context.WithCancel(ctx)
 	defer abandon()
@@ -78,11 +80,11 @@ func (p *Plan) Run(ctx context.Context, stdout, stderr io.Writer, interrupts <-c
 	}
 	v.stopFollowing()
 	f.unregister(waiting)
-	succeeded, shownErr := v.close(waiting)
+	shownErr := v.close(waiting)
 	if errors.Is(err, context.Canceled) {
 		err = nil
 	}
-	return succeeded, errors.Join(err, shownErr)
+	return f.final, errors.Join(err, shownErr)
 }
 
 // handleInterrupts calls stop at the first interrupt and abandon at the second, until ctx ends.

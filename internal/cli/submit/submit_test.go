@@ -99,7 +99,7 @@ func TestStatesThatOnlyTheMasterKnows(t *testing.T) {
 	if f.placed.reconciledAt = time.Now().Add(-2 * finalUpdateTimeout); f.handleTimers(t.Context()) != nil || f.final.GetState() != mesos.TASK_FINISHED {
 		t.Error("the update with the summary is awaited for ever")
 	}
-	if _, err := v.close(t.Context()); err != nil || !strings.Contains(shown.String(), "lost touch with far; waiting") {
+	if err := v.close(t.Context()); err != nil || !strings.Contains(shown.String(), "lost touch with far; waiting") {
 		t.Error(err, shown.String())
 	}
 }

@@ -38,8 +38,7 @@ type viewer struct {
 	// reporting is set while a sample is queued, so that no more pile up.
 	reporting atomic.Bool
 	// These two belong to the queue's goroutine until shown is closed.
-	succeeded bool
-	err       error
+	err error
 
 	// The rest belongs to the framework's goroutine.
 	at         placement
@@ -152,7 +151,7 @@ func (v *viewer) finish(waiting context.Context, status mesos.TaskStatus) {
 	}
 	hints := v.plan.hints(status, v.at.host, v.executed, log)
 	v.queue.Add(func() {
-		v.succeeded = v.screen.Finish(status)
+		v.screen.Finish(status)
 		for _, hint := range hints {
 			v.screen.Note(hint)
 		}
@@ -160,7 +159,7 @@ func (v *viewer) finish(waiting context.Context, status mesos.TaskStatus) {
 }
 
 // close waits until all has been shown: for ever, unless waiting is done.
-func (v *viewer) close(waiting context.Context) (succeeded bool, err error) {
+func (v *viewer) close(waiting context.Context) error {
 	v.queue.Add(func() { v.err = v.screen.Close() })
 	v.queue.End()
 	select {
@@ -169,12 +168,12 @@ func (v *viewer) close(waiting context.Context) (succeeded bool, err error) {
 		select {
 		case <-v.shown:
 		case <-time.After(displayTimeout):
-			return false, ErrStuck
+			return ErrStuck
 		}
 	}
 	// A reader that exits early, as head does, is not an error.
 	if errors.Is(v.err, syscall.EPIPE) {
-		return v.succeeded, nil
+		return nil
 	}
-	return v.succeeded, v.err
+	return v.err
 }
