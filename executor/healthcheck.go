@@ -58,8 +58,9 @@ func (e *executor) auroraCheck(ctx context.Context, j *job, te *taskEnv) (health
 	if settings.Cmdline, err = j.aurora.Bindings(te.user.Name).Expand(check.ShellCommand); err != nil {
 		return health.Config{}, err
 	}
-	// Thermos gives it the executor's environment and directory, not the task's.
-	dir := e.env.Sandbox
+	// Thermos gives it the executor's environment and directory, not the task's. The
+	// directory is inherited, since with --nosetuid the check's user may not enter it.
+	var dir string
 	if te.sandbox.Root != "" {
 		dir = te.sandbox.InnerDir
 	}
