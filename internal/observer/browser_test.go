@@ -117,10 +117,11 @@ func browseOutOfMemory(b *tab) {
 	b.refresh()
 	b.open("/")
 	b.shows(".finished-tasks .result", "Failedmemory")
-	b.shows(".finished-tasks .use", "≥ 1000 MiB")
+	b.shows(".finished-tasks .use", "≥1000 MiB")
 	b.press("a.task")
 	b.shows(".notice.bad", `Out of memory at a limit of 1.0 GiB. Process "main" grew to 750 MiB within 5.0s.`)
 	b.shows(".chart .key", "limit")
+	b.shows(".chart h3", "Memoryat least|Diskat least")
 	b.shows(".processes .state", "Killedwith its container")
 	b.showsOnly(".history .badge", "Active|Failed")
 }

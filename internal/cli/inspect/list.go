@@ -83,7 +83,7 @@ func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 		{title: "CPU-TIME", right: true, dropRank: 4},
 		{title: "PEAK-MEM", right: true, dropRank: 3},
 		{title: "PEAK-DISK", right: true, dropRank: 5},
-		{title: "CAUSE", minWidth: 36},
+		{title: "CAUSE", minWidth: 26},
 	}
 	var rows [][]text
 	for _, t := range tasks {
@@ -154,9 +154,6 @@ func legend(tasks []*index.Task, now time.Time) text {
 	}
 	if slices.ContainsFunc(tasks, func(t *index.Task) bool { return t.Err != nil }) {
 		marks = append(marks, "? its files are unreadable")
-	}
-	if slices.ContainsFunc(tasks, func(t *index.Task) bool { return t.PartialSummary }) {
-		marks = append(marks, "> at least: its end was not measured")
 	}
 	if marks == nil {
 		return nil

@@ -46,9 +46,9 @@ export class Usage {
       this.#memory.update(series.process, { used: share?.mem_rss_bytes, stale: task.cpus.stale }, view);
     } else {
       this.#cpu.update(series.process, task.cpus, view);
-      const partial = task.partial_summary && tag("at least", "Its end was not measured", "warn");
-      this.#memory.update(series.process, task.mem_bytes, { ...view, limit: task.out_of_memory?.limit_bytes }, partial);
-      this.#disk.update(series.disk, task.disk_bytes, view, task.usage?.disk_lower_bound ? tag("at least", "Part of the directory could not be read", "warn") : partial);
+      const partial = () => task.partial_summary && tag("at least", "Its end was not measured", "warn");
+      this.#memory.update(series.process, task.mem_bytes, { ...view, limit: task.out_of_memory?.limit_bytes }, partial());
+      this.#disk.update(series.disk, task.disk_bytes, view, task.usage?.disk_lower_bound ? tag("at least", "Part of the directory could not be read", "warn") : partial());
       charts.push(this.#disk);
       if (task.gpus.reserved || task.usage?.gpus) charts.push(...this.#updateGPUs(task, series, view));
     }

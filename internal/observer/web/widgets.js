@@ -35,7 +35,7 @@ export function meter(gauge, format, fatal) {
   return h("div", { class: "meter" },
     h("span", { class: "figures" },
       h("b", { class: gauge.stale || gauge.used == null ? "dim" : "", title: gauge.used == null ? "Not measured" : gauge.at_least && "Its end was not measured" },
-        gauge.at_least && gauge.used != null && "≥ ", optional(gauge.used, format)),
+        gauge.at_least && gauge.used != null && "≥", optional(gauge.used, format)),
       gauge.stale ? [" ", staleTag()] : gauge.reserved ? h("span", { class: "dim" }, ` / ${format(gauge.reserved)}`) : null),
     bar(gauge.used, gauge.reserved, tone));
 }
