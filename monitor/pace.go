@@ -19,10 +19,12 @@ const (
 	fastestGrowth = 2 << 30
 
 	// Readings between samples may use 1/budgetShare of a core, and save up to
-	// maxSavings of it. wakeCost is what waking the process adds to each.
-	budgetShare = 400
-	maxSavings  = 20 * time.Millisecond
-	wakeCost    = 100 * time.Microsecond
+	// maxSavings of it. wakeCost is what waking the process adds to each, and to
+	// each notification. Setting a threshold in the kernel wakes several threads.
+	budgetShare   = 600
+	maxSavings    = 20 * time.Millisecond
+	wakeCost      = 200 * time.Microsecond
+	thresholdCost = 3 * wakeCost
 )
 
 // pace decides when memory is read between samples, and which of those readings
@@ -47,6 +49,9 @@ type pace struct {
 func (p *pace) observe(before, now memoryReading, peak uint64, notified bool) {
 	elapsed := now.at - before.at
 	p.spent = max(0, p.spent-elapsed/budgetShare)
+	if notified {
+		p.spend(wakeCost)
+	}
 	moved := minus(now.faulted, before.faulted) + minus(now.charge(), before.charge()) + minus(before.charge(), now.charge())
 	grown := minus(now.resident, before.resident)
 	// Slower than a fiftieth of the fastest, the active period is enough.

@@ -55,10 +55,10 @@ func (p *processSampler) run(ctx context.Context) {
 			due = alarm.Next(p.origin(), interval, time.Now().Add(interval/2))
 		}
 		quiet := pace.quietFor(p.memory.last) >= 2*activePeriod
-		if quiet {
-			events.ExpectMove(max(moveBytes, p.memory.last.resident/32))
+		if quiet && pace.hasSavings() && events.ExpectMove(max(moveBytes, p.memory.last.resident/32)) {
+			pace.spend(thresholdCost)
 		}
-		if quiet || pace.urgent || pace.hasSavings() {
+		if pace.quietFor(p.memory.last) >= time.Second || pace.urgent || pace.hasSavings() {
 			events.ExpectReclaim()
 		}
 	}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -67,7 +68,7 @@ func inOrder(t *task.Task) *task.Task {
 
 // plan gives the task a reservation, so that the disk collector polls.
 func (r *rig) plan(t *task.Task, flags ...string) agent.Launch {
-	t.Resources = task.Resources{CPU: 1, RAMBytes: 8 << 30, DiskBytes: 4 << 30}
+	t.Resources = cmp.Or(t.Resources, task.Resources{CPU: 1, RAMBytes: 8 << 30, DiskBytes: 4 << 30})
 	text, err := json.Marshal(t)
 	testenv.Must(r.b, err)
 	return r.machine.PlanTask(string(text), flags...)

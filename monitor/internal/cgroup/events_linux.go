@@ -133,14 +133,17 @@ func (e *Events) listenForReclaim(op int) error {
 }
 
 // ExpectMove asks for one notification, when the group's charge has risen or
-// fallen by so many bytes. It does nothing while an earlier request stands.
-func (e *Events) ExpectMove(bytes uint64) {
-	if e != nil && e.moveFired.Swap(false) {
-		select {
-		case e.moves <- bytes:
-		default:
-		}
+// fallen by so many bytes. It does nothing, and returns false, in v2 and while an
+// earlier request stands.
+func (e *Events) ExpectMove(bytes uint64) (asked bool) {
+	if e == nil || !e.moveFired.Swap(false) {
+		return false
 	}
+	select {
+	case e.moves <- bytes:
+	default:
+	}
+	return true
 }
 
 // watchMoves has a goroutine to itself, because the kernel takes some tens of

@@ -12,7 +12,7 @@ func (*Group) Events(func()) (*Events, error) { return nil, nil }
 func (*Events) ExpectReclaim() {}
 
 // ExpectMove does nothing.
-func (*Events) ExpectMove(uint64) {}
+func (*Events) ExpectMove(uint64) (asked bool) { return false }
 
 // Close does nothing.
 func (*Events) Close() {}
