@@ -49,6 +49,7 @@ linters:
           files: ["${config-path}/internal/text/**", "!$test"]
           allow:
             - github.com/dewar/dewar/proto
+            - github.com/dewar/dewar/internal/sizing
             - github.com/dewar/dewar/internal/text
           deny:
             - {pkg: github.com/dewar/dewar, desc: "text formats values, and reads nothing"}

@@ -37,6 +37,8 @@ type job struct {
 	hostname string
 	ports    map[string]int
 	reserved task.Resources
+	// executorMemBytes is the executor's own reservation.
+	executorMemBytes int64
 	// volumes are container paths: absolute, or relative to the sandbox.
 	volumes []string
 	// executor describes this executor, as the scheduler did.
@@ -65,6 +67,7 @@ func decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed, cfg *Co
 		j.hostname, j.ports, own = cmp.Or(j.aurora.Host, j.hostname), j.aurora.Ports, j.aurora.Resources
 	}
 	j.reserved = reservation(info.Resources, own)
+	j.executorMemBytes = reservation(subscription.ExecutorInfo.Resources, task.Resources{}).RAMBytes
 	j.volumes = volumes(info, &subscription.ExecutorInfo)
 	return j, nil
 }

@@ -8,6 +8,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/internal/sizing"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/usagefmt"
 	"github.com/dewar/dewar/proto/usage"
@@ -73,6 +74,7 @@ func (e *executor) sendTerminal(id string, why terminalStatus, summary *usage.Su
 		status.Healthy = new(false)
 	}
 	labels := append(usagefmt.Labels(summary), usagefmt.Label{Key: usagefmt.ReasonLabel, Value: string(why.reason)})
+	labels = append(labels, usagefmt.AdviceLabels(sizing.Advise(summary, why.state == mesos.TASK_FINISHED))...)
 	if why.exitCode != nil {
 		labels = append(labels, usagefmt.Label{Key: usagefmt.ExitCodeLabel, Value: strconv.Itoa(*why.exitCode)})
 	}

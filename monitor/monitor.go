@@ -36,6 +36,8 @@ type Reservation struct {
 	MemBytes  int64
 	DiskBytes int64
 	GPUs      int
+	// ExecutorMemBytes is the caller's own share, beside MemBytes.
+	ExecutorMemBytes int64
 }
 
 // Config describes a task, and how often to measure it.
@@ -82,7 +84,6 @@ type Monitor struct {
 	reaped       []procs.CPU
 	largestChild uint64  // the peak resident size of the largest that was reaped
 	meanRate     float64 // of CPU, since the task started
-	peakRate     float64 // the highest that was taken between samples
 	latest       usage.Latest
 	tally        sizing.Tally
 	lastOverrun  *Overrun
@@ -180,7 +181,7 @@ func (m *Monitor) finish() (*usage.Summary, *Overrun) {
 	summary := m.tally.Summary()
 	if summary.CpusTimeSecs != nil {
 		summary.CpusMeanRate = new(m.meanRate)
-		summary.CpusPeakRate = new(max(summary.GetCpusPeakRate(), m.peakRate, m.meanRate))
+		summary.CpusPeakRate = new(max(summary.GetCpusPeakRate(), m.meanRate))
 	}
 	overrun := m.lastOverrun
 	m.mu.Unlock()

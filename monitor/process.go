@@ -35,6 +35,7 @@ type processSampler struct {
 	// first is the CPU time before the task started. window is the start of the time
 	// over which followCPU takes its next rate.
 	first, window reading
+	peakRate      float64
 }
 
 func (m *Monitor) processCollector() func(context.Context) {
@@ -137,6 +138,8 @@ func (p *processSampler) measure(due bool) *usage.Sample {
 	if cpu, ok := p.cpuTime(stats, tree); ok {
 		s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate = p.cpuFigures(&p.total, cpu, at, due)
 		p.noteCPU(reading{at, p.total.cpu.Total()})
+		p.peakRate = max(p.peakRate, s.GetCpusRate())
+		s.CpusPeakRate = positive[float64](p.peakRate)
 	} else {
 		p.warn("CPU time is unknown: its source cannot be read", zap.String("source", p.cpuSource))
 	}
@@ -186,8 +189,6 @@ func (p *processSampler) followCPU(at time.Duration) {
 		if rate >= busyCores {
 			p.memory.pace.busyAt = at
 		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
 		p.peakRate = max(p.peakRate, rate)
 	}
 }

@@ -122,6 +122,8 @@ func browseOutOfMemory(b *tab) {
 	b.shows(".notice.bad", `Out of memory at a limit of 1.0 GiB. Process "main" grew to 750 MiB within 5.0s.`)
 	b.shows(".chart .key", "limit")
 	b.shows(".chart h3", "Memoryat least|Diskat least")
+	b.shows(".facts", "Memory2048 MiB")
+	b.shows(".facts", "The task ran out of memory")
 	b.shows(".processes .state", "Killedwith its container")
 	b.showsOnly(".history .badge", "Active|Failed")
 }

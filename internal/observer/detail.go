@@ -11,6 +11,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/records/verdict"
+	"github.com/dewar/dewar/internal/sizing"
 	"github.com/dewar/dewar/proto/usage"
 	"github.com/dewar/dewar/runner/task"
 )
@@ -34,6 +35,7 @@ type detail struct {
 	Summary        *usage.Summary       `json:"summary,omitempty"`
 	PartialSummary bool                 `json:"partial_summary,omitempty"`
 	OutOfMemory    *verdict.OutOfMemory `json:"out_of_memory,omitempty"`
+	Advice         *sizing.Advice       `json:"advice,omitempty"`
 }
 
 type status struct {
@@ -98,7 +100,7 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 		row: rowOf(t, now), Now: seconds(now),
 		Hostname: o.hostname, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID, Sandbox: t.Sandbox,
 		Ports: t.Header.Ports, Statuses: []status{}, Usage: latest.Merged(), Summary: t.Summary,
-		PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory,
+		PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory, Advice: t.Advice(),
 	}
 	for _, s := range t.Statuses {
 		d.Statuses = append(d.Statuses, status{s.State, seconds(s.Time), s.Cause})

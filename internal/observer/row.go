@@ -43,7 +43,7 @@ type gauge struct {
 	Used     *float64 `json:"used,omitempty"`
 	Reserved float64  `json:"reserved,omitempty"`
 	Stale    bool     `json:"stale,omitempty"`
-	// AtLeast is set on the peak of a task whose end was not measured.
+	// AtLeast is set on a peak that is only bounded, as when a task's end was not measured.
 	AtLeast bool `json:"at_least,omitempty"`
 }
 
@@ -98,7 +98,7 @@ func gaugesOf(t *index.Task, now time.Time) gauges {
 		if s := t.Summary; s != nil {
 			g.CPU.Used, g.Mem.Used, g.Disk.Used = s.CpusPeakRate, float(s.MemPeakBytes), float(s.DiskPeakBytes)
 			g.GPU.Used = scaled(s.GpusPeakUtilizationPercent, g.GPU.Reserved/100)
-			g.Mem.AtLeast, g.Disk.AtLeast = t.PartialSummary, t.PartialSummary
+			g.Mem.AtLeast, g.Disk.AtLeast = t.PartialSummary || s.MemPeakBoundBytes != nil, t.PartialSummary || s.DiskPeakLowerBound
 		}
 		return g
 	}

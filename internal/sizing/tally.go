@@ -36,6 +36,7 @@ func (t *Tally) Add(s *usage.Sample) {
 		t.cpuTime = new(*s.CpusUserTimeSecs + *s.CpusSystemTimeSecs)
 	}
 	raise(&t.cpuPeak, s.CpusRate)
+	raise(&t.cpuPeak, s.CpusPeakRate)
 	raise(&t.throttled, s.CpusThrottledTimeSecs)
 	raise(&t.oomKills, s.MemOomKills)
 	t.addDisk(s)

@@ -50,7 +50,9 @@ func detailLines(t *index.Task, now time.Time, width int) []text {
 	addField("Ports", ansi.Plain, units.Ports(t.Header.Ports))
 	// One line whatever the width, so that it can be copied.
 	lines = append(lines, labelled("Sandbox", plain(t.Sandbox)), nil)
-	return slices.Concat(lines, resourceLines(t, now, width), []text{nil}, processLines(t, now, width))
+	lines = append(lines, resourceLines(t, now, width)...)
+	addField("Advice", ansi.Plain, strings.Join(t.Advice().Lines(), "\n"))
+	return slices.Concat(lines, []text{nil}, processLines(t, now, width))
 }
 
 func age(t *index.Task, now time.Time) string {

@@ -37,7 +37,7 @@ func gaugesOf(t *index.Task, now time.Time) gauges {
 	if s := t.Summary; !t.Active() && s != nil {
 		g.cpu.used, g.memory.used, g.disk.used = s.CpusPeakRate, float(s.MemPeakBytes), float(s.DiskPeakBytes)
 		g.gpu.used = s.GpusPeakUtilizationPercent
-		g.memory.atLeast, g.disk.atLeast = t.PartialSummary, t.PartialSummary
+		g.memory.atLeast, g.disk.atLeast = t.PartialSummary || s.MemPeakBoundBytes != nil, t.PartialSummary || s.DiskPeakLowerBound
 	}
 	if s := t.Usage; t.Active() && s != nil {
 		g.cpu.used, g.memory.used, g.disk.used = s.CpusRate, float(s.MemRssBytes), float(s.DiskUsedBytes)

@@ -12,6 +12,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/records/verdict"
+	"github.com/dewar/dewar/internal/sizing"
 	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/proto/usage"
 )
@@ -129,6 +130,7 @@ type taskJSON struct {
 	Summary        *usage.Summary       `json:"summary"`
 	PartialSummary bool                 `json:"partial_summary,omitempty"`
 	OutOfMemory    *verdict.OutOfMemory `json:"out_of_memory,omitempty"`
+	Advice         *sizing.Advice       `json:"advice,omitempty"`
 	Error          string               `json:"error,omitempty"`
 }
 
@@ -155,6 +157,7 @@ func newTaskJSON(t *index.Task, state *checkpoint.State, now time.Time) taskJSON
 		Restarts: t.Restarts(),
 		Reserved: reservedJSON{t.Header.CPUs, t.Header.MemBytes, t.Header.DiskBytes, t.Header.GPUs},
 		Usage:    t.Usage, Stale: t.Stale(now), Summary: t.Summary, PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory,
+		Advice: t.Advice(),
 	}
 	// The index knows more than the checkpoint: the agent's verdict, or that a task was abandoned.
 	out.TaskID, out.State, out.Cause, out.EndTime = &t.ID, &t.State, t.Cause, epoch(t.Ended)

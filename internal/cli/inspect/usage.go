@@ -51,12 +51,16 @@ func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error 
 	case options.JSON:
 	case s.Width > 0:
 		_ = printLines(s, out, fitSamples(rows.String(), summary.GetSummary(), s.Width)...)
+		_ = printLines(s, out, paragraph("Advice", ansi.Plain, strings.Join(t.Advice().Lines(), "\n"), s.Width)...)
 	default:
 		if samples > 0 {
 			fmt.Fprint(out, usagefmt.Header(), rows.String())
 		}
 		if summary != nil {
 			fmt.Fprint(out, formatter.Lines(summary))
+		}
+		for _, line := range t.Advice().Lines() {
+			fmt.Fprintln(out, "#", line)
 		}
 	}
 	if !options.JSON && (t.PartialSummary || t.OutOfMemory != nil) {

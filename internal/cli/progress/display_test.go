@@ -119,7 +119,7 @@ func TestSummary(t *testing.T) {
   disk            -    1.0 MiB
   gpus           0%          1  mean 0%, memory - / -
 
-  Next time, reserve --cpus 0.7 --mem 128 --gpus 1
+  Next time, reserve --cpus 0.7 --mem 116 --gpus 1
   The GPUs were idle in every sample.
 `},
 		"out of memory": {mesos.TASK_FAILED, &usage.Summary{
@@ -131,7 +131,9 @@ func TestSummary(t *testing.T) {
   memory   32.0 MiB   64.0 MiB   50%  out-of-memory kills: 1
   disk            -       none
 
-  Next time, reserve --mem 128, or more: the task did not finish
+  Next time, reserve --mem 128
+  The task ran out of memory, so its need is unknown: this is twice what it had.
+  The figures are from an unfinished run, and a whole one may need more.
 `},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -32,10 +32,10 @@ func TestATaskThatIsEndedFromOutsideGetsItsStory(t *testing.T) {
 			"hog\\a grew to 85.0 MiB within 2.0s\n", "memory before the end: 15.0 MiB (2.5s), 45.0 MiB (1.5s), 90.0 MiB (500ms)\n",
 			"memory   90.0 MiB   64.0 MiB", "--mem 192",
 		}},
-		"memory, between samples": {memory, []uint64{1}, []string{"no sample shows what grew\n", "memory    6.0 MiB", "--mem 128"}},
+		"memory, between samples": {memory, []uint64{1}, []string{"no sample shows what grew\n", "memory    6.0 MiB", "--mem 192"}},
 		"disk": {
 			ended(mesos.REASON_CONTAINER_LIMITATION_DISK, "Disk usage (61460KB) exceeds quota (40MB)", "disk", 40), []uint64{1},
-			[]string{"exceeds quota (40MB)\n[] out of disk", "disk     60.0 MiB   32.0 MiB", "--disk 80"},
+			[]string{"exceeds quota (40MB)\n[] out of disk", "disk     60.0 MiB   32.0 MiB", "--disk 122"},
 		},
 		"the executor's death": {
 			ended(mesos.REASON_EXECUTOR_TERMINATED, "Executor terminated", "", 0), []uint64{40}, []string{"left no summary", "memory   45.0 MiB"},

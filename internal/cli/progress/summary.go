@@ -9,6 +9,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
+	"github.com/dewar/dewar/internal/sizing"
 	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/units"
@@ -71,19 +72,25 @@ func (d *Display) table(s *usage.Summary) string {
 		table.WriteString(line + "\n")
 	}
 
-	var cpu, memory []string
+	var cpu, memory, disk []string
 	if s.CpusTimeSecs != nil {
-		cpu = append(cpu, units.Seconds(taskCPUSecs(s))+" of CPU in "+units.Seconds(s.WallTimeSecs))
+		cpu = append(cpu, units.Seconds(sizing.CPUSecs(s))+" of CPU in "+units.Seconds(s.WallTimeSecs))
 	}
 	if s.GetCpusThrottledTimeSecs() > 0 {
 		cpu = append(cpu, "throttled for "+units.Seconds(*s.CpusThrottledTimeSecs))
 	}
+	if s.MemPeakBoundBytes != nil {
+		memory = append(memory, "at most "+units.Bytes(*s.MemPeakBoundBytes))
+	}
 	if kills := s.GetMemOomKills(); kills > 0 {
 		memory = append(memory, fmt.Sprintf("out-of-memory kills: %d", kills))
 	}
+	if s.DiskPeakLowerBound {
+		disk = append(disk, "or more")
+	}
 	row(newGauge("cpu", s.CpusPeakRate, s.GetCpusReserved(), units.Cores), cpu...)
 	row(newGauge("memory", s.MemPeakBytes, s.GetMemReservedBytes(), units.Bytes), memory...)
-	row(newGauge("disk", s.DiskPeakBytes, s.GetDiskReservedBytes(), units.Bytes))
+	row(newGauge("disk", s.DiskPeakBytes, s.GetDiskReservedBytes(), units.Bytes), disk...)
 	if s.GetGpusReserved() > 0 || s.GpusPeakUtilizationPercent != nil {
 		g := newGauge("gpus", s.GpusPeakUtilizationPercent, 0, units.Percent)
 		if s.GetGpusReserved() > 0 {
@@ -95,53 +102,13 @@ func (d *Display) table(s *usage.Summary) string {
 	return table.String()
 }
 
-// taskCPUSecs leaves out what the container used before the task started, where
-// the summary tells.
-func taskCPUSecs(s *usage.Summary) float64 {
-	if s.CpusMeanRate == nil {
-		return s.GetCpusTimeSecs()
-	}
-	return *s.CpusMeanRate * s.WallTimeSecs
-}
-
 // advice says what to reserve next time.
 func (d *Display) advice(s *usage.Summary, succeeded bool) string {
-	const megabyte, headroom = 1 << 20, 1.25
-	var flags []string
-	add := func(flag string, amount, step float64) {
-		amount = max(1, math.Ceil(amount/step-1e-9)) * step
-		flags = append(flags, "--"+flag+" "+strconv.FormatFloat(math.Round(amount*10)/10, 'f', -1, 64))
-	}
-	if s.CpusTimeSecs != nil {
-		// A task of a few milliseconds keeps a core busy, yet does not need one.
-		// Nor is there headroom here: a task short of CPU is slowed, not stopped.
-		cores := taskCPUSecs(s)
-		if s.WallTimeSecs >= 1 {
-			cores = s.GetCpusPeakRate()
-		}
-		add("cpus", cores, 0.1)
-	}
-	if s.GetMemOomKills() > 0 && s.GetMemReservedBytes() > 0 {
-		add("mem", 2*float64(max(s.GetMemPeakBytes(), s.GetMemReservedBytes()))/megabyte, 16)
-	} else if s.MemPeakBytes != nil {
-		// Mesos sets no limit below 32 MB.
-		add("mem", max(32, headroom*float64(*s.MemPeakBytes)/megabyte), 16)
-	}
-	if s.DiskPeakBytes != nil {
-		add("disk", headroom*float64(*s.DiskPeakBytes)/megabyte, 8)
-	}
-	if gpus := s.GetGpusReserved(); gpus > 0 {
-		add("gpus", float64(gpus), 1)
-	}
-	if len(flags) == 0 {
+	advice := sizing.Advise(s, succeeded)
+	if advice == nil {
 		return ""
 	}
-	text := "\n  Next time, reserve " + d.errs.Paint(ansi.Bold, strings.Join(flags, " "))
-	if !succeeded {
-		text += ", or more: the task did not finish"
-	}
-	if s.GetGpusReserved() > 0 && s.GpusPeakUtilizationPercent != nil && *s.GpusPeakUtilizationPercent == 0 {
-		text += "\n  The GPUs were idle in every sample."
-	}
-	return text + "\n"
+	lines := advice.Lines()
+	lines[0] = strings.Replace(lines[0], advice.Flags(), d.errs.Paint(ansi.Bold, advice.Flags()), 1)
+	return "\n  " + strings.Join(lines, "\n  ") + "\n"
 }

@@ -28,7 +28,7 @@ export function taskPage(ref) {
       card(["Processes", h("span", { class: "count" }, count(task.processes.length))], task.cpus.stale && staleTag(),
         shown.length ? [processes(ref, task, shown), pages] : empty("No process is on record.")),
       shown.some((p) => p.runs.length > 0) && timeline(ref, task, shown),
-      h("div", { class: "pair" }, card("Details", null, details(task)), h("div", {}, ports(task), devices(task), history(task))),
+      h("div", { class: "pair" }, card("Details", null, details(task)), h("div", {}, advice(task), ports(task), devices(task), history(task))),
     ];
   });
 }
@@ -105,6 +105,19 @@ function details(task) {
     ["Executor", mono(task.executor_id)],
     ["Sandbox", mono(task.sandbox)],
   ]);
+}
+
+/** @param {Detail} task */
+function advice({ advice }) {
+  /** In the unit that Mesos takes. @param {number | undefined} size */
+  const mebibytes = (size) => size != null && `${size / 2 ** 20} MiB`;
+  return advice && card("Next time, reserve", null, facts([
+    ["CPU", advice.cpus != null && cores(advice.cpus)],
+    ["Memory", mebibytes(advice.mem_bytes)],
+    ["Disk", mebibytes(advice.disk_bytes)],
+    ["GPUs", advice.gpus != null && count(advice.gpus)],
+    ["Notes", advice.notes?.join(" ")],
+  ]));
 }
 
 /** @param {Detail} task */

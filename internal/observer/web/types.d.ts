@@ -96,6 +96,7 @@ interface Detail extends Row {
   processes: Process[];
   usage?: Sample;
   summary?: { cpus_time_secs?: number; gpus_peak_utilization_percent?: number; gpus_mem_peak_bytes?: number; mem_oom_kills?: number };
+  advice?: { cpus?: number; mem_bytes?: number; disk_bytes?: number; gpus?: number; notes?: string[] };
   partial_summary?: boolean;
   out_of_memory?: { limit_bytes?: number };
 }

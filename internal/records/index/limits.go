@@ -37,7 +37,7 @@ func (f *tracker) throttled(now time.Time) (throttled bool) {
 
 // isValid reports whether a sample's figures can be added up and put in JSON.
 func isValid(s *usage.Sample) bool {
-	ok := finite(&s.Timestamp, &s.IntervalSecs, s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate, s.CpusLimit,
+	ok := finite(&s.Timestamp, &s.IntervalSecs, s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate, s.CpusPeakRate, s.CpusLimit,
 		s.CpusThrottledTimeSecs, s.CpusPressureSecs, s.MemPressureSecs, s.IoPressureSecs)
 	for _, p := range s.ByProcess {
 		ok = ok && finite(p.CpusUserTimeSecs, p.CpusSystemTimeSecs, p.CpusRate)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/verdict"
+	"github.com/dewar/dewar/internal/sizing"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -73,6 +74,22 @@ func (t *Task) Elapsed(now time.Time) time.Duration {
 		now = t.Ended
 	}
 	return max(0, now.Sub(t.Header.Launched))
+}
+
+// Advice returns what to reserve next time, or nil if nothing was measured. That of
+// an active task is from its peaks so far.
+func (t *Task) Advice() *sizing.Advice {
+	summary := t.Summary
+	// The first release's samples have no peaks so far.
+	if u := t.Usage; summary == nil && u != nil && (u.MemRssPeakBytes != nil || u.DiskPeakBytes != nil) {
+		var tally sizing.Tally
+		tally.Add(u)
+		summary = tally.Summary()
+		summary.GpusReserved = new(uint64(max(t.Header.GPUs, 0)))
+		summary.WallTimeSecs = u.Time().Sub(t.Header.Launched).Seconds()
+		summary.GpusPeakUtilizationPercent = nil // samples do not carry it
+	}
+	return sizing.Advise(summary, t.State == checkpoint.TaskSuccess)
 }
 
 // Restarts counts the runs after each process's first.

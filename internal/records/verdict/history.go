@@ -36,6 +36,7 @@ func (h *History) Summary(update *mesos.TaskStatus) *usage.Summary {
 	case mesos.REASON_CONTAINER_LIMITATION_MEMORY:
 		// The last sample may be from before the kill, and from well below the limit.
 		s.MemOomKills = new(max(1, s.GetMemOomKills()))
+		boundByLimit(s, h.OutOfMemory(update))
 	case mesos.REASON_CONTAINER_LIMITATION_DISK:
 		if used := max(diskUsage(update.GetMessage()), Limitation(update, "disk")); used > s.GetDiskPeakBytes() {
 			s.DiskPeakBytes = &used
@@ -51,10 +52,15 @@ func (h *History) partialSummary(e Evidence, v Verdict) *usage.Summary {
 	}
 	s.CpusReserved, s.GpusReserved = positive(header.CPUs), positive(uint64(header.GPUs))
 	s.MemReservedBytes, s.DiskReservedBytes = positive(uint64(header.MemBytes)), positive(uint64(header.DiskBytes))
-	if m := v.OutOfMemory; m != nil && s.MemPeakBytes != nil && m.LimitBytes > max(*s.MemPeakBytes, s.GetMemPeakBoundBytes()) {
+	boundByLimit(s, v.OutOfMemory)
+	return s
+}
+
+// boundByLimit notes that a task that ran out of memory got as far as its limit.
+func boundByLimit(s *usage.Summary, m *OutOfMemory) {
+	if m != nil && s.MemPeakBytes != nil && m.LimitBytes > max(*s.MemPeakBytes, s.GetMemPeakBoundBytes()) {
 		s.MemPeakBoundBytes = &m.LimitBytes
 	}
-	return s
 }
 
 func positive[T uint64 | float64](figure T) *T {

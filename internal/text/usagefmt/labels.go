@@ -5,6 +5,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/dewar/dewar/internal/sizing"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -14,11 +15,12 @@ const labelPrefix = "dewar.usage."
 // Label is one figure of a summary, as a decimal number.
 type Label struct{ Key, Value string }
 
-// figure points at a field of a Summary, which is of one kind or the other.
+// figure points at a field of a Summary, which is of one of three kinds.
 type figure struct {
 	name    string
 	float   **float64
 	integer **uint64
+	flag    *bool // "1" if it is set
 }
 
 func figures(s *usage.Summary, wallTime **float64) []figure {
@@ -31,9 +33,12 @@ func figures(s *usage.Summary, wallTime **float64) []figure {
 		{name: "cpus_reserved", float: &s.CpusReserved},
 		{name: "mem_peak_bytes", integer: &s.MemPeakBytes},
 		{name: "mem_peak_bound_bytes", integer: &s.MemPeakBoundBytes},
+		{name: "mem_tmpfs_unseen", flag: &s.MemTmpfsUnseen},
+		{name: "mem_executor_bytes", integer: &s.MemExecutorBytes},
 		{name: "mem_reserved_bytes", integer: &s.MemReservedBytes},
 		{name: "mem_oom_kills", integer: &s.MemOomKills},
 		{name: "disk_peak_bytes", integer: &s.DiskPeakBytes},
+		{name: "disk_peak_lower_bound", flag: &s.DiskPeakLowerBound},
 		{name: "disk_reserved_bytes", integer: &s.DiskReservedBytes},
 		{name: "gpus_mean_utilization_percent", float: &s.GpusMeanUtilizationPercent},
 		{name: "gpus_peak_utilization_percent", float: &s.GpusPeakUtilizationPercent},
@@ -56,8 +61,27 @@ func Labels(summary *usage.Summary) []Label {
 			labels = append(labels, Label{labelPrefix + f.name, strconv.FormatFloat(rounded, 'f', -1, 64)})
 		case f.integer != nil && *f.integer != nil:
 			labels = append(labels, Label{labelPrefix + f.name, strconv.FormatUint(**f.integer, 10)})
+		case f.flag != nil && *f.flag:
+			labels = append(labels, Label{labelPrefix + f.name, "1"})
 		}
 	}
+	return labels
+}
+
+// AdviceLabels returns a label for each advised amount, and none for nil.
+func AdviceLabels(advice *sizing.Advice) (labels []Label) {
+	if advice == nil {
+		return nil
+	}
+	add := func(name string, amount float64) {
+		if amount > 0 {
+			labels = append(labels, Label{"dewar.advice." + name, strconv.FormatFloat(amount, 'f', -1, 64)})
+		}
+	}
+	add("cpus", advice.CPUs)
+	add("mem_bytes", float64(advice.MemBytes))
+	add("disk_bytes", float64(advice.DiskBytes))
+	add("gpus", float64(advice.GPUs))
 	return labels
 }
 
@@ -83,6 +107,10 @@ func FromLabels(labels []Label) (*usage.Summary, error) {
 }
 
 func (f figure) set(text string) bool {
+	if f.flag != nil {
+		*f.flag = text == "1"
+		return *f.flag || text == "0"
+	}
 	if f.integer != nil {
 		n, err := strconv.ParseUint(text, 10, 64)
 		*f.integer = &n

@@ -92,11 +92,18 @@ func busiest(shares []*usage.Process) string {
 
 // Summary returns a task's use beside its reservation, on one line.
 func Summary(s *usage.Summary) string {
-	text := fmt.Sprintf("ran %s; CPU time %s; peak cores %s%s; peak memory %s%s; peak disk %s%s",
+	var memoryBound, diskBound string
+	if s.DiskPeakLowerBound {
+		diskBound = " (or more)"
+	}
+	if s.MemPeakBoundBytes != nil {
+		memoryBound = " (at most " + units.Bytes(*s.MemPeakBoundBytes) + ")"
+	}
+	text := fmt.Sprintf("ran %s; CPU time %s; peak cores %s%s; peak memory %s%s%s; peak disk %s%s%s",
 		units.Seconds(s.WallTimeSecs), units.Optional(s.CpusTimeSecs, units.Seconds),
 		units.Optional(s.CpusPeakRate, units.Cores), of(s.CpusReserved, units.Cores),
-		units.Optional(s.MemPeakBytes, units.Bytes), of(s.MemReservedBytes, units.Bytes),
-		units.Optional(s.DiskPeakBytes, units.Bytes), of(s.DiskReservedBytes, units.Bytes))
+		units.Optional(s.MemPeakBytes, units.Bytes), memoryBound, of(s.MemReservedBytes, units.Bytes),
+		units.Optional(s.DiskPeakBytes, units.Bytes), diskBound, of(s.DiskReservedBytes, units.Bytes))
 	if s.GetGpusReserved() > 0 {
 		text += fmt.Sprintf("; mean GPU use %s of %d; peak GPU memory %s%s",
 			units.Optional(s.GpusMeanUtilizationPercent, units.Percent), *s.GpusReserved,

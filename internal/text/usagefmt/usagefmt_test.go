@@ -1,6 +1,7 @@
 package usagefmt
 
 import (
+	"bytes"
 	"encoding/json"
 	"reflect"
 	"strings"
@@ -48,10 +49,13 @@ func TestEveryFigureHasALabelOfItsJSONName(t *testing.T) {
 			*field = new(float64(i) + 0.5)
 		case **uint64:
 			*field = new(uint64(i) << 40)
+		case *bool:
+			*field = true
 		}
 	}
 	labels := Labels(want)
 	text, _ := json.Marshal(want)
+	text = bytes.ReplaceAll(text, []byte("true"), []byte("1"))
 	for _, label := range labels {
 		if !strings.Contains(string(text), `"`+strings.TrimPrefix(label.Key, "dewar.usage.")+`":`+label.Value) {
 			t.Errorf("%v is not in %s", label, text)
