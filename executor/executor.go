@@ -102,15 +102,16 @@ type executor struct {
 	timer        *time.Timer
 	task         *taskState // nil until a task is accepted
 	subscription api.Event_Subscribed
-	killedEarly  map[string]bool // the tasks whose KILL came before any LAUNCH
-	exitBy       time.Time       // when the agent destroys the container, after SHUTDOWN
+	killedEarly  map[string]bool        // the tasks whose KILL came before any LAUNCH
+	checks       map[string]*checkState // by task, for those that have a TaskInfo.check
+	exitBy       time.Time              // when the agent destroys the container, after SHUTDOWN
 }
 
 func newExecutor(cfg Config, env link.Config, agent agentLink) *executor {
 	e := &executor{
 		cfg: cfg, env: env, log: cfg.Log, link: agent,
 		inbox: make(chan func()), ended: make(chan struct{}), flushed: make(chan error, 1),
-		timer: time.NewTimer(launchTimeout), killedEarly: map[string]bool{},
+		timer: time.NewTimer(launchTimeout), killedEarly: map[string]bool{}, checks: map[string]*checkState{},
 	}
 	e.timer.Stop() // until the agent has answered
 	return e

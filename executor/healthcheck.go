@@ -85,24 +85,32 @@ func (e *executor) mesosCheck(check *mesos.HealthCheck, te *taskEnv) (health.Con
 	is := func(kind mesos.HealthCheck_Type) bool { return cmp.Or(check.Type, kind) == kind }
 	switch {
 	case is(mesos.HealthCheck_COMMAND) && check.Command.GetValue() != "":
-		env, err := te.vars.with(check.Command)
-		if err != nil {
+		var err error
+		if settings.Command, err = e.commandProbe(check.Command, te); err != nil {
 			return health.Config{}, err
 		}
-		command, err := env.resolve(check.Command, te.dir)
-		if err != nil {
-			return health.Config{}, err
-		}
-		settings.Command = e.probe(te, child.Command{Path: command.Path, Argv: command.Argv, Env: env.list(), Dir: te.dir, User: te.user.credential()})
 	case is(mesos.HealthCheck_HTTP) && check.HTTP != nil:
 		settings.Port, settings.IPv6 = int(check.HTTP.Port), check.HTTP.GetProtocol() == mesos.IPv6
 		settings.Scheme, settings.Path = check.HTTP.GetScheme(), check.HTTP.GetPath()
 	case is(mesos.HealthCheck_TCP) && check.TCP != nil:
 		settings.TCP, settings.Port, settings.IPv6 = true, int(check.TCP.Port), check.TCP.GetProtocol() == mesos.IPv6
 	default:
-		return health.Config{}, errors.New("set its type to COMMAND, HTTP or TCP, and fill in the field of that name")
+		return health.Config{}, errCheckType
 	}
 	return health.Mesos(settings)
+}
+
+// commandProbe returns a check that runs a CommandInfo as the task's user, with its variables.
+func (e *executor) commandProbe(info *mesos.CommandInfo, te *taskEnv) (health.Command, error) {
+	env, err := te.vars.with(info)
+	if err != nil {
+		return nil, err
+	}
+	command, err := env.resolve(info, te.dir)
+	if err != nil {
+		return nil, err
+	}
+	return e.probe(te, child.Command{Path: command.Path, Argv: command.Argv, Env: env.list(), Dir: te.dir, User: te.user.credential()}), nil
 }
 
 // probe returns a check that runs command where the task's processes run.

@@ -32,6 +32,9 @@ func (e *executor) newHooks() (hooks []hook) {
 	if te.health != nil {
 		hooks = append(hooks, &backgroundHook{run: e.checkHealth})
 	}
+	if info := e.task.job.info; info.Check != nil {
+		hooks = append(hooks, &backgroundHook{run: func(ctx context.Context) { e.runCheck(ctx, info, te) }})
+	}
 	if e.cfg.UsageReportInterval > 0 {
 		hooks = append(hooks, &backgroundHook{run: e.reportUsage})
 	}

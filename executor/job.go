@@ -53,9 +53,6 @@ func decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed, cfg *Co
 	if hasImage(info.Container) {
 		return nil, errors.New("TaskInfo.container names an image, which Dewar cannot provide: set it in ExecutorInfo.container")
 	}
-	if info.Check != nil {
-		cfg.Log.Warn("TaskInfo.check is not supported, and is ignored; health_check is")
-	}
 	if err := j.readForm(cfg); err != nil {
 		return nil, err
 	}

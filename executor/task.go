@@ -82,6 +82,7 @@ func (e *executor) refuse(id string, why terminalStatus) {
 }
 
 func (e *executor) launch(info *mesos.TaskInfo) {
+	e.noteCheck(info)
 	switch id := info.TaskID.Value; {
 	case e.task != nil && e.task.job.id == id: // the agent has sent it twice
 	case e.task != nil && e.phase != exiting:

@@ -42,6 +42,9 @@ func cleanMessage(message string, ascii bool) string {
 }
 
 func (e *executor) send(status mesos.TaskStatus) {
+	if check := e.checks[status.TaskID.Value]; check != nil {
+		check.attach(&status)
+	}
 	e.link.Update(status)
 	e.log.Info(status.GetState().String(), zap.String("task", status.TaskID.Value), zap.String("message", status.GetMessage()))
 }

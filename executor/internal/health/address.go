@@ -15,7 +15,7 @@ func newURL(scheme, host string, port int, path string) (loopback.URL, error) {
 
 func checkPort(port int) error {
 	if port < 1 || port > 65535 {
-		return fmt.Errorf("the health check's port is %d, but must be from 1 to 65535", port)
+		return fmt.Errorf("the check's port is %d, but must be from 1 to 65535", port)
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ type MesosSettings struct {
 // Mesos returns the check that Mesos's own executors would run.
 func Mesos(s MesosSettings) (Config, error) {
 	if min(s.Delay, s.Interval, s.Timeout, s.GracePeriod) < 0 {
-		return Config{}, errors.New("the health check's delay, interval, timeout and grace period must not be negative")
+		return Config{}, errors.New("the check's delay, interval, timeout and grace period must not be negative")
 	}
 	cfg := Config{
 		policy:        policy{minPasses: 1, maxFailures: s.ConsecutiveFailures - 1, gracePeriod: s.GracePeriod},
