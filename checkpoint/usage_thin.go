@@ -112,6 +112,7 @@ func mergeEarlier(sample, earlier *usage.Sample) {
 	keepMax(&sample.Threads, earlier.Threads)
 	keepMax(&sample.Pids, earlier.Pids)
 	keepMax(&sample.DiskUsedBytes, earlier.DiskUsedBytes)
+	keepMax(&sample.DiskRestBytes, earlier.DiskRestBytes)
 	sample.DiskLowerBound = sample.DiskLowerBound || earlier.DiskLowerBound
 
 	shares := make(map[string]*usage.Process, len(sample.ByProcess))

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -37,8 +38,13 @@ type Directory struct {
 
 func (m *Monitor) diskCollector() func(context.Context) {
 	lister := &pidLister{warn: m.warn}
+	var sandbox string
+	if rel, err := filepath.Rel(m.config.Sandbox, m.config.WorkDir); err == nil && rel != "." && filepath.IsLocal(rel) {
+		sandbox = m.config.Sandbox
+	}
 	collector := disk.New(disk.Config{
 		Dir:        m.config.WorkDir,
+		Sandbox:    sandbox,
 		Volumes:    m.config.Volumes,
 		LimitBytes: m.config.Reservation.DiskBytes,
 		Interval:   m.config.DiskInterval,
@@ -70,24 +76,41 @@ func (m *Monitor) diskCollector() func(context.Context) {
 		defer m.mu.Unlock()
 		m.lastOverrun = overrun
 		if !ok && m.latest.Disk != nil { // the peak may have risen since the last record
-			peak := new(uint64(collector.Peak().Bytes))
-			m.tally.Add(&usage.Sample{Timestamp: timestamp(time.Now()), DiskPeakBytes: peak, DiskPeakLowerBound: true})
+			peak := collector.Peak()
+			peak.LowerBound = true
+			m.tally.Add(withDiskPeak(&usage.Sample{Timestamp: timestamp(time.Now())}, peak))
 		}
 	}
+}
+
+// withDiskPeak leaves out a bound that is within 1% and 1 MiB of the peak.
+func withDiskPeak(s *usage.Sample, peak disk.Peak) *usage.Sample {
+	s.DiskPeakBytes, s.DiskPeakLowerBound = new(uint64(peak.Bytes)), peak.LowerBound
+	if peak.BoundBytes > peak.Bytes+peak.Bytes/100+1<<20 {
+		s.DiskPeakBoundBytes = new(uint64(peak.BoundBytes))
+	}
+	return s
 }
 
 // publishDisk returns the overrun, if the reading is one.
 func (m *Monitor) publishDisk(reading disk.Reading) *Overrun {
 	reserved := m.config.Reservation.DiskBytes
-	m.publish(usage.CollectorDisk, m.config.DiskInterval, &usage.Sample{
+	sample := &usage.Sample{
 		DiskUsedBytes:  new(uint64(reading.UsedBytes)),
 		DiskLimitBytes: positive[uint64](reserved),
 		DiskMethod:     reading.Method,
 		DiskLowerBound: reading.LowerBound,
-
-		DiskPeakBytes:      new(uint64(reading.Peak.Bytes)),
-		DiskPeakLowerBound: reading.Peak.LowerBound,
-	})
+	}
+	if reading.RestBytes != nil {
+		sample.DiskRestBytes = new(uint64(*reading.RestBytes))
+	}
+	m.publish(usage.CollectorDisk, m.config.DiskInterval, withDiskPeak(sample, reading.Peak))
+	if reserved > 0 && reading.UsedBytes <= reserved && reading.SandboxBytes() > reserved {
+		m.warn("the whole sandbox holds more than the disk reservation; Dewar counts only the working directory, "+
+			"but a Mesos agent that enforces disk counts it all",
+			zap.String("sandbox", units.Bytes(reading.SandboxBytes())), zap.String("working_directory", units.Bytes(reading.UsedBytes)),
+			zap.String("reserved", units.Bytes(reserved)))
+	}
 	if reserved > 0 && reading.UsedBytes > reserved-reserved/10 {
 		m.warn("disk use has passed 90% of the reservation; above 100% the task is stopped",
 			zap.String("used", units.Bytes(reading.UsedBytes)), zap.String("reserved", units.Bytes(reserved)))

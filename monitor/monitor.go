@@ -45,7 +45,9 @@ type Config struct {
 	// Sandbox gets usage.log, and RecordDir the usage file. Each must exist, or
 	// be empty for no such file.
 	Sandbox, RecordDir string
-	// WorkDir is the directory whose disk use counts, less Volumes.
+	// WorkDir is the directory whose disk use counts, less Volumes, which are absolute
+	// paths of directories or files and need not exist yet. It may be Sandbox itself.
+	// If it lies beneath, the rest of Sandbox is measured too, but not enforced.
 	WorkDir string
 	Volumes []string
 

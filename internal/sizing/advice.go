@@ -121,8 +121,10 @@ func (a *Advice) adviseDisk(s *usage.Summary) {
 	case s.DiskPeakLowerBound:
 		factor = lowerBoundHeadroom
 		a.note("Some disk use was not measured, so its peak may be higher: this has extra headroom.")
+	case s.DiskPeakBoundBytes != nil:
+		a.note("The disk peak is only bounded; this allows for the most that it can have been.")
 	}
-	a.DiskBytes = roundUp(factor*float64(*s.DiskPeakBytes), minDiskBytes)
+	a.DiskBytes = roundUp(factor*float64(max(*s.DiskPeakBytes, s.GetDiskPeakBoundBytes())), minDiskBytes)
 }
 
 // roundUp gives an even number of MiB with six significant bits, which adds at

@@ -16,8 +16,8 @@ type Tally struct {
 	cpuTime, cpuPeak, throttled *float64
 	oomKills                    *uint64
 
-	diskPeak           *uint64
-	diskPeakLowerBound bool
+	diskPeak, diskBound, diskRest *uint64
+	diskPeakLowerBound            bool
 
 	memPeak, memBound *uint64
 	tmpfsUnseen       bool
@@ -65,6 +65,8 @@ func (t *Tally) addMemory(s *usage.Sample) {
 func (t *Tally) addDisk(s *usage.Sample) {
 	raise(&t.diskPeak, s.DiskUsedBytes)
 	raise(&t.diskPeak, s.DiskPeakBytes)
+	raise(&t.diskBound, s.DiskPeakBoundBytes)
+	raise(&t.diskRest, s.DiskRestBytes)
 	t.diskPeakLowerBound = t.diskPeakLowerBound || s.DiskLowerBound || s.DiskPeakLowerBound
 }
 
@@ -96,12 +98,16 @@ func (t *Tally) Summary() *usage.Summary {
 		MemOomKills:                t.oomKills,
 		DiskPeakBytes:              t.diskPeak,
 		DiskPeakLowerBound:         t.diskPeakLowerBound,
+		DiskRestPeakBytes:          t.diskRest,
 		GpusPeakUtilizationPercent: t.gpuPeak,
 		GpusMemPeakBytes:           t.gpuMemPeak,
 		GpusMemTotalBytes:          t.gpuSize,
 	}
 	if t.memBound != nil && *t.memBound > *t.memPeak {
 		s.MemPeakBoundBytes = t.memBound
+	}
+	if t.diskBound != nil && *t.diskBound > s.GetDiskPeakBytes() {
+		s.DiskPeakBoundBytes = t.diskBound
 	}
 	if t.gpuSamples > 0 {
 		s.GpusMeanUtilizationPercent = new(t.gpuSum / float64(t.gpuSamples))

@@ -68,6 +68,7 @@ func (l *Latest) Merged() *Sample {
 		merged.DiskUsedBytes, merged.DiskLimitBytes = disk.DiskUsedBytes, disk.DiskLimitBytes
 		merged.DiskMethod, merged.DiskLowerBound = disk.DiskMethod, disk.DiskLowerBound
 		merged.DiskPeakBytes, merged.DiskPeakLowerBound = disk.DiskPeakBytes, disk.DiskPeakLowerBound
+		merged.DiskPeakBoundBytes, merged.DiskRestBytes = disk.DiskPeakBoundBytes, disk.DiskRestBytes
 	}
 	for _, other := range []*Sample{l.GPU, l.Disk} {
 		if other != nil && other.Timestamp >= merged.Timestamp {

@@ -87,6 +87,11 @@ func (d *Display) table(s *usage.Summary) string {
 	}
 	if s.DiskPeakLowerBound {
 		disk = append(disk, "or more")
+	} else if s.DiskPeakBoundBytes != nil {
+		disk = append(disk, "at most "+units.Bytes(*s.DiskPeakBoundBytes))
+	}
+	if rest := s.GetDiskRestPeakBytes(); rest >= 1<<20 {
+		disk = append(disk, units.Bytes(rest)+" more in the rest of the sandbox")
 	}
 	row(newGauge("cpu", s.CpusPeakRate, s.GetCpusReserved(), units.Cores), cpu...)
 	row(newGauge("memory", s.MemPeakBytes, s.GetMemReservedBytes(), units.Bytes), memory...)

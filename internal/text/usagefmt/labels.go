@@ -38,6 +38,8 @@ func figures(s *usage.Summary, wallTime **float64) []figure {
 		{name: "mem_reserved_bytes", integer: &s.MemReservedBytes},
 		{name: "mem_oom_kills", integer: &s.MemOomKills},
 		{name: "disk_peak_bytes", integer: &s.DiskPeakBytes},
+		{name: "disk_peak_bound_bytes", integer: &s.DiskPeakBoundBytes},
+		{name: "disk_rest_peak_bytes", integer: &s.DiskRestPeakBytes},
 		{name: "disk_peak_lower_bound", flag: &s.DiskPeakLowerBound},
 		{name: "disk_reserved_bytes", integer: &s.DiskReservedBytes},
 		{name: "gpus_mean_utilization_percent", float: &s.GpusMeanUtilizationPercent},

@@ -95,6 +95,8 @@ func Summary(s *usage.Summary) string {
 	var memoryBound, diskBound string
 	if s.DiskPeakLowerBound {
 		diskBound = " (or more)"
+	} else if s.DiskPeakBoundBytes != nil {
+		diskBound = " (at most " + units.Bytes(*s.DiskPeakBoundBytes) + ")"
 	}
 	if s.MemPeakBoundBytes != nil {
 		memoryBound = " (at most " + units.Bytes(*s.MemPeakBoundBytes) + ")"

@@ -7,7 +7,6 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/monitor/internal/procs"
@@ -25,8 +24,12 @@ type activity struct {
 	// listed, or unread for one that was new then.
 	cpu map[int]time.Duration
 
-	written   uint64
-	writtenAt time.Time
+	writes  writeCounter
+	written writeCount // when the processes were last listed
+
+	// When taskWrote last looked, and the count when it last said yes.
+	askedAt time.Time
+	told    int64
 }
 
 const unread time.Duration = -1
@@ -36,9 +39,9 @@ func newActivity(fd int, pids func() []int) *activity {
 	var attr fsxattr
 	// The call has another layout on 32-bit machines. In a project ext4 may read
 	// its quota file. XFS, in some kernels, waits for deletions.
-	raw := strconv.IntSize == 64 && unix.Fstatfs(fd, &fs) == nil && (fs.Type == unix.TMPFS_MAGIC ||
+	raw := unix.Fstatfs(fd, &fs) == nil && strconv.IntSize == 64 && (fs.Type == unix.TMPFS_MAGIC ||
 		fs.Type == unix.EXT4_SUPER_MAGIC && ioctl(fd, iocGetXattr, unsafe.Pointer(&attr)) == nil && attr.flags&projectInherit == 0)
-	return &activity{fd: fd, pids: pids, rawStatfs: raw}
+	return &activity{fd: fd, pids: pids, rawStatfs: raw, writes: writeCounter{inMemory: fs.Type == unix.TMPFS_MAGIC}}
 }
 
 // statfs is raw where it can be. The plain call wakes the runtime's monitor
@@ -80,6 +83,7 @@ func (a *activity) listTask() []int {
 			a.cpu[pid] = unread
 		}
 	}
+	a.written = a.writes.update(pids)
 	return pids
 }
 
@@ -96,26 +100,17 @@ func (a *activity) taskRan() bool {
 // processCPU is unread for a process that has gone.
 func processCPU(pid int) time.Duration { return cmp.Or(procs.CPUClock(pid), unread) }
 
-// taskWrote says whether the task's processes, and the children that they have
-// reaped, wrote more than bytes since it last said so.
+// taskWrote says whether the task wrote more than bytes since listTask, and since
+// it last said so.
 func (a *activity) taskWrote(bytes int64) bool {
-	if time.Since(a.writtenAt) < pollPeriod/2 {
+	if time.Since(a.askedAt) < pollPeriod/2 {
 		return false
 	}
-	a.writtenAt = time.Now()
-	var written uint64
-	for _, pid := range a.pids() {
-		// A process that has gone, or may not be read, adds no evidence.
-		if process, err := procfs.NewProc(pid); err == nil {
-			if io, err := process.IO(); err == nil {
-				written += max(io.WriteBytes, io.WChar) // tmpfs shows only in the second, mmap only in the first
-			}
-		}
-	}
-	a.written = min(a.written, written)
-	if written-a.written <= uint64(bytes) {
+	a.askedAt = time.Now()
+	written := a.writes.update(a.pids()).bytes
+	if written-max(a.told, a.written.bytes) <= bytes {
 		return false
 	}
-	a.written = written
+	a.told = written
 	return true
 }

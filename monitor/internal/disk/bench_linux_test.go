@@ -202,7 +202,7 @@ func BenchmarkIdle(b *testing.B) {
 }
 
 // BenchmarkBusy is the cost of following a task that never stops writing, with
-// no reservation. The target is 0.5% of a core.
+// no reservation. The target is half of the 0.5% of a core that following peaks may take.
 func BenchmarkBusy(b *testing.B) {
 	const period = 40 * time.Second
 	for _, tree := range []struct{ dirs, filesEach int }{{1, 10}, {20, 100}, {1, 20_000}} {
@@ -216,7 +216,7 @@ func BenchmarkBusy(b *testing.B) {
 				run(fmt.Sprintf(`end=$(($(date +%%s) + %.0f)); while [ $(date +%%s) -lt $end ]; do i=$((i + 1)); `+
 					`head -c $((i %% 7))M /dev/zero >d0/scratch; echo >>d0/f$((i %% %d)); sleep 0.05; done`, d.Seconds(), tree.filesEach))
 			}
-			busy(5 * time.Second)
+			busy(newPeakAdvance)
 			began := time.Now()
 			spent := cpuOf(func() { busy(period) })
 			b.ReportMetric(0, "ns/op")

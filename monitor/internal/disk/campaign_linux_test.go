@@ -73,7 +73,7 @@ func newRound(t *testing.T, seed uint64, budget float64, limit func(least, most 
 	case 2:
 		watches.minWeight, watches.minHotEntries = 0, 2
 	}
-	c.sampler.polling.quickUntil = time.Time{} // as for a task that has long been quiet
+	c.sampler.polling.movedAt = time.Time{} // as for a task that has long been quiet
 	return c, func() time.Time {
 		var nanos int64
 		_, err := fmt.Fprintln(in)
@@ -109,5 +109,9 @@ func stayOver(t *testing.T, seed uint64) time.Duration {
 	await(t, readings, anyReading)
 	over := begin()
 	await(t, readings, isOverrun)
-	return time.Since(over)
+	delay := time.Since(over)
+	if delay > 2*time.Second {
+		t.Logf("stopped after %v: %v", delay, newMix(seed))
+	}
+	return delay
 }

@@ -16,6 +16,7 @@ import (
 type Collector struct {
 	config Config
 	peak   peak
+	rest   *rest // used only while holding mu
 
 	mu      sync.Mutex // held by whichever goroutine is using sampler
 	sampler *sampler   // nil if the directory could not be opened, and after Close
@@ -35,6 +36,8 @@ func New(config Config) *Collector {
 	var err error
 	if c.sampler, err = newSampler(config, &c.peak); err != nil {
 		config.Log.Warn("disk use will be neither measured nor enforced", zap.Error(err))
+	} else {
+		c.rest = newRest(config)
 	}
 	return c
 }
@@ -57,24 +60,33 @@ func (c *Collector) Run(ctx context.Context, report func(Reading)) {
 
 // Last takes an unpaced sample, once Run's context has ended. It returns false
 // if that fails or ctx ends first.
-func (c *Collector) Last(ctx context.Context) (Reading, bool) {
-	result := make(chan Reading, 1)
+func (c *Collector) Last(ctx context.Context) (last Reading, ok bool) {
+	// The reading is sent again with a fresh figure of the rest, if there is time.
+	results := make(chan Reading, 2)
 	go func() {
-		defer close(result)
+		defer close(results)
 		c.use(func(s *sampler) {
 			if c.broken {
 				return
 			}
 			if reading, err := s.sample(ctx, final); err == nil {
-				result <- reading
+				results <- reading
+				c.rest.measure(ctx, final, s.tree.rootPaths())
+				reading.RestBytes = c.rest.figure()
+				results <- reading
 			}
 		})
 	}()
-	select {
-	case reading, ok := <-result:
-		return reading, ok
-	case <-ctx.Done():
-		return Reading{}, false
+	for {
+		select {
+		case reading, more := <-results:
+			if !more {
+				return last, ok
+			}
+			last, ok = reading, true
+		case <-ctx.Done():
+			return last, ok
+		}
 	}
 }
 
@@ -86,6 +98,7 @@ func (c *Collector) Peak() Peak { return c.peak.get() }
 func (c *Collector) Close() {
 	go c.use(func(s *sampler) {
 		s.close()
+		c.rest.close()
 		c.sampler = nil
 	})
 }
@@ -120,10 +133,8 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 	for ctx.Err() == nil {
 		woke := time.Now()
 		why, regular := scheduled, !woke.Before(pollDue)
-		if woke.Before(due) && regular {
-			why = s.poll()
-		} else if woke.Before(due) {
-			why = s.quickPoll()
+		if woke.Before(due) {
+			why = s.poll(regular)
 		}
 
 		report := false
@@ -138,7 +149,11 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 				warned = true
 			}
 		}
-		if report || regular && c.worthRecording(latest.UsedBytes-reported.UsedBytes) {
+		if (why == scheduled || regular && c.config.LimitBytes > 0) && !latest.Overrun && c.rest.due(s.polling.ranAt) {
+			c.rest.measure(ctx, scheduled, s.tree.rootPaths())
+		}
+		latest.RestBytes = c.rest.figure()
+		if report || regular && latest.Method != "" && c.worthRecording(reported, latest) {
 			reported = latest
 			select {
 			case readings <- latest:
@@ -150,20 +165,20 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 			due = alarm.Next(origin, interval, woke.Add(max(time.Since(woke), interval/2)))
 		}
 		pollDue = alarm.Next(origin, pollPeriod, woke)
-		next := pollDue
-		if woke.Before(s.polling.quickUntil) {
-			next = alarm.Next(origin, quickPeriod, time.Now())
+		next := alarm.Next(origin, s.nextPeriod(clock.Ring), time.Now())
+		if c.config.LimitBytes > 0 && pollDue.Before(next) {
+			next = pollDue
 		}
 		if due.Before(next) {
 			next = due
 		}
-		if !s.sleep(ctx, due) {
-			clock.Wait(next)
-		}
+		clock.Wait(next)
 	}
 }
 
 // worthRecording says whether a change between scheduled samples is reported.
-func (c *Collector) worthRecording(change int64) bool {
-	return c.config.LimitBytes > 0 && max(change, -change) > c.config.LimitBytes/100
+func (c *Collector) worthRecording(before, now Reading) bool {
+	limit := c.config.LimitBytes
+	far := func(a, b int64) bool { return max(a-b, b-a) > limit/100 || (a > limit) != (b > limit) }
+	return limit > 0 && (far(before.UsedBytes, now.UsedBytes) || far(before.SandboxBytes(), now.SandboxBytes()))
 }

@@ -1,10 +1,13 @@
 package disk
 
 import (
-	"cmp"
 	"maps"
+	"os"
 	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -14,11 +17,10 @@ const (
 	// A sweep measures every changing file once. There are fewer sweeps of very
 	// many files, to keep to about sweepStats calls.
 	minSweeps, maxSweeps = 4, 16
-	sweepStats           = 64 << 10
+	sweepStats           = 2 << 10
 
-	// A file that moves too often for the sweeps counts once minPasses have found
-	// it, and is forgotten once maxMisses in a row have not.
-	minPasses, maxMisses = 16, 4
+	// maxPins bounds the descriptors held for files that move.
+	maxPins = 256
 
 	// A call sets a file's ctime as it begins, so a file of longCallBytes or more
 	// may still be growing longCall after its ctime.
@@ -36,25 +38,24 @@ const (
 //   - a file whose ctime is older than the first sweep counts in full, as does
 //     a directory with no event;
 //   - a swept file counts once, at the smallest size that it was seen to have;
-//   - any other file does not count, and is swept in the next attempt.
+//   - any other file does not count, and is swept in the next attempt. If it had
+//     moved from where the sweeps looked, it is pinned, and swept by descriptor.
 //
 // Files that take turns to be large would have to be large at every one of their
 // own measurements to pass for files that are large together.
 type confirmation struct {
 	files map[uint64]*changingFile
+	pins  int
 
 	// The attempt in progress.
 	began     int64 // by fileClock
 	uncertain int64 // counted by the pass, but not part of the bound
-	chasing   bool  // a moving file would count after more passes
 }
 
 type changingFile struct {
 	fileRef // where the latest pass found it
 
-	// Of all the passes:
-	passes, misses int
-	smallest       int64
+	pin int // an O_PATH descriptor, or -1
 
 	// Of the attempt in progress:
 	swept     int64 // its smallest size in the sweeps
@@ -66,41 +67,72 @@ type changingFile struct {
 
 // begin starts an attempt, given the changing files that the last pass found.
 func (c *confirmation) begin(w *walker, found []fileRef) error {
-	for _, file := range c.files {
-		file.misses++
+	before := c.files
+	c.files = make(map[uint64]*changingFile, len(found))
+	for ino, file := range before {
+		if file.pin >= 0 { // the pass may have missed it
+			c.files[ino] = file
+		}
 	}
 	for _, ref := range found {
-		file := c.files[ref.ino]
-		if file == nil || file.born != ref.born {
-			file = &changingFile{smallest: ref.bytes, misses: 1}
-			c.files[ref.ino] = file
+		if file := c.files[ref.ino]; file != nil {
+			file.fileRef = ref
+		} else {
+			c.files[ref.ino] = &changingFile{fileRef: ref, pin: -1}
 		}
-		if file.misses > 0 { // a pass can find a file twice
-			file.passes++
-		}
-		file.fileRef, file.smallest, file.misses = ref, min(file.smallest, ref.bytes), 0
 	}
-	maps.DeleteFunc(c.files, func(_ uint64, file *changingFile) bool { return file.misses >= maxMisses })
 	c.began = fileClock()
 	return c.sweep(w)
+}
+
+func (c *confirmation) close() {
+	for _, file := range c.files {
+		c.unpin(file)
+	}
+}
+
+// pin opens a file that a listing has just found.
+func (c *confirmation) pin(file *changingFile, dirfd int, name []byte) {
+	if file.pin >= 0 || c.pins >= maxPins {
+		return
+	}
+	fd, err := unix.Openat(dirfd, string(name), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	file.pin = fd
+	c.pins++
+	if info, err := statFD(fd); err != nil || info.ino != file.ino {
+		c.unpin(file)
+	}
+}
+
+func (c *confirmation) unpin(file *changingFile) {
+	if file.pin >= 0 {
+		_ = unix.Close(file.pin)
+		file.pin = -1
+		c.pins--
+	}
 }
 
 // sweep measures the files in order of size, so that the largest are measured
 // within microseconds of one another.
 func (c *confirmation) sweep(w *walker) error {
-	files := slices.SortedFunc(maps.Values(c.files), func(a, b *changingFile) int { return cmp.Compare(b.bytes, a.bytes) })
+	files := slices.SortedFunc(maps.Values(c.files), func(a, b *changingFile) int { return bySize(a.fileRef, b.fileRef) })
 	for _, file := range files {
 		file.swept, file.moved = file.bytes, false
 	}
+	roots := w.tree.rootPaths()
 	for range max(minSweeps, min(maxSweeps, sweepStats/(len(files)+1))) {
 		for _, file := range files {
 			if file.moved {
 				continue
 			}
-			if info, ok := w.tree.restat(file.fileRef); ok {
-				file.swept, file.smallest, file.misses = min(file.swept, info.bytes), min(file.smallest, info.bytes), 0
+			if info, ok := file.measure(w.tree, roots); ok {
+				file.swept = min(file.swept, info.bytes)
 			} else {
-				file.moved = true
+				file.swept, file.moved = 0, true
+				c.unpin(file)
 			}
 		}
 		if err := w.pace.step(len(files)); err != nil {
@@ -110,10 +142,33 @@ func (c *confirmation) sweep(w *walker) error {
 	return nil
 }
 
+// measure fails if the file is not where it was seen or, if it is pinned, has left the tree.
+func (f *changingFile) measure(t *tree, roots []string) (inode, bool) {
+	if f.pin < 0 {
+		return t.restat(f.fileRef)
+	}
+	info, err := statFD(f.pin)
+	path, _ := os.Readlink(fdPath(f.pin))
+	return info, err == nil && info.names > 0 && slices.ContainsFunc(roots, func(root string) bool {
+		rel, inside := beneath(root, strings.TrimSuffix(path, deletedSuffix))
+		return inside && !t.inVolume(rel)
+	})
+}
+
+// missedBytes is what the sweeps found in pinned files that then eluded the pass.
+func (c *confirmation) missedBytes() (bytes int64) {
+	for _, file := range c.files {
+		if file.pin >= 0 && file.expected && file.listing == 0 {
+			bytes += file.swept
+		}
+	}
+	return bytes
+}
+
 // beginPass is called once the pass has marked what it will read. A file that
 // it will not read is in a total already, and must not count again elsewhere.
 func (c *confirmation) beginPass(t *tree) {
-	c.uncertain, c.chasing = 0, false
+	c.uncertain = 0
 	for _, file := range c.files {
 		file.expected = file.dir == nil || file.marked() || t.dirs[file.dir.ino] != file.dir
 		file.listing = 0
@@ -121,14 +176,14 @@ func (c *confirmation) beginPass(t *tree) {
 }
 
 // count takes a file that a listing of d found. d is nil for a deleted file.
-func (c *confirmation) count(w *walker, d *dir, info *inode) {
+func (c *confirmation) count(w *walker, d *dir, name []byte, info *inode) {
 	since := c.began
 	if info.bytes >= longCallBytes {
 		since -= int64(longCall)
 	}
 	file := c.files[info.ino]
-	if file != nil {
-		file.smallest = min(file.smallest, info.bytes)
+	if file != nil && file.moved && d != nil {
+		c.pin(file, w.dirfd, name)
 	}
 	// A directory that is new to the tree may have just come in from outside.
 	unchanged := !info.changedSince(since) && (d == nil || d.found != w.pass)
@@ -136,7 +191,7 @@ func (c *confirmation) count(w *walker, d *dir, info *inode) {
 	case unchanged && (d != nil || file == nil || file.listing == 0): // a file can be given its first name mid-pass
 	// A second listing of a directory replaces the first.
 	case file != nil && file.expected && (file.listing == 0 || d != nil && file.countedIn == d && file.listing != w.listing):
-		c.uncertain += max(0, info.bytes-c.heldBytes(file, info))
+		c.uncertain += max(0, info.bytes-file.swept)
 	default:
 		c.uncertain += info.bytes
 		return
@@ -144,21 +199,6 @@ func (c *confirmation) count(w *walker, d *dir, info *inode) {
 	if file != nil {
 		file.countedIn, file.listing = d, w.listing
 	}
-}
-
-// heldBytes is the least that the file held during the sweeps, given that the
-// pass has found its inode number again.
-func (c *confirmation) heldBytes(f *changingFile, info *inode) int64 {
-	switch {
-	case !f.moved:
-		return f.swept
-	case f.born == 0 || f.born != info.born:
-		return 0
-	case f.passes < minPasses:
-		c.chasing = c.chasing || f.smallest > 0
-		return 0
-	}
-	return f.smallest
 }
 
 // excludeUnread leaves out the directories that the pass had to read and could

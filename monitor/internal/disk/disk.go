@@ -18,7 +18,10 @@ import (
 type Config struct {
 	// Dir is the task's working directory.
 	Dir string
-	// Volumes are absolute paths that are not counted.
+	// Sandbox, if set, is a directory above Dir. The rest of it is measured, but
+	// does not count against the limit.
+	Sandbox string
+	// Volumes are absolute paths, of directories or files, that are not counted.
 	Volumes []string
 	// LimitBytes is the reservation. With zero there is never an overrun.
 	LimitBytes int64
@@ -30,8 +33,8 @@ type Config struct {
 	// CPUBudget is the fraction of a core to use after the first sample.
 	// Zero means DefaultCPUBudget.
 	CPUBudget float64
-	// PIDs lists the task's live processes, and should include the process
-	// that starts them: while none of these runs, the task counts as idle.
+	// PIDs lists the task's live processes, parents first, and should include the
+	// process that starts them: while none of these runs, the task counts as idle.
 	// If it is nil, open files are not looked for.
 	PIDs func() []int
 	// Log may be nil.
@@ -54,6 +57,8 @@ type Reading struct {
 	Method    string
 	// LowerBound is set when some of the space could not be measured.
 	LowerBound bool
+	// RestBytes is what else Config.Sandbox held lately, or nil if that is unknown.
+	RestBytes *int64
 	// Peak includes this reading.
 	Peak Peak
 	// Overrun is set when the task was confirmed to hold more than LimitBytes.
@@ -63,11 +68,22 @@ type Reading struct {
 	Largest, LargestFiles []Place
 }
 
-// Peak is the highest of all the readings, reported or not.
+// SandboxBytes is UsedBytes and, if it is known, the rest.
+func (r Reading) SandboxBytes() int64 {
+	if r.RestBytes == nil {
+		return r.UsedBytes
+	}
+	return r.UsedBytes + *r.RestBytes
+}
+
+// Peak is the most that the task has held.
 type Peak struct {
+	// Bytes is the highest of all the readings, reported or not.
 	Bytes int64
-	// LowerBound is set when a reading was one, or when the task went unmeasured
-	// for some seconds while it was active.
+	// BoundBytes is the most that the task's writes can have made it hold between
+	// readings, and no less than Bytes.
+	BoundBytes int64
+	// LowerBound is set when a reading was one, or the writes could not be counted.
 	LowerBound bool
 }
 

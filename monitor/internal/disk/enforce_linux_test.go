@@ -175,19 +175,20 @@ func TestPollAmongNeighbours(t *testing.T) {
 			if got := take(t, s); got.Overrun {
 				t.Fatalf("got %+v", got)
 			}
-			return s.poll() == noReason
+			return s.poll(true) == noReason
 		})
 	}
 	want := func(why reason) {
 		t.Helper()
-		if got := s.poll(); got != why {
+		if got := s.poll(true); got != why {
 			t.Fatalf("sampled for reason %d, want %d", got, why)
 		}
 	}
 	quiet()
-	grow(t, disk+"/neighbour", 3*mib)
+	_, neighbour := shell(t, disk, nil)
+	neighbour("head -c 3M /dev/zero >neighbour")
 	want(noReason)
-	grow(t, disk+"/neighbour", 17*mib)
+	neighbour("head -c 17M /dev/zero >>neighbour")
 	want(mayBeOver)
 	if s.urgent() {
 		t.Fatal("a neighbour makes samples hurry")
@@ -200,6 +201,9 @@ func TestPollAmongNeighbours(t *testing.T) {
 		t.Fatalf("%d bytes of the write show in free space", lost)
 	}
 	want(taskRan)
+	s.polling.paidUntil = time.Now().Add(time.Hour) // as if samples were dear
+	s.activity.askedAt = time.Time{}
+	want(mayBeOver)
 	if got, err := s.sample(context.Background(), taskRan); err != nil || !got.Overrun {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -520,5 +524,37 @@ func TestWhatNeverStopsMovingIsAnOverrun(t *testing.T) {
 				testenv.Until(t, "the overrun", func() bool { return take(t, s).Overrun })
 			})
 		})
+	}
+}
+
+func TestFilesThatTakeTurnsInsideAreNoOverrun(t *testing.T) {
+	outside := t.TempDir()
+	dir := outside + "/task"
+	populate(t, dir, 2, 2*stepsPerCheck)
+	for d := range 2 {
+		grow(t, fmt.Sprint(outside, "/file", d), 2*mib)
+		grow(t, fmt.Sprint(dir, "/d", d, "/own/empty"), 0)
+	}
+	limit := du(t, dir) + 3*mib
+	s := testSampler(t, Config{Dir: dir, LimitBytes: limit})
+	take(t, s)
+	var highest int64
+	var inside, home string
+	moves := 0
+	got := betweenReads(t, s, func() {
+		highest = max(highest, s.tree.bytes)
+		for _, d := range s.tree.roots[0].children {
+			if next := outside + "/file" + d.name[1:]; d.onPath && next != home {
+				if inside != "" {
+					must(t, os.Rename(inside, home))
+				}
+				moves++
+				inside, home = dir+"/"+d.path(fmt.Sprint("own/file", moves)), next
+				must(t, os.Rename(home, inside))
+			}
+		}
+	})
+	if highest <= limit || got.Overrun {
+		t.Errorf("got %+v with a limit of %d, after passes of up to %d", got, limit, highest)
 	}
 }

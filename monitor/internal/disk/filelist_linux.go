@@ -15,7 +15,6 @@ type fileRef struct {
 	dir   *dir // nil for a deleted file, whose name is then a link in /proc
 	name  string
 	ino   uint64
-	born  int64 // tells it from a later file with its number; zero if unknown
 	bytes int64
 }
 
@@ -47,11 +46,7 @@ func (l *fileList) add(d *dir, name []byte, info *inode) {
 	if info.bytes <= l.floor {
 		return
 	}
-	file := fileRef{d, string(name), info.ino, info.born, info.bytes}
-	if file.born != 0 && file.born >= fileClock() { // a later file could get the same time
-		file.born = 0
-	}
-	l.files = append(l.files, file)
+	l.files = append(l.files, fileRef{d, string(name), info.ino, info.bytes})
 	if len(l.files) == maxListedFiles && !l.keepAll {
 		slices.SortFunc(l.files, bySize)
 		l.files, l.floor = l.files[:maxListedFiles/2], l.files[maxListedFiles/2].bytes

@@ -246,7 +246,7 @@ func anyReading(Reading) bool  { return true }
 func isOverrun(r Reading) bool { return r.Overrun }
 
 // shell starts a process that runs each line given to the function, which
-// returns when the line has finished.
+// returns when the line has finished and the process is idle.
 func shell(t testing.TB, dir string, attr *unix.SysProcAttr) (pids func() []int, run func(string)) {
 	cmd := exec.Command(testenv.Program(t, "sh"))
 	cmd.Dir, cmd.SysProcAttr, cmd.Stderr = dir, attr, os.Stderr
@@ -259,7 +259,7 @@ func shell(t testing.TB, dir string, attr *unix.SysProcAttr) (pids func() []int,
 		_ = in.Close()
 		_ = cmd.Wait()
 	})
-	return func() []int { return []int{cmd.Process.Pid} }, func(line string) {
+	run = func(line string) {
 		t.Helper()
 		_, err := fmt.Fprintf(in, "%s; echo $?\n", line)
 		must(t, err)
@@ -267,7 +267,13 @@ func shell(t testing.TB, dir string, attr *unix.SysProcAttr) (pids func() []int,
 		if _, err := fmt.Fscanln(out, &status); err != nil || status != 0 {
 			t.Fatalf("%s: status %d, %v", line, status, err)
 		}
+		testenv.Until(t, "the shell to sleep", func() bool {
+			stat, _ := os.ReadFile(fmt.Sprint("/proc/", cmd.Process.Pid, "/stat"))
+			return bytes.Contains(stat, []byte(") S "))
+		})
 	}
+	run(":")
+	return func() []int { return []int{cmd.Process.Pid} }, run
 }
 
 // withOwnMounts runs the test again in a new mount namespace, and returns true there.

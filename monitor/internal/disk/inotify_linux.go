@@ -2,14 +2,13 @@ package disk
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"iter"
 	"math"
 	"os"
-	"time"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -29,9 +28,12 @@ type inotify struct {
 	dirs     map[int32]*dir
 	position int64 // bytes of events read so far
 	buffer   []byte
+
+	waiter *os.File    // see notify
+	rung   atomic.Bool // the waiter has seen an event, and is closed
 }
 
-func newInotify(rootFD int) (*inotify, error) {
+func newInotify(rootFD int, spare bool) (*inotify, error) {
 	var fs unix.Statfs_t
 	if err := unix.Fstatfs(rootFD, &fs); err != nil {
 		return nil, fmt.Errorf("statfs: %w", err)
@@ -43,7 +45,7 @@ func newInotify(rootFD int) (*inotify, error) {
 	default:
 		return nil, fmt.Errorf("a file system of type %#x may change without inotify events", fs.Type)
 	}
-	share, err := newShare()
+	share, err := newShare(spare)
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +58,9 @@ func newInotify(rootFD int) (*inotify, error) {
 }
 
 func (in *inotify) close() {
+	if in.waiter != nil {
+		in.waiter.Close()
+	}
 	_ = unix.Close(in.fd)
 	in.share.release()
 }
@@ -105,27 +110,41 @@ func (in *inotify) end() int64 {
 	return in.position + int64(queued)
 }
 
-// wait returns false once due has come or ctx has ended, and true if an event is
-// queued first or it cannot wait. It reads nothing.
-func (in *inotify) wait(ctx context.Context, due time.Time) bool {
+// notify calls wake once, as soon as an event is queued. It does nothing if that
+// is arranged already, or if there is no instance.
+func (in *inotify) notify(wake func()) {
+	if in == nil || in.waiter != nil {
+		return
+	}
 	// The runtime's poller gets a copy, so that later events do not wake it.
 	fd, err := unix.FcntlInt(uintptr(in.fd), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
-		return true
+		return
 	}
-	file := os.NewFile(uintptr(fd), "inotify")
-	defer file.Close()
-	defer context.AfterFunc(ctx, func() { file.Close() })()
-	conn, err := file.SyscallConn()
-	if err != nil || file.SetReadDeadline(due) != nil {
-		return true
-	}
-	return conn.Read(func(uintptr) bool { return in.end() > in.position }) == nil
+	waiter := os.NewFile(uintptr(fd), "inotify")
+	in.waiter = waiter
+	go func() {
+		if conn, err := waiter.SyscallConn(); err == nil {
+			_ = conn.Read(func(fd uintptr) bool { // it fails once closed
+				queued, _ := unix.IoctlGetUint32(int(fd), unix.TIOCINQ)
+				return queued > 0
+			})
+		}
+		waiter.Close()
+		in.rung.Store(true)
+		wake()
+	}()
 }
+
+// woke says whether notify has seen an event since the last drain.
+func (in *inotify) woke() bool { return in != nil && in.rung.Load() }
 
 // drain hands over the queued events, and says whether that was all of them.
 func (in *inotify) drain(handle func(*dir, event)) (complete bool) {
 	const longestEvent = unix.SizeofInotifyEvent + unix.NAME_MAX + 1
+	if in.rung.Swap(false) {
+		in.waiter = nil
+	}
 	complete = true
 	for stop := in.position + maxEventBytes; in.position < stop; {
 		n, err := unix.Read(in.fd, in.buffer)

@@ -26,7 +26,6 @@ type openFiles struct {
 	// sizes has the deleted files, and those open for writing, by inode.
 	sizes      map[uint64]int64
 	misplaced  bool // a file is open for writing by a name that has gone, and has another
-	sparse     bool // a file that is open for writing has holes, which a new mapping can fill with no event
 	incomplete bool // something could not be examined
 }
 
@@ -170,15 +169,14 @@ func (s *search) descriptor(p *process, dirfd int, number string) {
 		}
 		return
 	}
-	sparse := info.size > info.bytes
-	if s.walker.watches.inotify == nil && !sparse {
+	if s.walker.watches.inotify == nil {
 		return
 	}
 	// The link's own permissions are the descriptor's access mode.
 	if link, err := statAt(dirfd, number, unix.AT_SYMLINK_NOFOLLOW); err != nil || link.mode&unix.S_IWUSR == 0 {
 		return
 	}
-	s.sizes[info.ino], s.sparse = info.bytes, s.sparse || sparse
+	s.sizes[info.ino] = info.bytes
 	if before, known := s.before[info.ino]; !known || before != info.bytes || removed {
 		s.addWritten(at, removed)
 	}
@@ -258,8 +256,5 @@ func (s *search) locate(p *process, name string) (at location, inside bool) {
 	if at.root == nil {
 		at = p.locate(s.tree, name)
 	}
-	return at, at.root != nil && !slices.ContainsFunc(s.tree.volumes, func(volume string) bool {
-		_, inVolume := beneath(volume, at.path)
-		return inVolume || at.path == volume
-	})
+	return at, at.root != nil && !s.tree.inVolume(at.path)
 }

@@ -22,8 +22,13 @@ type walker struct {
 	buffer  []byte
 	large   largeFiles
 
+	// sawChange is set by a file or directory that changed at since or later.
+	since     int64
+	sawChange bool
+
 	// The pass in progress.
 	pass, round, listing uint64
+	dirfd                int           // of the directory being read
 	whole                bool          // it reads every directory
 	began, beganBefore   int64         // this pass and the one before, by fileClock
 	orphans              []*dir        // missing from their parents, unless they turn up elsewhere
@@ -85,7 +90,7 @@ func (w *walker) runPass(written []location) error {
 	if w.confirmation != nil && w.plan() {
 		w.confirmation.excludeUnread(w.tree, w.pass)
 	}
-	if w.watches.tooSmall() && !w.watches.always {
+	if w.watches.inotify != nil && w.watches.tooSmall() && !w.watches.spare {
 		w.watches.stop()
 	}
 	return nil

@@ -1,106 +1,98 @@
 package disk
 
-import (
-	"context"
-	"sync"
-	"time"
-)
+import "time"
 
 const (
 	// pollPeriod leaves time, of the two seconds that are promised, to confirm an
 	// overrun and stop the task. It divides the default intervals, so that the
-	// collectors share their wake-ups.
+	// collectors share their wake-ups. These are the regular polls.
 	pollPeriod = 1250 * time.Millisecond
-	// Quick polls come in between, until quickFor after the figure last moved.
-	quickPeriod = pollPeriod / 5
-	quickFor    = 2 * pollPeriod
+	// More polls come in between, until calmAfter has passed: since the task ran,
+	// enough to see a file that is held for a second; since the figure moved, more.
+	activePeriod = pollPeriod / 2
+	quickPeriod  = pollPeriod / 6
+	calmAfter    = 2 * pollPeriod
+	// Without a limit, an idle task is polled at a growing multiple of idlePeriod,
+	// which is the default interval for CPU and memory.
+	idlePeriod = 4 * pollPeriod
 
 	// followShare is the part of the CPU budget for samples that are taken only
 	// because the task ran.
-	followShare = 1.0 / 5
-	// A regular poll may run ahead of that share by this much time, and further if
-	// free space suggests a new peak. A quick poll may not.
+	followShare = 1.0 / 14
+	// They may run ahead of that share by this much time, and further if free
+	// space suggests a new peak.
 	regularAdvance = 2 * pollPeriod
-	newPeakAdvance = 20 * time.Second
-
-	// longestGap is how long an active task may go unmeasured before its peak is
-	// called a lower bound.
-	longestGap = 2 * pollPeriod
-	// idlePolls is how many polls must find a task idle before they can stop.
-	idlePolls = 2
+	newPeakAdvance = 15 * time.Second
 )
 
 // polling is what decides on samples between the scheduled ones.
 type polling struct {
 	paidUntil   time.Time // when followShare will have covered the samples so far
-	quickUntil  time.Time
-	activeSince time.Time // when the task was first seen to run since the last sample
-	idle        int       // polls in a row that found the task idle
+	ranAt       time.Time // when the task was last seen to have run
+	movedAt     time.Time // when the figure last moved, or an idle task began to write
 	unconfirmed bool      // the last sample may have been over the limit
 }
 
-// peak is the highest reading so far. It is safe for concurrent use.
-type peak struct {
-	mu sync.Mutex
-	Peak
-}
+func (p *polling) paidWithin(advance time.Duration) bool { return time.Until(p.paidUntil) <= advance }
 
-func (p *peak) raise(bytes int64, lowerBound bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.Peak = Peak{max(p.Bytes, bytes), p.LowerBound || lowerBound}
-}
+func (p *polling) idle() bool { return time.Since(p.ranAt) >= calmAfter }
 
-func (p *peak) get() Peak {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.Peak
-}
+func (p *polling) moving() bool { return time.Since(p.movedAt) < calmAfter }
 
 // poll says whether to sample ahead of the schedule.
-func (s *sampler) poll() reason {
+func (s *sampler) poll(regular bool) reason {
+	p, limited := &s.polling, s.config.LimitBytes > 0
 	// The clocks come first: a statfs may set the runtime's monitor thread polling.
-	ran, limited := s.taskRan(), s.config.LimitBytes > 0
-	if !ran {
-		s.polling.idle++
-		if !limited {
-			return noReason
-		}
+	ran, changed := s.taskRan(), s.quota == nil && s.watches.inotify.woke()
+	if changed && (ran || !p.paidWithin(regularAdvance)) {
+		p.movedAt = time.Now()
 	}
-	lost := s.activity.spaceLost()
+	var lost int64
+	if ran || limited {
+		lost = s.activity.spaceLost()
+	}
 	switch {
-	case limited && lost > s.headroom(), s.polling.unconfirmed:
+	case p.unconfirmed && (regular || s.pace.loan < s.pace.income(loanPeriod)/2),
+		regular && limited && lost > s.headroom():
 		return mayBeOver
-	case !ran:
-		return noReason
-	case s.paidWithin(regularAdvance),
-		s.paidWithin(newPeakAdvance) && s.used+lost > s.peak.get().Bytes+s.notableChange():
+	case (changed || ran && regular) && p.paidWithin(regularAdvance),
+		ran && p.moving() && p.paidWithin(0),
+		ran && s.used+lost > s.peak.get().Bytes+s.notableChange() && p.paidWithin(newPeakAdvance):
+		return taskRan
+	case !regular:
+	case ran && limited && s.activity.taskWrote(s.headroom()):
+		return mayBeOver
+	// Watches wake the collector for an idle task, and make a busy one's samples cheaper.
+	case s.quota == nil && (p.idle() || ran && !s.watches.tooSmall()) && s.watches.startSpare():
 		return taskRan
 	}
 	return noReason
 }
 
-// quickPoll is a poll between the regular ones.
-func (s *sampler) quickPoll() reason {
-	switch {
-	case s.polling.unconfirmed && s.pace.loan < s.pace.income(loanPeriod)/2:
-		return mayBeOver
-	case s.paidWithin(0) && s.taskRan():
-		return taskRan
+// nextPeriod returns the period of the polls from now on. If the task is idle, it
+// arranges for wake to be called when a file changes.
+func (s *sampler) nextPeriod(wake func()) time.Duration {
+	switch p := &s.polling; {
+	case p.unconfirmed || p.moving():
+		return quickPeriod
+	case !p.idle():
+		return activePeriod
+	case s.quota == nil:
+		s.watches.inotify.notify(wake)
 	}
-	return noReason
-}
-
-func (s *sampler) paidWithin(advance time.Duration) bool {
-	return time.Until(s.polling.paidUntil) <= advance
+	if s.config.LimitBytes > 0 {
+		return pollPeriod
+	}
+	return idlePeriod * (1 + time.Since(s.polling.ranAt)/(4*idlePeriod))
 }
 
 // taskRan says whether the task may have run since the last sample.
 func (s *sampler) taskRan() bool {
-	if s.polling.activeSince.IsZero() && s.activity.taskRan() {
-		s.polling.activeSince, s.polling.idle = time.Now(), 0
+	ran := s.activity.taskRan()
+	if ran {
+		s.polling.ranAt = time.Now()
 	}
-	return !s.polling.activeSince.IsZero()
+	return ran
 }
 
 func (s *sampler) notableChange() int64 { return max(256<<10, s.peak.get().Bytes/100) }
@@ -108,43 +100,12 @@ func (s *sampler) notableChange() int64 { return max(256<<10, s.peak.get().Bytes
 // noteSample takes a reading that has not yet replaced s.used.
 func (s *sampler) noteSample(reading Reading, why reason, cpu time.Duration) {
 	p, now := &s.polling, time.Now()
-	s.peak.raise(reading.UsedBytes, reading.LowerBound || !p.activeSince.IsZero() && now.Sub(p.activeSince) > longestGap)
-	p.activeSince = time.Time{}
-	if change := reading.UsedBytes - s.used; max(change, -change) > s.notableChange() || why == mayBeOver && p.idle == 0 || p.unconfirmed {
-		p.quickUntil = now.Add(quickFor)
+	// A pass that free space prompted may have missed a file as it was renamed.
+	if change := reading.UsedBytes - s.used; max(change, -change) > s.notableChange() || why == mayBeOver && !p.idle() {
+		p.movedAt = now
 	}
 	if why == taskRan && !s.pace.hurried {
 		cpu += cpu/runtimeOverhead + wakingCost
 		p.paidUntil = now.Add(max(0, p.paidUntil.Sub(now)) + time.Duration(float64(cpu)/(s.pace.budget*followShare)))
 	}
-}
-
-// sleep spares an idle task without a reservation the cost of polls: it waits
-// until a file changes or due comes. It returns false at once if polls are needed.
-func (s *sampler) sleep(ctx context.Context, due time.Time) bool {
-	if !s.maySleep() {
-		return false
-	}
-	if !s.watches.always {
-		s.watches.always = true // from the next sample on
-		if _, err := s.sample(ctx, taskRan); err != nil || !s.maySleep() {
-			return false
-		}
-	}
-	if s.watches.inotify == nil || len(s.watches.missed)+len(s.tree.unreadable) > 0 || s.tree.current() == nil {
-		return false
-	}
-	if s.watches.inotify.wait(ctx, due) {
-		// If the change is not the task's, as when Dewar adds to usage.log, one sample is enough.
-		if s.taskRan() {
-			s.polling.quickUntil = time.Now().Add(quickFor)
-		}
-		s.polling.activeSince = time.Now()
-	}
-	return true
-}
-
-// maySleep says whether the task is idle, and cannot grow without an event.
-func (s *sampler) maySleep() bool {
-	return s.config.LimitBytes == 0 && s.polling.idle >= idlePolls && s.polling.activeSince.IsZero() && s.static && !s.open.sparse
 }

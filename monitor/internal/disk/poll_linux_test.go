@@ -1,7 +1,6 @@
 package disk
 
 import (
-	"context"
 	"testing"
 	"time"
 
@@ -37,74 +36,88 @@ func TestPeakIsFollowedBetweenSamples(t *testing.T) {
 	}
 }
 
-func TestIdleTaskWithoutALimitIsNotPolled(t *testing.T) {
-	for _, wake := range []string{"echo >>sub/file", "mkdir new", `mv "$PWD" "$PWD.old"`} {
-		dir := t.TempDir() + "/task"
-		grow(t, dir+"/sub/file", kib)
-		pids, run := shell(t, dir, nil)
-		s := testSampler(t, Config{Dir: dir, PIDs: pids})
-		sleeps := func() bool {
-			if why := s.poll(); why != noReason {
+// idleSampler returns a sampler whose task has been idle for long enough to be watched.
+func idleSampler(t *testing.T, config Config) *sampler {
+	s := testSampler(t, config)
+	testenv.Until(t, "a spare inotify instance", func() bool {
+		take(t, s)
+		s.polling, s.watches.spareRetryAt = polling{ranAt: time.Now().Add(-calmAfter)}, time.Time{}
+		return s.poll(true) == noReason && s.watches.inotify != nil && s.polling.idle()
+	})
+	return s
+}
+
+func TestFirstWriteOfAnIdleTaskEndsTheWait(t *testing.T) {
+	for _, limit := range []int64{0, 1 << 50} {
+		for _, write := range []string{"echo >>sub/file", "mkdir new", "echo >&3", `mv "$PWD" "$PWD.old"`} {
+			dir := t.TempDir() + "/task"
+			grow(t, dir+"/sub/file", kib)
+			pids, run := shell(t, dir, nil)
+			run("exec 3>spool; rm spool")
+			s := idleSampler(t, Config{Dir: dir, LimitBytes: limit, PIDs: pids})
+			wakes := func(act func()) {
+				t.Helper()
+				woken := make(chan struct{})
+				if period := s.nextPeriod(func() { close(woken) }); period < pollPeriod {
+					t.Fatalf("an idle task is polled every %v", period)
+				}
+				act()
+				select {
+				case <-woken:
+				case <-time.After(testenv.Patience):
+					t.Fatalf("%s: no wake-up", write)
+				}
+				if s.poll(false) != taskRan {
+					t.Fatalf("%s: no sample", write)
+				}
 				take(t, s)
 			}
-			return s.sleep(t.Context(), time.Now().Add(time.Millisecond))
-		}
-		testenv.Until(t, "polls to stop", sleeps)
-		if wantMethod(t, take(t, s), MethodWalk); !sleeps() {
-			t.Fatal("a sample starts the polls again")
-		}
-
-		grow(t, dir+"/usage.log", kib)
-		if !s.sleep(t.Context(), time.Now().Add(testenv.Patience)) || s.poll() != taskRan {
-			t.Fatal("another process's write went unnoticed")
-		}
-		if take(t, s); !sleeps() {
-			t.Fatal("another process's write starts the polls again")
-		}
-
-		run(wake)
-		ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
-		s.sleep(ctx, time.Now().Add(time.Hour))
-		if ctx.Err() != nil || s.poll() != taskRan {
-			t.Errorf("%s went unnoticed", wake)
-		}
-		cancel()
-	}
-}
-
-func TestIdleTaskThatCanGrowWithoutAnEventIsPolled(t *testing.T) {
-	for _, hold := range []string{"exec 3>spool; rm spool", "truncate -s 1G sparse; exec 3<>sparse"} {
-		dir := t.TempDir()
-		pids, run := shell(t, dir, nil)
-		run(hold)
-		s := testSampler(t, Config{Dir: dir, PIDs: pids})
-		testenv.Until(t, "idle polls", func() bool {
-			take(t, s)
-			return s.poll() == noReason && s.polling.idle >= idlePolls
-		})
-		for range 2 {
-			if s.sleep(t.Context(), time.Now()) {
-				t.Errorf("after %q, polls have stopped", hold)
+			wakes(func() { grow(t, dir+"/usage.log", kib) }) // not the task's, so it stays idle
+			wakes(func() { run(write) })
+			if period := s.nextPeriod(nil); period != quickPeriod {
+				t.Errorf("after %q the period is %v", write, period)
 			}
-			take(t, s)
+			s.watches.stop() // gives the slot back
 		}
 	}
 }
 
-func TestPeakIsALowerBoundWhenSamplesCostTooMuch(t *testing.T) {
+func TestPollPeriods(t *testing.T) {
+	for _, test := range []struct {
+		limit            int64
+		ran, moved, want time.Duration
+	}{
+		{0, 0, 0, quickPeriod},
+		{0, 0, time.Hour, activePeriod},
+		{mib, 0, time.Hour, activePeriod},
+		{mib, time.Hour, time.Hour, pollPeriod},
+		{0, calmAfter, time.Hour, idlePeriod},
+		{0, time.Minute, time.Hour, 4 * idlePeriod},
+	} {
+		s := testSampler(t, Config{Dir: t.TempDir(), LimitBytes: test.limit})
+		s.polling.ranAt, s.polling.movedAt = time.Now().Add(-test.ran), time.Now().Add(-test.moved)
+		if got := s.nextPeriod(nil); got != test.want {
+			t.Errorf("%+v: got %v", test, got)
+		}
+	}
+}
+
+func TestPollsKeepToTheirShare(t *testing.T) {
 	dir := t.TempDir()
 	pids, run := shell(t, dir, nil)
-	s := testSampler(t, Config{Dir: dir, PIDs: pids})
-	if take(t, s); s.peak.get().LowerBound {
-		t.Fatal("the first reading is a lower bound")
+	s := testSampler(t, Config{Dir: dir, PIDs: pids, CPUBudget: DefaultCPUBudget})
+	began, samples := time.Now(), 0
+	for ; samples < 1000; samples++ {
+		run("echo >>log")
+		s.activity.lost += mib
+		if s.poll(true) == noReason {
+			break
+		}
+		_, err := s.sample(t.Context(), taskRan)
+		must(t, err)
 	}
-	s.polling.paidUntil = time.Now().Add(time.Hour)
-	run(":")
-	if s.poll() != noReason || s.quickPoll() != noReason {
-		t.Fatal("polls overspend their share")
-	}
-	s.polling.activeSince = s.polling.activeSince.Add(-longestGap)
-	if take(t, s); !s.peak.get().LowerBound {
-		t.Error("the peak passes for exact")
+	// Each is charged at least for waking up.
+	if most := 1 + int(s.pace.income(time.Since(began)+newPeakAdvance).Seconds()*followShare/wakingCost.Seconds()); samples == 0 || samples > most {
+		t.Errorf("%d samples, want 1 to %d", samples, most)
 	}
 }

@@ -25,6 +25,15 @@ func (r root) path() (string, error) {
 	return strings.TrimSuffix(path, deletedSuffix), err
 }
 
+func (t *tree) rootPaths() (paths []string) {
+	for _, r := range t.roots {
+		if path, err := r.path(); err == nil {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
 // rootFD returns the descriptor of d's root, or -1 if d has left the tree.
 func (t *tree) rootFD(d *dir) int {
 	for d.parent != nil {

@@ -27,8 +27,10 @@ const (
 
 // One sample makes up to maxAttempts at confirmation while they are cheap, and
 // minAttempts whatever they cost: that many are needed for very many changing files.
+// It stops once maxUnder in a row have come out under the limit.
 const (
 	minAttempts, maxAttempts = 4, 48
+	maxUnder                 = 4
 	cheapAttempts            = 200 * time.Millisecond
 )
 
@@ -49,7 +51,8 @@ type sampler struct {
 	open    openFiles // by the latest search
 	static  bool      // that search found nothing that can change while the task sleeps
 
-	lastWalk cost
+	sampledAt int64 // when the latest sample began, by fileClock
+	lastWalk  cost
 }
 
 func newSampler(config Config, peak *peak) (*sampler, error) {
@@ -59,7 +62,7 @@ func newSampler(config Config, peak *peak) (*sampler, error) {
 		return nil, err
 	}
 	s := &sampler{config: config, pace: pace, walker: walker, tree: walker.tree, watches: walker.watches, peak: peak}
-	s.polling.quickUntil = time.Now().Add(pollPeriod)
+	s.polling.ranAt, s.polling.movedAt = time.Now(), time.Now()
 	if config.LimitBytes > 0 {
 		walker.large = largeFiles{max(1, config.LimitBytes/notableFile), map[uint64]fileRef{}}
 	}
@@ -109,13 +112,17 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 
 	began := s.pace.used()
 	lost := s.activity.spaceLost()
+	now, heldDeleted := fileClock(), len(s.open.deleted) > 0
+	s.walker.since, s.walker.sawChange = s.sampledAt, false
 	reading, err := s.measure(why, ran)
 	if err != nil {
 		return Reading{}, err
 	}
 	s.activity.lost -= lost // the reading accounts for it
 	s.noteSample(reading, why, s.pace.used()-began)
-	s.used, reading.Peak = reading.UsedBytes, s.peak.get()
+	changed := s.walker.sawChange || heldDeleted || len(s.open.deleted) > 0 || reading.Method == MethodQuota
+	s.peak.add(reading, s.activity.written, changed)
+	s.used, s.sampledAt, reading.Peak = reading.UsedBytes, now, s.peak.get()
 	if reading.Overrun {
 		reading.Largest = s.tree.largest(s.open.deletedBytes)
 		reading.LargestFiles = s.walker.large.largest(s.tree, s.open.deleted)
@@ -184,7 +191,7 @@ func (s *sampler) pass(search bool, c *confirmation) (Reading, error) {
 	for _, file := range s.open.deleted {
 		s.walker.changing.add(nil, []byte(file.link), &file.inode)
 		if c != nil {
-			c.count(s.walker, nil, &file.inode)
+			c.count(s.walker, nil, nil, &file.inode)
 		}
 	}
 	s.watches.suspect = s.watches.suspect || s.open.misplaced
@@ -204,14 +211,15 @@ func (s *sampler) pass(search bool, c *confirmation) (Reading, error) {
 func (s *sampler) confirm() (reading Reading, err error) {
 	s.pace.hurry()
 	defer s.walker.changing.take()
-	c := &confirmation{files: map[uint64]*changingFile{}}
+	c := &confirmation{}
+	defer c.close()
 	began, under := s.pace.used(), 0
 	for attempt := 1; attempt <= maxAttempts; attempt++ {
 		if err := c.begin(s.walker, s.walker.changing.take()); err != nil {
 			return Reading{}, err
 		}
-		// The largest changing files are usually enough.
-		s.walker.changing.keepAll = attempt > 1
+		// The largest changing files are usually enough, and a huge tree can have very many.
+		s.walker.changing.keepAll = attempt > 1 || s.tree.entries < watchWeight
 		if reading, err = s.pass(true, c); err != nil {
 			return Reading{}, err
 		}
@@ -219,13 +227,13 @@ func (s *sampler) confirm() (reading Reading, err error) {
 		case s.over(certain):
 			reading.Overrun, s.polling.unconfirmed = true, false
 			return reading, nil
-		case s.over(reading.UsedBytes):
+		case s.over(reading.UsedBytes + c.missedBytes()):
 			reading.UsedBytes, reading.LowerBound = max(0, certain), true
 			under, s.polling.unconfirmed = 0, true
 		default:
 			under++
 		}
-		if under == maxMisses || s.pace.used()-began > cheapAttempts && (under > 0 || attempt >= minAttempts && !c.chasing) {
+		if under == maxUnder || s.pace.used()-began > cheapAttempts && (under > 0 || attempt >= minAttempts) {
 			break
 		}
 	}

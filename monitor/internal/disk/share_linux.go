@@ -15,7 +15,8 @@ const maxSlots = 64
 // share is one task's part of the inotify limits, which all of a user's
 // processes draw on. The executors of a host have a quarter of the instances
 // and half of the watches between them, divided into slots; one task holds at
-// most half of the slots.
+// most half of the slots. Tasks that could do without begin in the upper half, so
+// they cannot crowd out those with large trees.
 //
 // A slot is held by binding an abstract socket name, which needs no common
 // directory and is given back by the kernel however the holder ends. The socket
@@ -24,12 +25,12 @@ type share struct {
 	prefix         string
 	slots          int
 	watchesPerSlot int
-	next           int // the first slot not yet tried
+	first          int // the lowest slot that it may take
 	held           []int
 }
 
 // newShare returns a share with one slot.
-func newShare() (*share, error) {
+func newShare(spare bool) (*share, error) {
 	instances, err := inotifyLimit("max_user_instances")
 	if err != nil {
 		return nil, err
@@ -39,7 +40,17 @@ func newShare() (*share, error) {
 		return nil, err
 	}
 	s := divide(fmt.Sprintf("@dewar/inotify/%d/", os.Geteuid()), instances, watches)
-	return s, s.cover(1)
+	return s, s.claim(spare)
+}
+
+// claim takes the first slot.
+func (s *share) claim(spare bool) error {
+	if spare {
+		s.first = s.slots / 2
+	}
+	err := s.cover(1)
+	s.first = 0
+	return err
 }
 
 func divide(prefix string, instances, watches int) *share {
@@ -74,9 +85,8 @@ func (s *share) takeSlot() error {
 	if err != nil {
 		return fmt.Errorf("claiming a share of inotify: %w", err)
 	}
-	for range s.slots {
-		err = unix.Bind(fd, &unix.SockaddrUnix{Name: s.prefix + strconv.Itoa(s.next%s.slots)})
-		s.next++
+	for slot := s.first; slot < s.slots; slot++ {
+		err = unix.Bind(fd, &unix.SockaddrUnix{Name: s.prefix + strconv.Itoa(slot)})
 		if err == nil {
 			s.held = append(s.held, fd)
 			return nil

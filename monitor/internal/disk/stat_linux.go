@@ -16,7 +16,6 @@ type inode struct {
 	dev, ino    uint64
 	bytes, size int64 // allocated, and apparent
 	changed     int64 // ctime, in nanoseconds
-	born        int64 // its time of creation, or zero if unknown
 	names       uint32
 	mode        uint32
 	mountPoint  bool
@@ -54,8 +53,7 @@ func (s *statter) entry(dirfd int, name []byte, into *inode) error {
 	if !s.noStatx {
 		const (
 			flags = unix.AT_SYMLINK_NOFOLLOW | unix.AT_NO_AUTOMOUNT | unix.AT_STATX_DONT_SYNC
-			mask  = unix.STATX_TYPE | unix.STATX_INO | unix.STATX_NLINK | unix.STATX_BLOCKS | unix.STATX_SIZE |
-				unix.STATX_CTIME | unix.STATX_BTIME
+			mask  = unix.STATX_TYPE | unix.STATX_INO | unix.STATX_NLINK | unix.STATX_BLOCKS | unix.STATX_SIZE | unix.STATX_CTIME
 		)
 		x := &s.buffer
 		_, _, errno := unix.Syscall6(unix.SYS_STATX, uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])),
@@ -68,9 +66,6 @@ func (s *statter) entry(dirfd int, name []byte, into *inode) error {
 				changed: x.Ctime.Sec*int64(time.Second) + int64(x.Ctime.Nsec),
 				names:   x.Nlink, mode: uint32(x.Mode),
 				mountPoint: x.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0,
-			}
-			if x.Mask&unix.STATX_BTIME != 0 {
-				into.born = x.Btime.Sec*int64(time.Second) + int64(x.Btime.Nsec)
 			}
 			if x.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT == 0 && into.isDir() { // before Linux 5.8
 				into.mountPoint = isMountPoint(dirfd, string(name))

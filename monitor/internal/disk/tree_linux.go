@@ -160,6 +160,14 @@ func (t *tree) isVolume(d *dir, name []byte) bool {
 	return false
 }
 
+// inVolume takes a path relative to a root.
+func (t *tree) inVolume(path string) bool {
+	return slices.ContainsFunc(t.volumes, func(volume string) bool {
+		_, inside := beneath(volume, path)
+		return inside || path == volume
+	})
+}
+
 // touch has one file measured again: by itself if it is hot, or else with its
 // whole directory, after which it is hot if there is room.
 func (t *tree) touch(d *dir, name []byte) {

@@ -19,7 +19,7 @@ const (
 // visit reads d if it is not clean, then the directories beneath it that this
 // round wants. It may replace *fd, with -1 if d could not be opened again.
 func (w *walker) visit(d *dir, fd *int, depth int) error {
-	d.onPath, d.wanted = true, 0
+	d.onPath, d.wanted, w.dirfd = true, 0, *fd
 	defer func() { d.onPath = false }()
 	if d.state == touched {
 		if err := w.readHotFiles(d, *fd); err != nil {
@@ -197,6 +197,7 @@ func (w *walker) ownBytes(d *dir, fd int) int64 {
 		w.tree.unreadable = append(w.tree.unreadable, d)
 		return 0
 	}
+	w.sawChange = w.sawChange || info.changedSince(w.since)
 	if info.names == 0 { // it has been removed
 		return 0
 	}
@@ -276,11 +277,12 @@ func (w *walker) readHotFiles(d *dir, fd int) error {
 
 // noteFile is told of each file that a pass counts.
 func (w *walker) noteFile(d *dir, name []byte, info *inode) {
-	if w.confirmation != nil {
-		w.confirmation.count(w, d, info)
-	}
+	w.sawChange = w.sawChange || info.changedSince(w.since)
 	if info.bytes == 0 {
 		return
+	}
+	if w.confirmation != nil {
+		w.confirmation.count(w, d, name, info)
 	}
 	if info.changedSince(w.began - int64(recently)) {
 		w.changing.add(d, name, info)

@@ -41,8 +41,9 @@ type watches struct {
 	inotify *inotify // nil while every pass is a walk
 
 	allowed       bool      // watching may start
-	always        bool      // watch even a small tree, though each pass still walks it
+	spare         bool      // the watches came from startSpare, and stay however small the tree
 	retryAt       time.Time // after a refusal, when to ask again
+	spareRetryAt  time.Time // the same for startSpare
 	minWeight     int       // the tree's weight from which watching pays
 	minHotEntries int       // the entries from which a directory has hot files
 
@@ -58,19 +59,31 @@ func newWatches(t *tree, log *zap.Logger) *watches {
 
 // worthStarting says whether the tree, with some entries not yet counted, needs watches.
 func (w *watches) worthStarting(uncounted int) bool {
-	return w.inotify == nil && w.allowed && (w.always || w.tree.weight()+uncounted >= w.minWeight) &&
+	return w.inotify == nil && w.allowed && w.tree.weight()+uncounted >= w.minWeight &&
 		time.Now().After(w.retryAt)
 }
 
-// tooSmall says whether a watched tree is better walked.
-func (w *watches) tooSmall() bool { return w.inotify != nil && w.tree.weight() < w.minWeight/4 }
+// tooSmall says whether a tree is better walked, even if it has watches.
+func (w *watches) tooSmall() bool { return w.tree.weight() < w.minWeight/4 }
 
 func (w *watches) start() {
 	w.needWalk = true
 	var err error
-	if w.inotify, err = newInotify(w.tree.fd); err != nil {
+	if w.inotify, err = newInotify(w.tree.fd, false); err != nil {
 		w.refused(err)
 	}
+}
+
+// startSpare starts watches that the tree can do without, if there are some to
+// spare. The next pass arms them.
+func (w *watches) startSpare() (started bool) {
+	if w.inotify != nil || time.Now().Before(w.spareRetryAt) || time.Now().Before(w.retryAt) {
+		return false
+	}
+	w.spareRetryAt = time.Now().Add(watchRetry)
+	w.inotify, _ = newInotify(w.tree.fd, true) // a refusal is usual on a full host
+	w.spare, w.needWalk = w.inotify != nil, true
+	return w.spare
 }
 
 func (w *watches) stop() {
@@ -78,7 +91,7 @@ func (w *watches) stop() {
 		return
 	}
 	w.inotify.close()
-	w.inotify = nil
+	w.inotify, w.spare = nil, false
 	for _, d := range w.tree.dirs {
 		d.watch, d.hot, d.noisy = 0, nil, false
 	}

@@ -181,6 +181,22 @@ func TestTasksShareTheInotifyLimits(t *testing.T) {
 	}
 }
 
+func TestSpareWatchesLeaveHalfOfTheShare(t *testing.T) {
+	prefix, granted := "@"+t.TempDir(), map[bool]int{}
+	for _, spare := range []bool{true, false} {
+		for range 50 {
+			s := divide(prefix, 128, 8192)
+			defer s.release()
+			if s.claim(spare) == nil {
+				granted[spare]++
+			}
+		}
+	}
+	if granted[true] != 16 || granted[false] != 16 {
+		t.Errorf("got %v", granted)
+	}
+}
+
 func TestCrossCheckFindsAWriteThroughAPassingLink(t *testing.T) {
 	dir := t.TempDir()
 	populate(t, dir, 5, watchWeight/5)

@@ -1,0 +1,50 @@
+package monitor
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/dewar/dewar/internal/testutil/testenv"
+)
+
+func TestRestOfTheSandboxIsReportedButNotEnforced(t *testing.T) {
+	config, logs := newConfig(t)
+	config.WorkDir, config.Volumes = config.Sandbox+"/sandbox", []string{config.Sandbox + "/volume"}
+	config.DiskInterval, config.Reservation.DiskBytes = time.Hour, 5<<20
+	fill(t, config.WorkDir+"/data", 3<<20)
+	fill(t, config.Sandbox+"/fetched/archive", 1<<20)
+	fill(t, config.Sandbox+"/volume/data", 8<<20)
+	m := Start(config)
+	defer m.Stop()
+	testenv.Until(t, "the rest", func() bool { return m.Latest().GetDiskRestBytes()>>20 == 1 })
+	if logs.FilterMessageSnippet("whole sandbox").Len() > 0 {
+		t.Fatal("a warning inside the reservation")
+	}
+
+	// A working directory that is moved aside still counts, and only once.
+	testenv.Must(t, os.Rename(config.WorkDir, config.WorkDir+".old"))
+	fill(t, config.Sandbox+"/stdout", 2<<20)
+	testenv.Until(t, "the warning", func() bool { return logs.FilterMessageSnippet("whole sandbox").Len() > 0 })
+	summary, overrun := m.Stop()
+	if overrun != nil || len(m.Overrun()) > 0 || summary.GetDiskPeakBytes()>>20 != 3 || summary.GetDiskRestPeakBytes()>>20 != 3 {
+		t.Errorf("got %v, %v", overrun, summary)
+	}
+	loggedOnce(t, logs, "whole sandbox")
+}
+
+func TestWholeSandboxCountsLessWhatIsNamed(t *testing.T) {
+	config, _ := newConfig(t)
+	config.WorkDir = config.Sandbox
+	config.Volumes = []string{config.Sandbox + "/volume", config.Sandbox + "/bin/dewar", config.Sandbox + "/records/later"}
+	config.DiskInterval, config.Reservation.DiskBytes = time.Hour, 1<<20
+	fill(t, config.Sandbox+"/volume/data", 2<<20)
+	fill(t, config.Sandbox+"/bin/dewar", 2<<20)
+	m := Start(config)
+	fill(t, config.Sandbox+"/records/later/runner", 2<<20)
+	fill(t, config.Sandbox+"/stdout", 3<<20)
+	summary, overrun := m.Stop()
+	if overrun == nil || overrun.Used>>20 != 3 || len(overrun.LargestFiles) != 1 || overrun.LargestFiles[0].Path != "stdout" || summary.DiskRestPeakBytes != nil {
+		t.Errorf("got %+v, %v", overrun, summary)
+	}
+}
