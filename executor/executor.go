@@ -18,6 +18,7 @@ import (
 
 	"github.com/dewar/dewar/executor/internal/link"
 	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/sys/threads"
 )
 
 const (
@@ -29,6 +30,10 @@ const (
 	// update. After a teardown it never does.
 	ackTimeout = time.Minute
 )
+
+// reservedThreads is how many goroutines can run, or be in system calls, at once
+// after the task has used up the container's pids.
+const reservedThreads = 12
 
 // ErrNoAgent is wrapped by Run's error if the environment is not one that an
 // agent gives its executors.
@@ -60,6 +65,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if e.reaper, err = child.Shared(); err != nil {
 		return err
 	}
+	threads.Reserve(reservedThreads)
 	return e.run(ctx)
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/executor/internal/health"
 	"github.com/dewar/dewar/internal/async"
@@ -120,6 +121,10 @@ func (e *executor) probe(te *taskEnv, command child.Command) health.Command {
 		_, err := e.reaper.Output(ctx, command)
 		if exit, ok := errors.AsType[*child.ExitError](err); ok {
 			return &health.ExitError{Code: int(exit.Code), Output: strings.TrimSpace(ansi.Strip(exit.Output))}
+		}
+		if child.Shortage(err) {
+			e.log.Warn("a health check is skipped: there is no room to start it", zap.Error(err))
+			return health.ErrNoRoom
 		}
 		return err
 	}

@@ -21,6 +21,7 @@ type process struct {
 	outbox *async.Queue[order]
 	writer sync.WaitGroup
 	quit   chan struct{}
+	ready  bool // see wire.Notice
 }
 
 type (
@@ -28,9 +29,9 @@ type (
 	order  = wire.Message[wire.Order]
 )
 
-// spawn starts a runner process with the given directories as its descriptors.
+// spawn starts a runner process with the given files as its descriptors.
 // The relay may be nil.
-func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File, relay *logs.Relay) (*process, error) {
+func spawn(reaper *child.Reaper, enter func(func()), given []*os.File, relay *logs.Relay) (*process, error) {
 	self, err := child.Self()
 	if err != nil {
 		return nil, err
@@ -44,7 +45,7 @@ func spawn(reaper *child.Reaper, enter func(func()), dirs []*os.File, relay *log
 	if p.conn, err = wire.New[wire.Order, wire.Notice](local); err != nil {
 		return nil, err
 	}
-	files := append([]*os.File{nil, os.Stdout, os.Stderr, remote}, dirs...)
+	files := append([]*os.File{nil, os.Stdout, os.Stderr, remote}, given...)
 	if relay != nil {
 		inherited := relay.Files()
 		files[1], files[2] = relay.Stdout, relay.Stderr
@@ -92,6 +93,10 @@ func (p *process) write() {
 }
 
 func (p *process) send(o wire.Order) { p.outbox.Add(order{Body: o}) }
+
+// starved reports whether the process was ended by the Go runtime, which exits with
+// 2, before it had its threads.
+func (p *process) starved(death child.Code) bool { return death == 2 && !p.ready }
 
 // killAndWait makes sure that the process is dead, and returns how it died. From then
 // on its children are the caller's.

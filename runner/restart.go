@@ -11,7 +11,6 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
-	"github.com/dewar/dewar/internal/sys/lineage"
 	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/wire"
@@ -23,9 +22,19 @@ const (
 	deathWindow = time.Minute
 )
 
+// The bounds of the pause between attempts to start a runner that there is no room for.
+const (
+	minRoomPause = 100 * time.Millisecond
+	maxRoomPause = 5 * time.Second
+)
+
 // replace starts a successor to a runner process that has died, and hands it
 // all that the checkpoint does not hold. Its error completes "The runner ...".
 func (s *supervisor) replace(death child.Code) error {
+	if s.begun && s.process.starved(death) {
+		s.cfg.Log.Warn("a new runner could not get its threads or its memory")
+		return s.startSuccessor(errors.New("one " + death.String() + " as it started"))
+	}
 	s.deaths = append(s.deaths, time.Now())
 	switch recent := len(s.deaths) - 1 - maxDeaths; {
 	case recent >= 0 && time.Since(s.deaths[recent]) < deathWindow:
@@ -34,12 +43,25 @@ func (s *supervisor) replace(death child.Code) error {
 		return fmt.Errorf("%v and cannot be replaced: %s", death, s.fatalCause)
 	case s.backlogCause != "":
 		return fmt.Errorf("%v while its checkpoint could not be written: %s", death, s.backlogCause)
-	case !proctree.Visible() || !lineage.Current().Usable():
+	case !proctree.Visible() || s.receipt == nil:
 		return fmt.Errorf("%v, and on this system its processes cannot be found again", death)
 	}
 	s.cfg.Log.Warn("the runner "+death.String()+"; starting its successor", zap.Int("deaths", len(s.deaths)))
-	if err := s.spawn(); err != nil {
-		return fmt.Errorf("%v, and no other could be started: %w", death, err)
+	return s.startSuccessor(nil)
+}
+
+// startSuccessor waits for as long as the task leaves no room for a runner: its
+// processes can go on without one. It waits first if there is a shortage already.
+func (s *supervisor) startSuccessor(shortage error) error {
+	for {
+		if shortage != nil && !s.awaitRoom(shortage) {
+			return fmt.Errorf("died, and the task left no room for another: %w", shortage)
+		}
+		if shortage = s.spawn(); shortage == nil {
+			break
+		} else if !child.Shortage(shortage) {
+			return fmt.Errorf("died, and no other could be started: %w", shortage)
+		}
 	}
 
 	for _, pipe := range s.pipes {
@@ -56,6 +78,34 @@ func (s *supervisor) replace(death child.Code) error {
 	})
 	s.process.send(wire.Order{Begin: begin})
 	return nil
+}
+
+// awaitRoom pauses, for twice as long each time until a runner is ready. It returns
+// false at the deadline of a stop.
+func (s *supervisor) awaitRoom(shortage error) bool {
+	if s.roomPause == 0 {
+		s.cfg.Log.Warn("waiting for room to start a runner; the task's processes go on", zap.Error(shortage))
+	}
+	s.roomPause = min(max(2*s.roomPause, minRoomPause), maxRoomPause)
+	pause := s.roomPause
+	if s.stop != nil {
+		if pause = min(pause, s.stop.Deadline-journal.Now()); pause <= 0 {
+			return false
+		}
+	}
+	select {
+	case <-time.After(pause):
+	case <-s.api.stops.Changed():
+		s.takeStops()
+		// Their ends make room for a runner, which then runs the final processes.
+		s.reaper.Orphans(func(living []proctree.Stat) {
+			for _, stat := range living {
+				stat.Signal(syscall.SIGTERM)
+			}
+		})
+		s.roomPause = minRoomPause
+	}
+	return true
 }
 
 // abandon ends a task that has no runner any more. Final processes do not run.

@@ -29,6 +29,7 @@ func (c *Config) spec() wire.Spec {
 		Dir:              cmp.Or(c.Dir, c.workDir()),
 		User:             c.User,
 		OOMCounter:       c.OOMCounter,
+		OOMScoreAdj:      oomScoreAdj(ownOOMScoreAdj(), c.Task.Resources.RAMBytes),
 	}
 	index := map[string]int{}
 	for i, p := range c.Task.Processes {

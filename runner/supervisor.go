@@ -2,7 +2,9 @@ package runner
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -30,10 +32,13 @@ type supervisor struct {
 
 	sandbox, work *dirfd.Dir
 	journalDirs   *journal.Dirs
+	receipt       *os.File    // nil on a system that has none
 	relay         *logs.Relay // nil if no process needs one
 
 	process    *process
 	deaths     []time.Time
+	begun      bool          // a runner has been ready, so processes may have started
+	roomPause  time.Duration // see awaitRoom
 	reported   Stage
 	outcome    wire.Outcome // from Ending on
 	replyTimer *time.Timer
@@ -55,15 +60,17 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 	if s.reaper, err = child.Shared(); err != nil {
 		return nil, err
 	}
-	// A caller that is itself a task of Dewar's has a mark. Its own children,
-	// such as health checks, must not seem to be this task's.
-	_ = lineage.Current().Set(0)
+	// The caller's own children, such as health checks, must not seem to be the task's.
+	_ = lineage.Current().Set(lineage.Executor)
 	defer func() {
 		if err != nil {
 			s.close()
 		}
 	}()
 	if err := s.openDirs(); err != nil {
+		return nil, err
+	}
+	if s.receipt, err = child.NewReceipt(); err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return nil, err
 	}
 	spec := cfg.spec()
@@ -107,7 +114,8 @@ func (s *supervisor) openDirs() (err error) {
 
 func (s *supervisor) spawn() (err error) {
 	dirs := s.journalDirs.Files()
-	s.process, err = spawn(s.reaper, s.cfg.Enter, append([]*os.File{s.work.File(), s.sandbox.File()}, dirs[:]...), s.relay)
+	files := slices.Concat([]*os.File{s.work.File(), s.sandbox.File()}, dirs[:], []*os.File{s.receipt})
+	s.process, err = spawn(s.reaper, s.cfg.Enter, files, s.relay)
 	return err
 }
 
@@ -119,6 +127,7 @@ func (s *supervisor) close() {
 	if s.relay != nil {
 		s.relay.Close()
 	}
+	s.receipt.Close()
 	if s.journalDirs != nil {
 		s.journalDirs.Close()
 	}
@@ -139,9 +148,8 @@ func (s *supervisor) run() {
 			return
 		}
 	}
-	// This kills any process that the runner missed because it had dropped its mark.
 	s.process.killAndWait()
-	s.reaper.KillOrphans(replyTimeout)
+	s.reaper.KillOrphans(replyTimeout) // such as the daemon of a health check
 }
 
 // serve talks to the runner process until it has finished the task, or died.
@@ -156,9 +164,8 @@ func (s *supervisor) serve() (finished bool) {
 		case <-s.orphans.Changed():
 			s.forwardExits()
 		case <-s.api.stops.Changed():
-			for _, stop := range s.api.stops.Take() {
-				s.requestStop(stop)
-			}
+			s.takeStops()
+			s.sendStop()
 		case outcome := <-s.finishCalls():
 			s.finish = &outcome
 			s.sendFinish()
@@ -179,6 +186,8 @@ func (s *supervisor) finishCalls() <-chan wire.Outcome {
 
 func (s *supervisor) handleNotice(n wire.Notice, file *os.File) {
 	switch {
+	case n.Ready:
+		s.process.ready, s.begun, s.roomPause = true, true, 0
 	case n.Started:
 		s.reportStage(Started)
 	case n.Ending != nil:
@@ -229,12 +238,13 @@ func (s *supervisor) reportStage(stage Stage) {
 	}
 }
 
-func (s *supervisor) requestStop(stop wire.Stop) {
-	if s.stop != nil {
-		stop = wire.Stop{Outcome: s.stop.Outcome, Asked: s.stop.Asked, Deadline: min(stop.Deadline, s.stop.Deadline)}
+func (s *supervisor) takeStops() {
+	for _, stop := range s.api.stops.Take() {
+		if s.stop != nil {
+			stop = wire.Stop{Outcome: s.stop.Outcome, Asked: s.stop.Asked, Deadline: min(stop.Deadline, s.stop.Deadline)}
+		}
+		s.stop = &stop
 	}
-	s.stop = &stop
-	s.sendStop()
 }
 
 func (s *supervisor) sendStop() {

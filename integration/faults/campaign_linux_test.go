@@ -81,13 +81,19 @@ func playRound(t *testing.T, seed uint64, tally *tally) {
 		// Any run may now fail, and an ephemeral would hide the deadlock for ever.
 		g.processes = slices.DeleteFunc(g.processes, func(p process) bool { return p.ephemeral })
 	}
+	limits := drawLimits(t, rand.New(rand.NewPCG(seed, 2)), g, tally)
+	s.change = afterShell(limits.shell)
 	r := startPlan(t, m, m.PlanTask(g.json(t), "--task_process_collection_interval_secs=0.05"), s)
-	t.Logf("%+v, runners dying at %v", g, points)
+	t.Logf("%+v, runners dying at %v, %+v", g, points, limits)
 
+	squeezed := limits.squeeze(r, tally)
 	stopped := strike(r, rng, disk, tally)
+	squeezed()
 	testenv.Until(t, "the executor's exit", r.exited)
 	tally.add("rounds", 1)
 	tally.add("runner deaths", r.deaths())
+	tally.add("starts that waited for a pid", strings.Count(r.Files.Read("../stderr"), "waits for room"))
+	tally.add("successors that waited for a pid", strings.Count(r.Files.Read("../stderr"), "waiting for room"))
 	verifyOneEnd(r)
 	r.verifyNothingIsLeft()
 	recorded, _ := filepath.Glob(filepath.Join(r.Sandbox, checkpoint.RecordsDir, "*", checkpoint.RunnerFile))
@@ -102,6 +108,59 @@ func playRound(t *testing.T, seed uint64, tally *tally) {
 	default:
 		r.wantFile(checkpoint.LogsDir, false)
 	}
+}
+
+// roundLimits are what a round's executor shares with its task.
+type roundLimits struct {
+	shell string // sets the executor's rlimits
+	// No process or thread can be made for the time pidless, from pidlessAfter into the task.
+	pidlessAfter, pidless time.Duration
+}
+
+// drawLimits also chooses the commands that some of g's processes run under.
+func drawLimits(t *testing.T, rng *rand.Rand, g *graph, tally *tally) roundLimits {
+	l := roundLimits{shell: "true"}
+	under := []string{"ulimit", "su", "sudo", "", "", ""}[rng.IntN(6)]
+	if under != "" {
+		needUnmarker(t, under)
+		g.unmark(rng, under)
+		tally.add("tasks under "+under, 1)
+	}
+	// su and sudo fail if they cannot fork, or restore the limits. Bash tries again.
+	if under == "su" || under == "sudo" {
+		return l
+	}
+	if rng.IntN(3) == 0 {
+		l.shell = rlimits()[rng.IntN(len(rlimits()))]
+		tally.add("low rlimits", 1)
+	}
+	if rng.IntN(3) == 0 {
+		// Go asks for a thread for 200 ms before it gives up.
+		l.pidlessAfter, l.pidless = time.Duration(rng.IntN(50))*time.Millisecond, time.Duration(250+rng.IntN(500))*time.Millisecond
+	}
+	return l
+}
+
+// squeeze takes the container's pids away for a while, beside the other faults.
+func (l roundLimits) squeeze(r *rig, tally *tally) (wait func()) {
+	file := r.cgroupFile("pids.max")
+	if l.pidless == 0 || file == "" {
+		return func() {}
+	}
+	var done sync.WaitGroup
+	done.Go(func() {
+		for !slices.Contains(r.States(), mesos.TASK_RUNNING) && !r.exited() {
+			time.Sleep(2 * time.Millisecond)
+		}
+		time.Sleep(l.pidlessAfter)
+		// These fail once the container has gone.
+		if os.WriteFile(file, []byte("0"), 0) == nil {
+			tally.add("pids used up", 1)
+			time.Sleep(l.pidless)
+			_ = os.WriteFile(file, []byte("max"), 0)
+		}
+	})
+	return done.Wait
 }
 
 // strike deals the faults that come from outside, and reports whether it asked

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,6 +32,38 @@ type process struct {
 	rotate           bool
 	lingers, escapes bool // it leaves a child in its group, or outside
 	pauseMillis      int
+	under            string // one of unmarkers, or ""
+}
+
+// unmarkers run a script for bash without the mark that the runner gave it.
+var unmarkers = map[string]string{
+	"ulimit": "ulimit -m 100000; exec bash -c",
+	"su":     "exec su root -s /bin/bash -c",
+	"sudo":   "exec sudo bash -c",
+}
+
+// unmarked returns a command line that runs script under one of unmarkers.
+func unmarked(under, script string) string {
+	return unmarkers[under] + " '" + strings.ReplaceAll(script, "'", `'\''`) + "'"
+}
+
+// needUnmarker ends the test unless it can use one of unmarkers.
+func needUnmarker(t *testing.T, under string) {
+	t.Helper()
+	if under != "ulimit" {
+		testenv.Root(t)
+		testenv.Program(t, under)
+	}
+}
+
+// unmark puts about half of the processes under one of unmarkers.
+func (g *graph) unmark(rng *rand.Rand, under string) {
+	for i := range g.processes {
+		// su turns its child's death by a signal into an exit code.
+		if p := &g.processes[i]; rng.IntN(2) == 0 && !p.ephemeral && (under != "su" || !slices.Contains(p.results, -9)) {
+			p.under = under
+		}
+	}
 }
 
 func (p *process) fails() bool { return !p.ephemeral && p.results[len(p.results)-1] != 0 }
@@ -99,7 +132,11 @@ func (p *process) cmdline() string {
 	if p.pauseMillis > 0 {
 		script += fmt.Sprintf("sleep 0.%03d\n", p.pauseMillis)
 	}
-	return script + fmt.Sprintf(`for ((i = 0; i < %d; i++)); do echo "line $i"; done; ((result < 0)) && kill -KILL $$; exit $result`, p.lines)
+	script += fmt.Sprintf(`for ((i = 0; i < %d; i++)); do echo "line $i"; done; ((result < 0)) && kill -KILL $$; exit $result`, p.lines)
+	if p.under != "" {
+		return unmarked(p.under, script)
+	}
+	return script
 }
 
 func (g *graph) json(t *testing.T) string {
@@ -195,7 +232,7 @@ func (g *graph) verifyCutShort(r *rig) {
 			r.t.Errorf("%s started %d times, and has the runs %v", p.name, started, got)
 		}
 		for run, result := range got {
-			stopped := run == len(got)-1 && (result == "-15" || result == "-9")
+			stopped := run == len(got)-1 && (result == "-15" || result == "-9" || (p.under == "su" && result == "143"))
 			if !stopped && (run >= len(p.results) || result != strconv.Itoa(p.results[run])) {
 				r.t.Errorf("%s has the runs %v, and the script %v", p.name, got, p.results)
 			}

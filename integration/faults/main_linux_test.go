@@ -57,7 +57,10 @@ func startPlan(t *testing.T, m *harness.Machine, plan agent.Launch, s setup) *ri
 	t.Cleanup(func() {
 		r.Shutdown()
 		r.Wait()
-		if log := r.Files.Read("../stderr"); strings.Contains(log, "goroutine ") {
+		// Only a successor that has yet to get its threads may die for lack of one.
+		log := r.Files.Read("../stderr")
+		starved := strings.Contains(log, "could not get its threads") && !strings.Contains(log, "the runner exited") && r.Wait().Status == 0
+		if strings.Contains(log, "goroutine ") && !starved {
 			t.Error("a process of Dewar's panicked, or leaked a goroutine")
 		}
 	})

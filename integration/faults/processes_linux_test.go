@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -299,13 +300,18 @@ func TestASandboxPathLongerThanASocketsName(t *testing.T) {
 	r.wantFile("finalized", true)
 }
 
-// underShell starts the executor after a line of sh.
+// afterShell has the executor start after a line of bash.
+func afterShell(line string) func(*agent.Launch) {
+	return func(plan *agent.Launch) {
+		command := plan.Executor.Command
+		command.Arguments = slices.Concat([]string{"bash", "-c", line + `; exec "$0" "$@"`, command.GetValue()}, command.Arguments[1:])
+		command.Value = new("/bin/bash")
+	}
+}
+
 func underShell(t *testing.T, line, task string) *rig {
 	t.Helper()
-	m := harness.New(t, "faults")
-	plan := m.PlanTask(task)
-	plan.Executor.Command = &mesos.CommandInfo{Value: new(line + "; exec " + m.Binary + " executor")}
-	return startPlan(t, m, plan, setup{})
+	return start(t, task, setup{change: afterShell(line)})
 }
 
 func TestAConsoleThatHasLostItsReader(t *testing.T) {

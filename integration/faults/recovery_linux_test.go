@@ -30,7 +30,7 @@ func TestTheRunnerDiesAtEveryPoint(t *testing.T) {
 	t.Parallel()
 	g := &graph{processes: []process{
 		{name: "retried", results: []int{3, -9, 0}, maxFailures: 2, lines: 2, rotate: true},
-		{name: "escapes", results: []int{0}, after: "retried", escapes: true},
+		{name: "escapes", results: []int{0}, after: "retried", escapes: true, under: "ulimit"},
 		{name: "beside", ephemeral: true},
 		{name: "final", results: []int{5}, maxFailures: 1, final: true, lines: 1},
 	}}

@@ -83,6 +83,9 @@ func Aurora(s AuroraSettings) (Config, error) {
 
 func (s AuroraSettings) runShell(ctx context.Context) string {
 	err := s.Command(ctx)
+	if errors.Is(err, ErrNoRoom) {
+		return noRoom
+	}
 	if exit, ok := errors.AsType[*ExitError](err); ok {
 		return fmt.Sprintf("Command '%s' returned non-zero exit status %d with output '%s'", s.Cmdline, exit.Code, exit.Output)
 	}

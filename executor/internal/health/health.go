@@ -4,6 +4,7 @@ package health
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -31,6 +32,12 @@ type Verdict struct {
 // Command runs a check's command once. When ctx ends it kills the command's
 // process group and returns. It reports an exit other than 0 as an *ExitError.
 type Command = func(ctx context.Context) error
+
+// ErrNoRoom is returned by a Command that could not be started because the task has
+// used up its processes or its memory. That check neither passes nor fails.
+var ErrNoRoom = errors.New(noRoom)
+
+const noRoom = "there is no room to start the check"
 
 // ExitError reports that a command ran and did not exit with 0.
 type ExitError struct {
@@ -60,7 +67,7 @@ type Config struct {
 	timeoutReason              string
 }
 
-// probe checks once, and returns "" or the reason for the failure.
+// probe checks once, and returns "", noRoom or the reason for the failure.
 type probe func(ctx context.Context) (reason string)
 
 // Run checks until ctx ends or it has reported Fatal. The interval begins when
@@ -76,6 +83,9 @@ func Run(ctx context.Context, cfg Config, report func(Verdict)) {
 		reason := cfg.check(ctx)
 		if ctx.Err() != nil {
 			return
+		}
+		if reason == noRoom {
+			continue
 		}
 		var kind Kind
 		switch past, kind = cfg.policy.record(past, reason == "", time.Since(start)); kind {

@@ -71,6 +71,9 @@ func Mesos(s MesosSettings) (Config, error) {
 
 func (s MesosSettings) runCommand(ctx context.Context) string {
 	err := s.Command(ctx)
+	if errors.Is(err, ErrNoRoom) {
+		return noRoom
+	}
 	if err == nil {
 		return ""
 	}

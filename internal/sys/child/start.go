@@ -7,6 +7,7 @@
 package child
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -57,23 +58,12 @@ func Start(c Command) (pid int, err error) {
 		}
 		attr.Files = append(attr.Files, file.Fd())
 	}
-	if c.Path == "" {
-		c.Path = c.Argv[0]
-	}
 	fork := func() {
-		// Until the child has called exec, Go cannot stop the forking thread, so the
-		// next garbage collection would freeze the whole process. If a file system
-		// hangs, it is better to wait here, in an ordinary system call.
-		dir := filepath.Join(c.Root, c.Dir)
-		_, _ = os.Stat(dir + "/.")
-		if filepath.IsAbs(c.Path) {
-			dir = c.Root
-		}
-		_, _ = os.Stat(filepath.Join(dir, c.Path))
+		c.statPaths()
 		defer unblockSignals()()
-		pid, err = syscall.ForkExec(c.Path, c.Argv, attr)
-		if errors.Is(err, syscall.ENOEXEC) && c.ShellFallback {
-			pid, err = syscall.ForkExec("/bin/sh", append([]string{"/bin/sh", c.Path}, c.Argv[1:]...), attr)
+		pid, err = syscall.ForkExec(c.program(), c.Argv, attr)
+		if shell, needed := c.inShell(err); needed {
+			pid, err = syscall.ForkExec(shell.program(), shell.Argv, attr)
 		}
 	}
 	if c.Enter != nil {
@@ -83,7 +73,40 @@ func Start(c Command) (pid int, err error) {
 	}
 	runtime.KeepAlive(c.Files)
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", c.Argv[0], err)
+		return 0, c.startError(err)
 	}
 	return pid, nil
+}
+
+func (c *Command) program() string { return cmp.Or(c.Path, c.Argv[0]) }
+
+// inShell returns the command that ShellFallback asks for, if c failed for lack of it.
+func (c *Command) inShell(err error) (shell Command, needed bool) {
+	if !c.ShellFallback || !errors.Is(err, syscall.ENOEXEC) {
+		return shell, false
+	}
+	shell = *c
+	shell.Path, shell.Argv = "", append([]string{"/bin/sh", c.program()}, c.Argv[1:]...)
+	return shell, true
+}
+
+func (c *Command) startError(err error) error { return fmt.Errorf("%s: %w", c.Argv[0], err) }
+
+// statPaths looks up what the child will. Until the child has called exec, Go
+// cannot stop the forking thread, so the next garbage collection would freeze the
+// whole process. If a file system hangs, it is better to wait here, in an ordinary
+// system call.
+func (c *Command) statPaths() {
+	dir := filepath.Join(c.Root, c.Dir)
+	_, _ = os.Stat(dir + "/.")
+	if filepath.IsAbs(c.program()) {
+		dir = c.Root
+	}
+	_, _ = os.Stat(filepath.Join(dir, c.program()))
+}
+
+// Shortage reports whether a start failed for lack of what other processes hold,
+// and may give back: pids, memory, or the system's open files.
+func Shortage(err error) bool {
+	return errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.ENFILE)
 }

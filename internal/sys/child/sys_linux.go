@@ -70,10 +70,12 @@ func catchIgnoredSignals() {
 
 // unblockSignals empties the thread's signal mask, which a child inherits,
 // until the returned function is called.
-func unblockSignals() (restore func()) {
+func unblockSignals() (restore func()) { return maskSignals(&unix.Sigset_t{}) }
+
+func maskSignals(mask *unix.Sigset_t) (restore func()) {
 	runtime.LockOSThread()
-	var none, old unix.Sigset_t
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &none, &old) // fails only on bad arguments
+	var old unix.Sigset_t
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, mask, &old) // fails only on bad arguments
 	return func() {
 		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil)
 		runtime.UnlockOSThread()

@@ -5,7 +5,8 @@
 // children inherit it, exec keeps it, and /proc/PID/stat shows it (rsslim),
 // even for a zombie. Marks are huge values just below the hard limit, so a
 // program that reads the limit sees no practical bound. A program that resets
-// its limits, as sudo may, drops the mark; callers then fall back on parentage.
+// its limits, as su and sudo do, drops the mark. So a mark may say whose a process
+// is, but the lack of one says nothing.
 package lineage
 
 import (
@@ -26,6 +27,10 @@ const (
 
 // Mark identifies a run. The zero Mark is no mark.
 type Mark uint32
+
+// Executor is the mark of the executor, and so of what it starts for itself, such
+// as health checks. Its Process is beyond those of any valid task.
+const Executor Mark = marks
 
 // New returns the mark for a run of the process with the given index in its
 // task. Run numbers wrap around, so only nearby runs have different marks.

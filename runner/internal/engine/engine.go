@@ -18,6 +18,7 @@ import (
 	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/internal/sys/lineage"
 	"github.com/dewar/dewar/internal/sys/proctree"
+	"github.com/dewar/dewar/internal/sys/threads"
 	"github.com/dewar/dewar/runner/internal/crash"
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/logs"
@@ -26,19 +27,21 @@ import (
 )
 
 type engine struct {
-	conn    *wire.Conn[wire.Notice, wire.Order]
-	orders  chan wire.Message[wire.Order] // closed when the executor has gone, then set to nil
-	spec    wire.Spec
-	sandbox *dirfd.Dir
-	work    *dirfd.Dir
-	journal *journal.Journal
-	logs    *logs.Store
-	relay   *logs.Relay // nil unless it has been taken over from a dead executor
-	marks   lineage.Scheme
-	oom     oomCounter
+	conn     *wire.Conn[wire.Notice, wire.Order]
+	orders   chan wire.Message[wire.Order] // closed when the executor has gone, then set to nil
+	spec     wire.Spec
+	sandbox  *dirfd.Dir
+	work     *dirfd.Dir
+	journal  *journal.Journal
+	logs     *logs.Store
+	relay    *logs.Relay // nil unless it has been taken over from a dead executor
+	marks    lineage.Scheme
+	launcher *child.Launcher
+	oom      oomCounter
 
 	plan      *planner.Plan // the ordinary processes', then the final ones'
 	running   map[int]*run  // by pid
+	delayed   []delayedStart
 	leftovers []*leftoverGroup
 	pumps     map[int64]*logs.Pump
 	drained   chan int64 // the IDs of pumps that have ended
@@ -90,10 +93,15 @@ func (e *engine) run() error {
 	if err := child.Adopt(); err != nil {
 		return err
 	}
+	threads.Reserve(loopThreads)
 	begin, earlier, ok := e.awaitBegin()
 	if !ok {
 		return nil // the executor left before there was a task
 	}
+	if more := outputThreads(&begin.Spec); more > 0 {
+		threads.Reserve(loopThreads + more)
+	}
+	e.notify(wire.Notice{Ready: true})
 	if err := e.open(begin); err != nil {
 		return err
 	}
@@ -135,6 +143,9 @@ func (e *engine) open(begin *wire.Begin) (err error) {
 	e.sandbox = dirfd.FromFile(os.NewFile(wire.SandboxFD, ".."))
 	if user := e.spec.User; user != nil {
 		e.work = e.work.WithOwner(&dirfd.Owner{UID: int(user.Uid), GID: int(user.Gid)})
+	}
+	if e.launcher, err = child.NewLauncher(os.NewFile(wire.ReceiptFD, "receipt")); err != nil {
+		return err
 	}
 	e.reopenWorkDir()
 	e.logs = logs.NewStore(e.work, journal.RetainedRuns)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/internal/sys/lineage"
 	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/journal"
 )
@@ -136,8 +137,10 @@ func (e *engine) orphansExcept(unwanted func(pid int) bool) []proctree.Stat {
 		return found
 	}
 	if os.Getppid() == e.executorPID {
-		// The executor's own children, such as health checks, have no mark.
-		inheritedOrphans := slices.DeleteFunc(proctree.Children(e.executorPID, skip), func(s proctree.Stat) bool { return s.Mark == 0 })
+		// Whatever is not known to be the executor's own is the task's.
+		inheritedOrphans := slices.DeleteFunc(proctree.Children(e.executorPID, skip), func(s proctree.Stat) bool {
+			return s.Mark == lineage.Executor || s.PID == os.Getpid()
+		})
 		if unwanted == nil {
 			e.inheritedOrphans = inheritedOrphans
 		}
@@ -180,6 +183,7 @@ func (e *engine) killRemaining() (over bool) {
 	now := journal.Now()
 	if e.killAt == 0 {
 		e.killAt = now + orphanGrace
+		e.abandonDelayed()
 		// A run that outlasts finalization_wait or the last final process is killed at once.
 		for _, r := range e.running {
 			r.signalGroup(syscall.SIGKILL)

@@ -17,6 +17,7 @@ import (
 // When a runner dies its children, zombies too, become the executor's. So each
 // run that was forked and whose end is not recorded is either alive, and among
 // begin.Orphans, or has been reaped by the executor, and among the Exit orders.
+// Its pid is in the checkpoint or, if it was the very last, in the launcher's receipt.
 func (e *engine) recover(begin *wire.Begin, earlier []wire.Message[wire.Order]) {
 	e.executorPID, e.inheritedOrphans = begin.Executor, begin.Orphans
 	prior := newInherited(begin.Orphans)
@@ -31,7 +32,7 @@ func (e *engine) recover(begin *wire.Begin, earlier []wire.Message[wire.Order]) 
 	}
 	var unforked []int
 	for process := range e.spec.Processes {
-		if !e.adopt(process, prior) {
+		if !e.adopt(process, prior, e.launcher.Forked) {
 			unforked = append(unforked, process)
 		}
 	}
@@ -57,7 +58,7 @@ func (e *engine) recover(begin *wire.Begin, earlier []wire.Message[wire.Order]) 
 
 // adopt takes over a process's last run. It returns false if that run is
 // recorded as about to start, but was never forked.
-func (e *engine) adopt(process int, prior *inherited) bool {
+func (e *engine) adopt(process int, prior *inherited, receipt func(key uint64) (pid int, forked bool)) bool {
 	name := e.spec.Processes[process].Name
 	p := e.journal.State.Process(name)
 	if p == nil {
@@ -65,24 +66,25 @@ func (e *engine) adopt(process int, prior *inherited) bool {
 	}
 	last := p.Last()
 	r := &run{process: process, pid: last.PID, mark: lineage.New(process, last.Number), pumps: prior.pumps[runKey{name, last.Number}]}
-	top, found := prior.byPID[last.PID]
-	switch {
-	case last.State.Terminal():
-		if prior.groups[last.PID] == r.mark {
+	if last.State.Terminal() {
+		if prior.hasGroup(r, last.StoppedMonotonic) {
 			e.leftovers = append(e.leftovers, &leftoverGroup{run: r, since: journal.Now()})
 		}
 		return true
-	case last.State == checkpoint.RunWaiting:
-		if top, found = prior.first[r.mark]; !found {
+	}
+	if last.State == checkpoint.RunWaiting {
+		var forked bool
+		if r.pid, forked = receipt(receiptKey(process, last.Number)); !forked {
 			return false
 		}
-	case !found:
+	}
+	e.journal.Running(name, r.pid)
+	top, found := prior.byPID[r.pid]
+	if !found {
 		e.journal.Lost(name)
 		return true
 	}
-	r.pid, r.adopted = top.PID, &top
-	e.journal.Running(name, r.pid)
-	e.running[r.pid] = r
+	r.adopted, e.running[r.pid] = &top, r
 	return true
 }
 
@@ -90,10 +92,7 @@ func (e *engine) adopt(process int, prior *inherited) bool {
 type inherited struct {
 	byPID  map[int]proctree.Stat
 	groups map[int]lineage.Mark
-	// first is the oldest process with each mark. All the others descend from it,
-	// so it is the top process of a run whose pid was never recorded.
-	first map[lineage.Mark]proctree.Stat
-	pumps map[runKey][]*logs.Pump
+	pumps  map[runKey][]*logs.Pump
 }
 
 type runKey struct {
@@ -105,34 +104,26 @@ func newInherited(living []proctree.Stat) *inherited {
 	prior := &inherited{
 		byPID:  map[int]proctree.Stat{},
 		groups: map[int]lineage.Mark{},
-		first:  map[lineage.Mark]proctree.Stat{},
 		pumps:  map[runKey][]*logs.Pump{},
 	}
 	for _, stat := range living {
 		prior.add(stat)
-		if stat.Mark != 0 {
+		if prior.groups[stat.Group] == 0 {
 			prior.groups[stat.Group] = stat.Mark
 		}
 	}
 	return prior
 }
 
-func (prior *inherited) add(stat proctree.Stat) {
-	prior.byPID[stat.PID] = stat
-	if first, ok := prior.first[stat.Mark]; !ok || older(stat, first) {
-		prior.first[stat.Mark] = stat
-	}
-}
+func (prior *inherited) add(stat proctree.Stat) { prior.byPID[stat.PID] = stat }
 
-// older compares start times. Within one clock tick it compares pids, which may
-// have wrapped around but cannot be far apart.
-func older(a, b proctree.Stat) bool {
-	const wrapped = 1 << 14
-	if a.Start != b.Start {
-		return a.Start < b.Start
-	}
-	gap := b.PID - a.PID
-	return (gap > 0 && gap < wrapped) || gap < -wrapped
+// hasGroup reports whether a run that ended at that time has left members in its
+// group. The group's number may have been reused since, which the members' marks
+// show. If they have none, the end must be too recent for that.
+func (prior *inherited) hasGroup(r *run, ended time.Duration) bool {
+	const recent = 10 * time.Second
+	mark, exists := prior.groups[r.pid]
+	return exists && (mark == r.mark || (mark == 0 && journal.Now()-ended < recent))
 }
 
 // pollAdopted covers the double fault: the executor has died after a

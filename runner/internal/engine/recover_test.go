@@ -40,40 +40,41 @@ func TestAdoption(t *testing.T) {
 	running := func(j *journal.Journal) { waiting(j); j.Running("p", 100) }
 	exited := func(j *journal.Journal) { running(j); j.Exited("p", 0, false) }
 	again := func(j *journal.Journal) { exited(j); waiting(j) }
-	first, second := lineage.New(0, 0), lineage.New(0, 1)
+	first, receipt := lineage.New(0, 0), map[uint64]int{receiptKey(0, 0): 100}
 	type stats = []proctree.Stat
 
 	for name, c := range map[string]struct {
 		recorded      func(*journal.Journal)
 		alive, reaped stats
+		receipt       map[uint64]int
 		want          string
 	}{
-		"not due yet":               {func(*journal.Journal) {}, nil, nil, ""},
-		"never forked":              {waiting, nil, nil, "WAITING, to start"},
-		"forked, with no pid noted": {waiting, stats{{PID: 100, Mark: first}}, nil, "RUNNING, adopted 100"},
-		"forked, and already ended": {waiting, stats{{PID: 101, Start: 2, Mark: first}}, stats{{PID: 100, Start: 1, Mark: first}}, "RUNNING, adopted 100"},
-		"the oldest is the top":     {waiting, stats{{PID: 90, Start: 2, Mark: first}, {PID: 100, Start: 1, Mark: first}}, nil, "RUNNING, adopted 100"},
-		"in one tick, the low pid":  {waiting, stats{{PID: 101, Mark: first}, {PID: 100, Mark: first}}, nil, "RUNNING, adopted 100"},
-		"unless pids have wrapped":  {waiting, stats{{PID: 300, Mark: first}, {PID: 32767, Mark: first}}, nil, "RUNNING, adopted 32767"},
-		"not a health check":        {waiting, stats{{PID: 100}}, nil, "WAITING, to start"},
-		"not another process":       {waiting, stats{{PID: 100, Mark: lineage.New(1, 0)}}, nil, "WAITING, to start"},
-		"not an earlier run":        {again, stats{{PID: 101, Mark: first}}, nil, "WAITING, to start"},
-		"the second run":            {again, stats{{PID: 101, Mark: first}, {PID: 200, Mark: second}}, nil, "RUNNING, adopted 200"},
-		"running":                   {running, stats{{PID: 100, Mark: first}}, nil, "RUNNING, adopted 100"},
-		"running without its mark":  {running, stats{{PID: 100}}, nil, "RUNNING, adopted 100"},
-		"reaped by the executor":    {running, nil, stats{{PID: 100, Mark: first}}, "RUNNING, adopted 100"},
-		"only its child is found":   {running, stats{{PID: 101, Group: 100, Mark: first}}, nil, "LOST"},
-		"ended":                     {exited, nil, nil, "SUCCESS"},
-		"ended, leaving its group":  {exited, stats{{PID: 101, Group: 100, Mark: first}}, nil, "SUCCESS, leftovers 100"},
-		"ended, leaving a daemon":   {exited, stats{{PID: 101, Group: 101, Mark: first}}, nil, "SUCCESS"},
-		"its group's id is reused":  {exited, stats{{PID: 100, Group: 100, Mark: lineage.New(1, 0)}}, nil, "SUCCESS"},
+		"not due yet":               {func(*journal.Journal) {}, nil, nil, nil, ""},
+		"never forked":              {waiting, nil, nil, nil, "WAITING, to start"},
+		"forked, with no pid noted": {waiting, stats{{PID: 100, Mark: first}}, nil, receipt, "RUNNING, adopted 100"},
+		"and without its mark":      {waiting, stats{{PID: 99}, {PID: 100}}, nil, receipt, "RUNNING, adopted 100"},
+		"forked, and already ended": {waiting, stats{{PID: 101, Mark: first}}, stats{{PID: 100}}, receipt, "RUNNING, adopted 100"},
+		"forked, and not found":     {waiting, nil, nil, receipt, "LOST"},
+		"a mark is no fork":         {waiting, stats{{PID: 100, Mark: first}}, nil, nil, "WAITING, to start"},
+		"not another process":       {waiting, stats{{PID: 100}}, nil, map[uint64]int{receiptKey(1, 0): 100}, "WAITING, to start"},
+		"not an earlier run":        {again, stats{{PID: 101, Mark: first}}, nil, receipt, "WAITING, to start"},
+		"the second run":            {again, stats{{PID: 101, Mark: first}, {PID: 200}}, nil, map[uint64]int{receiptKey(0, 1): 200}, "RUNNING, adopted 200"},
+		"running":                   {running, stats{{PID: 100, Mark: first}}, nil, nil, "RUNNING, adopted 100"},
+		"running without its mark":  {running, stats{{PID: 100}}, nil, nil, "RUNNING, adopted 100"},
+		"reaped by the executor":    {running, nil, stats{{PID: 100, Mark: first}}, nil, "RUNNING, adopted 100"},
+		"only its child is found":   {running, stats{{PID: 101, Group: 100, Mark: first}}, nil, nil, "LOST"},
+		"ended":                     {exited, nil, nil, nil, "SUCCESS"},
+		"ended, leaving its group":  {exited, stats{{PID: 101, Group: 100, Mark: first}}, nil, nil, "SUCCESS, leftovers 100"},
+		"or an unmarked member":     {exited, stats{{PID: 101, Group: 100}}, nil, nil, "SUCCESS, leftovers 100"},
+		"ended, leaving a daemon":   {exited, stats{{PID: 101, Group: 101, Mark: first}}, nil, nil, "SUCCESS"},
+		"its group's id is reused":  {exited, stats{{PID: 100, Group: 100, Mark: lineage.New(1, 0)}}, nil, nil, "SUCCESS"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e, prior, got := successor(t, c.recorded), newInherited(c.alive), ""
 			for _, stat := range c.reaped {
 				prior.add(stat)
 			}
-			forked := e.adopt(0, prior)
+			forked := e.adopt(0, prior, func(key uint64) (int, bool) { return c.receipt[key], c.receipt[key] != 0 })
 			if p := e.journal.State.Process("p"); p != nil {
 				got = p.Last().State.String()
 			}

@@ -49,17 +49,21 @@ func (r *run) signalGroup(sig syscall.Signal) {
 	}
 }
 
-// start starts the next run of a process, which the plan counts as running.
-func (e *engine) start(process int) {
+// tryStart records that a run is about to start, and then that it has, if it has.
+func (e *engine) tryStart(process int) error {
 	name := e.spec.Processes[process].Name
 	r, err := e.fork(process, e.journal.Waiting(name))
 	if err != nil {
-		e.journal.NotStarted(name, err)
-		e.plan.Ended(process, e.history(process))
-		return
+		return err
 	}
 	e.journal.Running(name, r.pid)
 	e.running[r.pid] = r
+	return nil
+}
+
+// receiptKey names a run in the launcher's receipt.
+func receiptKey(process, number int) uint64 {
+	return uint64(number)*lineage.MaxProcesses + uint64(process)
 }
 
 func (e *engine) fork(process, number int) (*run, error) {
@@ -77,6 +81,9 @@ func (e *engine) fork(process, number int) (*run, error) {
 	r := &run{process: process, mark: lineage.New(process, number), started: journal.Now()}
 	for _, out := range outputs {
 		defer out.Release()
+		if out.Discarded != nil {
+			e.warn(fmt.Errorf("process %q: the output of run %d is dropped: %w", p.Name, number, out.Discarded))
+		}
 		if out.Pipe != nil {
 			pipe := &wire.Pipe{ID: e.newPipeID(), Spec: out.Spec}
 			_ = e.conn.Send(wire.Notice{Pipe: pipe}, out.Pipe) // as in notify
@@ -88,10 +95,9 @@ func (e *engine) fork(process, number int) (*run, error) {
 		env = append(slices.Clip(env), "BASH_ENV="+path.Join(e.spec.Dir, profile))
 	}
 
-	// Where marks do not work, the executor does not attempt recovery.
-	_ = e.marks.Set(r.mark)
+	_ = e.marks.Set(r.mark) // where marks do not work, the run is like one that has dropped its own
 	crash.Point()
-	r.pid, err = child.Start(child.Command{
+	r.pid, err = e.launcher.Start(receiptKey(process, number), child.Command{
 		Path:  p.Path,
 		Argv:  p.Argv,
 		Env:   env,
@@ -101,7 +107,7 @@ func (e *engine) fork(process, number int) (*run, error) {
 		Files: []*os.File{nil, outputs[0].File, outputs[1].File},
 
 		ShellFallback: true,
-	})
+	}, e.spec.OOMScoreAdj)
 	crash.Point()
 	_ = e.marks.Set(0)
 	if err != nil {

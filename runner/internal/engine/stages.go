@@ -21,11 +21,13 @@ func (e *engine) advance() (over bool) {
 	defer e.retryRecords()
 	e.pollAdopted()
 	e.killLeftovers()
+	e.retryDelayed()
 	if e.stage() == checkpoint.TaskActive {
 		outcome, ending := e.runOrdinary()
 		if !ending {
 			return false
 		}
+		e.abandonDelayed()
 		e.journal.Cleaning(outcome)
 		e.beginCleaning()
 	}

@@ -23,6 +23,14 @@ const chunkBytes = 64 << 10
 // largestPipe is the most that an unprivileged process can make a pipe hold.
 const largestPipe = 1 << 20
 
+// movingPumps is how many pumps may be at work at once.
+const movingPumps = 2
+
+// PumpThreads bounds the goroutines that a Store's pumps have in system calls,
+// however many they are: those at work, one that closes a file, and a write to
+// each stream of a stalled console.
+const PumpThreads = movingPumps + 1 + 2
+
 // buffers are shared, since most pumps are idle most of the time.
 var buffers = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
 
@@ -54,7 +62,10 @@ func (p *Pump) Run() {
 	if err == nil {
 		err = raw.Read(func(fd uintptr) (done bool) {
 			for {
-				if n, err := p.move(int(fd)); n == 0 {
+				p.store.moving <- struct{}{}
+				n, err := p.move(int(fd))
+				<-p.store.moving
+				if n == 0 {
 					return !errors.Is(err, syscall.EAGAIN)
 				}
 				runtime.Gosched() // a flood must not hold up the runner's loop
@@ -86,6 +97,8 @@ func (p *Pump) Flush() {
 }
 
 func (p *Pump) close() {
+	p.store.moving <- struct{}{}
+	defer func() { <-p.store.moving }()
 	p.pipe.Close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -204,7 +217,7 @@ func (p *Pump) rotate(dir *dirfd.Dir) error {
 		gap++
 	}
 	if gap == p.spec.Policy.Backups {
-		removeBackup(dir, name(gap))
+		p.store.removeBackup(dir, name(gap))
 	}
 	for age := gap; age > 0; age-- {
 		if err := dir.Rename(name(age-1), dir, name(age)); err != nil {
@@ -221,12 +234,17 @@ func (p *Pump) rotate(dir *dirfd.Dir) error {
 // removeBackup removes the oldest backup, if there is one. Renaming over it would make
 // ext4 write the newer file out at once; and its pages are freed by the last
 // close, which the stream need not wait for.
-func removeBackup(dir *dirfd.Dir, name string) {
+func (s *Store) removeBackup(dir *dirfd.Dir, name string) {
 	file, err := dir.OpenFile(name, os.O_RDONLY)
 	_ = dir.Remove(name) // if it stays, the rename replaces it or says why not
-	if err == nil {
-		go file.Close()
+	if err != nil {
+		return
 	}
+	s.closing.Lock()
+	go func() {
+		defer s.closing.Unlock()
+		file.Close()
+	}()
 }
 
 // inDir finds the run's directory anew each time: the task may have removed it.

@@ -12,6 +12,9 @@ import (
 	"github.com/dewar/dewar/internal/sys/child"
 )
 
+// RelayThreads is how many goroutines a Relay keeps in system calls.
+const RelayThreads = 2
+
 // Relay stands between a task and the console, with a pipe for stdout and one for
 // stderr. A process that held the console itself would truncate the executor's log
 // by opening /dev/stderr, or be denied it.

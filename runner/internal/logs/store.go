@@ -2,10 +2,12 @@
 package logs
 
 import (
+	"errors"
 	"io"
 	"os"
 	"strconv"
 	"sync"
+	"syscall"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
@@ -62,6 +64,9 @@ type Output struct {
 	File *os.File
 	// Pipe, if not nil, is File's other end, and needs a Pump.
 	Pipe *os.File
+	// Discarded, if not nil, says why there is no File: the disk is full. The run
+	// starts all the same, since it may be the one that makes room.
+	Discarded error
 }
 
 // Release closes the runner's copy of File.
@@ -80,12 +85,16 @@ type Store struct {
 	// pipe that a dead runner made for the same run and never used.
 	dirs           sync.Mutex
 	stdout, stderr io.Writer
+
+	// These keep to PumpThreads.
+	moving  chan struct{}
+	closing sync.Mutex
 }
 
 // NewStore returns a Store in the task's working directory that keeps the logs
 // of each process's newest retain runs.
 func NewStore(work *dirfd.Dir, retain int) *Store {
-	return &Store{work: work, retain: retain, stdout: newConsole(os.Stdout), stderr: newConsole(os.Stderr)}
+	return &Store{work: work, retain: retain, stdout: newConsole(os.Stdout), stderr: newConsole(os.Stderr), moving: make(chan struct{}, movingPumps)}
 }
 
 // Open creates a run's log directory and returns its stdout and stderr.
@@ -95,15 +104,12 @@ func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output,
 	if run >= s.retain {
 		s.removeRun(process, run-s.retain)
 	}
-	dir, err := s.mkdir(process, run)
-	if err != nil && policy.File {
-		return outputs, err
-	}
-	if err == nil {
+	dir, dirErr := s.mkdir(process, run)
+	if dirErr == nil {
 		defer dir.Close()
 	}
 	for i := range outputs {
-		outputs[i], err = open(dir, OutputSpec{Process: process, Run: run, Stderr: i == 1, Policy: policy})
+		outputs[i], err = open(dir, dirErr, OutputSpec{Process: process, Run: run, Stderr: i == 1, Policy: policy})
 		if err != nil {
 			for _, out := range outputs {
 				out.Release()
@@ -115,7 +121,8 @@ func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output,
 	return outputs, nil
 }
 
-func open(dir *dirfd.Dir, spec OutputSpec) (Output, error) {
+// open takes the run's directory, or the reason that there is none.
+func open(dir *dirfd.Dir, err error, spec OutputSpec) (Output, error) {
 	out := Output{Spec: spec}
 	if !spec.Policy.File {
 		if spec.Policy.Relayed() {
@@ -123,12 +130,17 @@ func open(dir *dirfd.Dir, spec OutputSpec) (Output, error) {
 		}
 		return out, nil
 	}
-	file, err := dir.Create(spec.fileName(), os.O_WRONLY|os.O_APPEND, 0o644)
-	if err != nil || !spec.Policy.Piped() {
-		out.File = file
-		return out, err
+	if err == nil {
+		out.File, err = dir.Create(spec.fileName(), os.O_WRONLY|os.O_APPEND, 0o644)
 	}
-	file.Close()
+	switch full := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT); {
+	case err != nil && !full:
+		return out, err
+	case !spec.Policy.Piped():
+		out.Discarded = err
+		return out, nil
+	}
+	out.File.Close() // the pump opens it, or makes it once there is room
 	out.Pipe, out.File, err = child.OutputPipe()
 	return out, err
 }

@@ -18,8 +18,9 @@ const (
 	SocketFD  = 3
 	WorkDirFD = 4
 	SandboxFD = 5
-	JournalFD = 6 // and the next two: see journal.Dirs
-	RelayFD   = 9 // and the next three, if Spec.Relayed: see logs.Relay
+	JournalFD = 6  // and the next two: see journal.Dirs
+	ReceiptFD = 9  // see child.Launcher
+	RelayFD   = 10 // and the next three, if Spec.Relayed: see logs.Relay
 )
 
 // Order is a message to the runner. One field is set. A successor is first
@@ -37,6 +38,8 @@ type Order struct {
 
 // Notice is a message from the runner.
 type Notice struct {
+	// Ready is the first notice: the runner has its threads, and has done nothing yet.
+	Ready   bool
 	Started bool
 	Ending  *Outcome
 	// Ended says that nothing of the task is left.
@@ -107,11 +110,18 @@ type Spec struct {
 	Layout     checkpoint.Layout
 	User       *syscall.Credential
 	OOMCounter string
+	// OOMScoreAdj is the processes' oom_score_adj.
+	OOMScoreAdj int
 }
 
 // Relayed reports whether the task needs a logs.Relay.
 func (s *Spec) Relayed() bool {
 	return slices.ContainsFunc(s.Processes, func(p Process) bool { return p.Logs.Relayed() })
+}
+
+// Piped reports whether the task needs a logs.Pump.
+func (s *Spec) Piped() bool {
+	return slices.ContainsFunc(s.Processes, func(p Process) bool { return p.Logs.Piped() })
 }
 
 // Process is one of a Spec's processes.
