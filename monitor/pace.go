@@ -9,11 +9,12 @@ const (
 	busyCores = 0.05
 	// An active task's memory is read at activePeriod, or as often as risingPeriod
 	// and even urgentPeriod when its peak or its limit is at stake. The period grows
-	// while it is quiet: to idlePeriod, which is the default interval, and beyond once
-	// the task uses no CPU either.
+	// while memory is quiet: to busyPeriod, and without end if the task uses no CPU
+	// either. idlePeriod is the default interval.
 	urgentPeriod = time.Millisecond
 	risingPeriod = 20 * time.Millisecond
 	activePeriod = 100 * time.Millisecond
+	busyPeriod   = 500 * time.Millisecond
 	idlePeriod   = 5 * time.Second
 	// fastestGrowth is about what one thread can fault in, in bytes a second.
 	fastestGrowth = 2 << 30
@@ -31,7 +32,7 @@ const (
 // are recorded.
 type pace struct {
 	activeAt time.Duration // when memory last moved
-	busyAt   time.Duration // when the task was last seen to use CPU
+	busy     bool          // by the newest CPU rate
 	period   time.Duration // until the next reading, if there is time to spend
 	urgent   bool          // the limit is moments away, and the budget does not apply
 
@@ -62,7 +63,10 @@ func (p *pace) observe(before, now memoryReading, peak uint64, notified bool) {
 	}
 
 	p.urgent = false
-	p.period = min(max(p.quietFor(now)/4, activePeriod), max(idlePeriod, (now.at-p.busyAt)/4))
+	p.period = max(p.quietFor(now)/4, activePeriod)
+	if p.busy {
+		p.period = min(p.period, busyPeriod)
+	}
 	headroom := float64(minus(now.limit, now.resident))
 	switch {
 	case rising && now.limit > 0:

@@ -39,6 +39,14 @@ func TestIdleTaskIsLeftAlone(t *testing.T) {
 	}
 }
 
+func TestComputingTaskIsStillWatched(t *testing.T) {
+	p := pace{busy: true}
+	still := memoryReading{at: time.Hour, resident: 20 * mib}
+	if p.observe(still, still, still.resident, false); p.wait() != busyPeriod {
+		t.Errorf("it is read every %v", p.wait())
+	}
+}
+
 func TestSawtoothStaysWithinTheBudget(t *testing.T) {
 	const length = 10 * time.Minute
 	saw := func(at time.Duration) uint64 { return uint64(at%time.Second) * 950 * mib / uint64(time.Second) }

@@ -54,7 +54,8 @@ func (p *memoryPeak) add(before, now memoryReading) {
 	p.known = max(p.known, now.resident)
 	p.bound = max(p.bound, p.known, now.resident+now.pinned)
 
-	// Memory grows by page faults, but for files in tmpfs and v1's huge pages.
+	// Memory grows by page faults, but for files in tmpfs. Only v2 tells which faults
+	// brought in a huge page.
 	reachable := before.resident + minus(now.faulted, before.faulted)
 	if now.highWater == 0 {
 		// Nothing caps this figure, which is far too high for a task that keeps
@@ -65,6 +66,10 @@ func (p *memoryPeak) add(before, now memoryReading) {
 		return
 	}
 	p.bound = max(p.bound, min(reachable+now.pinned, minus(now.highWater, min(before.cache, now.cache))))
+	if now.oomKills > before.oomKills && nearLimit(now.highWater, now.limit) {
+		// The kernel drops what cache it can before it kills, and the victim's memory is gone.
+		p.known = max(p.known, minus(min(now.highWater, now.limit), now.cache+now.pinned))
+	}
 	if now.highWater > before.highWater {
 		notCache := minus(now.highWater, max(before.cache, now.cache))
 		p.known = max(p.known, min(reachable, minus(notCache, now.pinned)))

@@ -11,11 +11,11 @@ import (
 	"github.com/dewar/dewar/proto/usage"
 )
 
-// burst has three processes hold 40 MiB each at once, for a second.
-const burst = `for i in 1 2 3; do
+// burst has three processes hold 40 MiB each at once, for two seconds.
+var burst = `for i in 1 2 3; do
 	dd if=/dev/zero bs=40M count=1 2>/dev/null | (head -c1 >/dev/null; : >held$i; until [ -e enough ]; do sleep 0.1; done) &
 done
-until [ -e held1 -a -e held2 -a -e held3 ]; do sleep 0.1; done; sleep 1; : >enough; wait
+until [ -e held1 -a -e held2 -a -e held3 ]; do sleep 0.1; done; sleep ` + fmt.Sprint(2*slowness) + `; : >enough; wait
 `
 
 // peakAfterFirstSample runs a script where no sample is due, and returns the summary.

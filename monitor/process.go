@@ -138,7 +138,7 @@ func (p *processSampler) measure(due bool) *usage.Sample {
 	if cpu, ok := p.cpuTime(stats, tree); ok {
 		s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate = p.cpuFigures(&p.total, cpu, at, due)
 		p.noteCPU(reading{at, p.total.cpu.Total()})
-		p.peakRate = max(p.peakRate, s.GetCpusRate())
+		p.noteRate(s.GetCpusRate())
 		s.CpusPeakRate = positive[float64](p.peakRate)
 	} else {
 		p.warn("CPU time is unknown: its source cannot be read", zap.String("source", p.cpuSource))
@@ -184,13 +184,13 @@ func (p *processSampler) followCPU(at time.Duration) {
 	}
 	if cpu, ok := p.cpuTime(p.cgroup.Read(), tree); ok {
 		now := reading{at, cpu.Total()}
-		rate := now.rateSince(p.window)
+		p.noteRate(now.rateSince(p.window))
 		p.window = now
-		if rate >= busyCores {
-			p.memory.pace.busyAt = at
-		}
-		p.peakRate = max(p.peakRate, rate)
 	}
+}
+
+func (p *processSampler) noteRate(cores float64) {
+	p.peakRate, p.memory.pace.busy = max(p.peakRate, cores), cores >= busyCores
 }
 
 // noteCPU keeps the mean rate for the summary.

@@ -82,12 +82,12 @@ func (p *processSampler) readBetweenSamples() {
 	pace, before := &p.memory.pace, p.memory.last
 	pace.cost = wakeCost + cpuTimeOf(func() {
 		at := time.Since(p.started)
+		p.followCPU(at)
 		if p.memorySource == sourceProcfs {
 			p.observeMemory(cgroup.Stats{}, p.measureTree(), at)
 		} else {
 			p.observeMemory(p.cgroup.ReadMemory(), nil, at)
 		}
-		p.followCPU(at)
 	})
 	pace.spend(pace.cost)
 	if pace.step(before, p.memory.last) {

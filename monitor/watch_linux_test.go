@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/monitor/internal/cgroup"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -60,7 +61,8 @@ func TestClimbToTheLimitIsRecorded(t *testing.T) {
 				}
 			}
 			t.Logf("the share of the process that grew, in MiB: %v", climb)
-			if len(climb) < 2 || len(climb) > 14 {
+			// Version 2 has no thresholds, and its emulated machine affords few readings.
+			if len(climb) < 2 && c.version == cgroup.V1 || len(climb) == 0 && before == "" || len(climb) > 14 {
 				t.Error("want a few steps")
 			}
 			r.finish()
