@@ -10,6 +10,7 @@ import (
 // memory is a process's anonymous and shared memory. Pages of files are cache.
 type memory struct {
 	anonBytes, shmemBytes uint64
+	highestBytes          uint64 // the most that it has had mapped, files included; zero if unknown
 	// othersBytes is the part that is charged to others that map the same pages.
 	othersBytes uint64
 	shares      bool // it may have pages in common with another process
@@ -61,9 +62,8 @@ func (t *Tree) measureMemory() {
 		case !m.shares:
 			m.othersBytes, m.divided = 0, false
 		case !m.divided:
-			// Until it is measured, a fork is taken to have nothing of its own.
 			if p.stat.forked {
-				m.othersBytes = m.mapped()
+				m.othersBytes = p.mayHaveInherited()
 			}
 			m.divided, s.outdated = true, true
 		case p.changed == t.walks || m.mapped() != before:
@@ -78,6 +78,16 @@ func (t *Tree) measureMemory() {
 		}
 		s.outdated, s.next = false, start.Add(pauseFactor*time.Since(start))
 	}
+}
+
+// mayHaveInherited stands in for a fork's shared memory until that is measured. What
+// it has beyond the most that its parent ever had is its own.
+func (p *process) mayHaveInherited() uint64 {
+	m := p.memory
+	if parent := p.parent; parent != nil && parent.stat.stack == p.stat.stack && parent.memory.highestBytes > 0 {
+		return min(m.mapped(), parent.memory.highestBytes+m.shmemBytes)
+	}
+	return m.mapped()
 }
 
 func (t *Tree) readMemory(p *process) {
@@ -97,7 +107,8 @@ func (t *Tree) readMemory(p *process) {
 		return
 	}
 	shmem, _ := keyed.Value(status, "RssShmem:")
-	m.anonBytes, m.shmemBytes = anon<<10, shmem<<10
+	highest, _ := keyed.Value(status, "VmHWM:")
+	m.anonBytes, m.shmemBytes, m.highestBytes = anon<<10, shmem<<10, highest<<10
 }
 
 // divideSharedPages charges p with its proportional share of each page. If

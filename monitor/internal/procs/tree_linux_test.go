@@ -271,3 +271,12 @@ func BenchmarkWalk(b *testing.B) {
 	waitUntilIdle(b, tree)
 	reportRatio(b, "proctree/ours", 100, func() { proctree.WithDescendants(proctree.Children(os.Getpid(), nil)) }, func() { measure(b, tree) })
 }
+
+func TestForkThatGrewHasItsMemoryBeforePagesAreDivided(t *testing.T) {
+	tree := open(t)
+	tree.sharing.next = time.Now().Add(time.Hour)
+	start(t, lineage.New(0, 0), "", "sh", "-c", `(x=0123456789abcdef; i=0; while [ $i -lt 20 ]; do x=$x$x; i=$((i+1)); done; echo; sleep 1000; :); :`)
+	if got := measure(t, tree).Shares[0].ResidentBytes; got < 12<<20 {
+		t.Errorf("%d bytes, and the fork holds 16 MiB", got)
+	}
+}
