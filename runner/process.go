@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/child"
@@ -94,9 +95,11 @@ func (p *process) write() {
 
 func (p *process) send(o wire.Order) { p.outbox.Add(order{Body: o}) }
 
-// starved reports whether the process was ended by the Go runtime, which exits with
-// 2, before it had its threads.
-func (p *process) starved(death child.Code) bool { return death == 2 && !p.ready }
+// starved reports whether the Go runtime ended the process before it had its
+// threads. The runtime exits with 2, or under cgo may abort.
+func (p *process) starved(death child.Code) bool {
+	return !p.ready && (death == 2 || death == -child.Code(syscall.SIGABRT))
+}
 
 // killAndWait makes sure that the process is dead, and returns how it died. From then
 // on its children are the caller's.

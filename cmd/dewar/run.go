@@ -4,12 +4,17 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/dewar/dewar/internal/cli/run"
+	"github.com/dewar/dewar/internal/sys/threads"
 )
+
+// agentThreads is for the embedded agent and the display: see package threads.
+const agentThreads = 12
 
 func newRun() *cobra.Command {
 	cmd := &cobra.Command{
@@ -48,6 +53,9 @@ invalid. The executor's flags, and their DEWAR_<FLAG> variables, are passed on.`
 		}
 		cfg.ExecutorFlags = executorFlags.args()
 		cfg.Stdout, cfg.Stderr, cfg.Interrupts = cmd.OutOrStdout(), cmd.ErrOrStderr(), notifyInterrupts()
+		// The agent's end is the task's, and they share the user's limit on processes.
+		runtime.GOMAXPROCS(min(2, runtime.GOMAXPROCS(0)))
+		threads.Reserve(agentThreads)
 		final, err := run.Run(cmd.Context(), cfg)
 		switch {
 		case errors.As(err, new(run.UsageError)):

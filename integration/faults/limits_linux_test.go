@@ -160,8 +160,8 @@ func TestAFinalProcessGetsThePidsOfADaemonThatWillNotStop(t *testing.T) {
 	r.wantRuns("f", "0")
 }
 
-// RLIMIT_NPROC does not hold for root. The task lowers the soft limit of its runner
-// and its executor, which is for them as if it had used up the user's processes.
+// RLIMIT_NPROC does not hold for root. The task lowers the soft limit of its runner,
+// its executor and "dewar run", which is for them as if it had used up the user's processes.
 func TestTheUsersProcessesAreUsedUp(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "prlimit")
@@ -171,8 +171,8 @@ func TestTheUsersProcessesAreUsedUp(t *testing.T) {
 processes:
   - name: squeeze
     cmdline: |
-      executor=$(awk '{print $4}' /proc/$PPID/stat)
-      for pid in $PPID $executor; do prlimit --pid $pid --nproc=1:; done
+      parent() { cut -d' ' -f4 /proc/$1/stat; }
+      for pid in $PPID $(parent $PPID) $(parent $(parent $PPID)); do prlimit --pid $pid --nproc=1:; done
       seq 1000000
       setsid bash -c "until grep -q 'waits for room' ../stderr; do sleep 0.02; done; touch room; prlimit --pid $PPID --nproc=$(ulimit -u):" &
     logger: {mode: rotate, rotate: {log_size: 100000}}

@@ -119,7 +119,7 @@ func (a *forkArgs) fork(r *receipt) int {
 	}
 	r.errno = a.exec()
 	for {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT, 127, 0, 0, 0, 0, 0)
+		_ = call(unix.SYS_EXIT, 127, 0, 0, 0)
 	}
 }
 
@@ -127,14 +127,14 @@ func (a *forkArgs) fork(r *receipt) int {
 //go:norace
 //go:nocheckptr
 func (a *forkArgs) exec() (errno syscall.Errno) {
-	if _, _, errno = syscall.RawSyscall6(unix.SYS_SETSID, 0, 0, 0, 0, 0, 0); errno != 0 {
+	if errno = call(unix.SYS_SETSID, 0, 0, 0, 0); errno != 0 {
 		return errno
 	}
 	// Opened while /proc is there and the file is ours. Written as the task's user,
 	// since a value that root writes also becomes the lowest that the task may set.
 	oom, _, oomErrno := syscall.RawSyscall6(unix.SYS_OPENAT, 0, uintptr(unsafe.Pointer(&a.oomPath[0])), unix.O_WRONLY|unix.O_CLOEXEC, 0, 0, 0)
 	if a.root != nil {
-		if _, _, errno = syscall.RawSyscall6(unix.SYS_CHROOT, uintptr(unsafe.Pointer(a.root)), 0, 0, 0, 0, 0); errno != 0 {
+		if errno = call(unix.SYS_CHROOT, uintptr(unsafe.Pointer(a.root)), 0, 0, 0); errno != 0 {
 			return errno
 		}
 	}
@@ -142,22 +142,22 @@ func (a *forkArgs) exec() (errno syscall.Errno) {
 		return errno
 	}
 	if oomErrno == 0 {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_WRITE, oom, uintptr(unsafe.Pointer(&a.oomScoreAdj[0])), uintptr(len(a.oomScoreAdj)), 0, 0, 0)
+		_ = call(unix.SYS_WRITE, oom, uintptr(unsafe.Pointer(&a.oomScoreAdj[0])), uintptr(len(a.oomScoreAdj)), 0)
 	}
 	if a.dir != nil {
-		if _, _, errno = syscall.RawSyscall6(unix.SYS_CHDIR, uintptr(unsafe.Pointer(a.dir)), 0, 0, 0, 0, 0); errno != 0 {
+		if errno = call(unix.SYS_CHDIR, uintptr(unsafe.Pointer(a.dir)), 0, 0, 0); errno != 0 {
 			return errno
 		}
 	}
 	for to, from := range a.files {
-		if _, _, errno = syscall.RawSyscall6(unix.SYS_DUP3, uintptr(from), uintptr(to), 0, 0, 0, 0); errno != 0 {
+		if errno = call(unix.SYS_DUP3, uintptr(from), uintptr(to), 0, 0); errno != 0 {
 			return errno
 		}
 	}
 	// This fails if an operator has since lowered the hard limit, which then stands.
-	_, _, _ = syscall.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&a.openFiles)), 0, 0, 0)
+	_ = call(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&a.openFiles)), 0)
 	resetSignals()
-	_, _, errno = syscall.RawSyscall6(unix.SYS_EXECVE, uintptr(unsafe.Pointer(a.path)), uintptr(unsafe.Pointer(&a.argv[0])), uintptr(unsafe.Pointer(&a.env[0])), 0, 0, 0)
+	errno = call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(a.path)), uintptr(unsafe.Pointer(&a.argv[0])), uintptr(unsafe.Pointer(&a.env[0])), 0)
 	return errno
 }
 
@@ -169,14 +169,14 @@ func (a *forkArgs) setUser() (errno syscall.Errno) {
 		return 0
 	}
 	if groups := a.user.Groups; !a.user.NoSetGroups {
-		if _, _, errno = syscall.RawSyscall6(unix.SYS_SETGROUPS, uintptr(len(groups)), uintptr(unsafe.Pointer(unsafe.SliceData(groups))), 0, 0, 0, 0); errno != 0 {
+		if errno = call(unix.SYS_SETGROUPS, uintptr(len(groups)), uintptr(unsafe.Pointer(unsafe.SliceData(groups))), 0, 0); errno != 0 {
 			return errno
 		}
 	}
-	if _, _, errno = syscall.RawSyscall6(unix.SYS_SETGID, uintptr(a.user.Gid), 0, 0, 0, 0, 0); errno != 0 {
+	if errno = call(unix.SYS_SETGID, uintptr(a.user.Gid), 0, 0, 0); errno != 0 {
 		return errno
 	}
-	_, _, errno = syscall.RawSyscall6(unix.SYS_SETUID, uintptr(a.user.Uid), 0, 0, 0, 0, 0)
+	errno = call(unix.SYS_SETUID, uintptr(a.user.Uid), 0, 0, 0)
 	return errno
 }
 
@@ -190,7 +190,16 @@ func resetSignals() {
 	const signals, setBytes = 64, 8
 	var zero [4]uint64 // a struct sigaction, and an empty set
 	for number := uintptr(1); number <= signals; number++ {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGACTION, number, uintptr(unsafe.Pointer(&zero)), 0, setBytes, 0, 0)
+		_ = call(unix.SYS_RT_SIGACTION, number, uintptr(unsafe.Pointer(&zero)), 0, setBytes)
 	}
-	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&zero)), 0, setBytes, 0, 0)
+	_ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&zero)), 0, setBytes)
+}
+
+// call keeps its callers' frames small enough for a build without optimizations.
+//
+//go:nosplit
+//go:norace
+func call(number, a1, a2, a3, a4 uintptr) (errno syscall.Errno) {
+	_, _, errno = syscall.RawSyscall6(number, a1, a2, a3, a4, 0, 0)
+	return errno
 }
