@@ -39,6 +39,7 @@ func (s *State) applyHeader(h *thermos.RunnerHeader) error {
 		Hostname:      h.GetHostname(),
 		User:          h.GetUser(),
 		Ports:         h.Ports,
+		Members:       membersOf(h),
 		FormatVersion: int(h.GetFormatVersion()),
 		MemBytes:      max(0, h.GetMemBytes()),
 		DiskBytes:     max(0, h.GetDiskBytes()),
@@ -146,7 +147,7 @@ func (r *Run) end(u *thermos.ProcessStatus) {
 	r.Stopped = fromSeconds(u.StopTime)
 	r.StoppedMonotonic = time.Duration(u.GetMonotonicNs())
 	r.OutOfMemory = u.GetOutOfMemory()
-	r.StartError = u.GetStartError()
+	r.StartError, r.Stop = u.GetStartError(), stopOf(u)
 	if u.ReturnCode != nil {
 		r.ReturnCode = new(int(*u.ReturnCode))
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/dewar/dewar/proto/thermos"
 )
 
-// maxPorts bounds the only container in a record. Thrift allocates a map for
+// maxPorts bounds the containers in a record. Thrift allocates a map for
 // its claimed size, which takes many times the bytes that back the claim.
 const maxPorts = 1 << 16
 

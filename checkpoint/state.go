@@ -48,6 +48,8 @@ type Header struct {
 	FormatVersion int
 	// Layout is LayoutMesos, or else empty.
 	Layout Layout
+	// Members is nil unless the task is a group of several.
+	Members []Member
 
 	// The reservation. Zero is none, or unknown.
 	CPUs      float64
@@ -100,6 +102,8 @@ type Run struct {
 	OutOfMemory bool
 	// StartError says why a FAILED run could not be started.
 	StartError string
+	// Stop is set if the run is a member's, and ended after a request to stop.
+	Stop *Stop
 }
 
 // Failed reports whether the run counts against its process's max_failures.

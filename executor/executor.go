@@ -203,8 +203,11 @@ func (e *executor) kill(kill *api.Event_Kill) {
 	case e.phase == awaitingTask:
 		e.killedEarly[id] = true
 		e.timer.Reset(killedLaunchTimeout)
-	case e.task == nil || e.task.job.id != id:
+	case e.task == nil || !e.task.job.has(id):
 		e.log.Warn("ignoring a KILL for a task that is not running here", zap.String("task", id))
+	case e.task.members != nil:
+		m := e.task.member(id)
+		e.stopMember(m, killed("Instructed to kill task."), memberGrace(m.job, kill.KillPolicy))
 	case e.phase != exiting:
 		e.stop(killed("Instructed to kill task."), e.killTimeouts(kill.KillPolicy))
 	}

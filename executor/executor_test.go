@@ -52,7 +52,10 @@ func (l *timeline) Message([]byte)                             {}
 func (l *timeline) Flush(context.Context) error                { <-l.acked; return nil }
 func (l *timeline) Update(s mesos.TaskStatus)                  { l.note("%v", s.GetState()) }
 func (l *timeline) Stop(_ runner.Outcome, grace time.Duration) { l.note("grace %v", grace) }
-func (l *timeline) Finish(runner.Outcome)                      {}
+func (l *timeline) StopMember(member int, _ runner.Outcome, grace time.Duration) {
+	l.note("member %d grace %v", member, grace)
+}
+func (l *timeline) Finish(runner.Outcome) {}
 
 // slowHook takes that long to stop.
 type slowHook time.Duration

@@ -33,6 +33,8 @@ type job struct {
 	// launch is what else the scheduler of a command expects.
 	launch scheduler.Launch
 	layout checkpoint.Layout
+	// members is set for a group of several, whose command is then never run.
+	members []*job
 
 	hostname string
 	ports    map[string]int

@@ -27,6 +27,7 @@ type taskEnv struct {
 	vars    environment
 	// The rest is nil where the job has none.
 	command      *runner.Command
+	members      []*taskEnv
 	health       *health.Config
 	lifecycle    *lifecycle.Config
 	announcement *announce.Config
@@ -75,6 +76,9 @@ func (e *executor) makeSandbox(j *job, te *taskEnv) (err error) {
 }
 
 func (e *executor) configure(ctx context.Context, j *job, te *taskEnv) (err error) {
+	if j.members != nil {
+		return e.configureMembers(ctx, j, te)
+	}
 	if te.dir, err = startDir(j, te); err != nil {
 		return err
 	}
@@ -114,6 +118,7 @@ func (e *executor) runnerConfig(j *job, te *taskEnv) runner.Config {
 		Task:     te.task,
 		TaskID:   j.id,
 		Command:  te.command,
+		Members:  runnerMembers(j, te),
 		Sandbox:  e.env.Sandbox,
 		Root:     te.sandbox.Root,
 		Layout:   j.layout,
@@ -136,6 +141,7 @@ func (e *executor) monitorConfig(j *job, te *taskEnv) monitor.Config {
 		RecordDir:       filepath.Join(e.env.Sandbox, checkpoint.RecordDir(j.id)),
 		WorkDir:         te.sandbox.WorkDir,
 		Reservation:     monitor.Reservation{CPUs: j.reserved.CPU, MemBytes: j.reserved.RAMBytes, DiskBytes: j.reserved.DiskBytes, GPUs: j.reserved.GPU},
+		Members:         j.members != nil,
 		ProcessInterval: e.cfg.ProcessInterval,
 		GPUInterval:     e.cfg.GPUInterval,
 		DiskInterval:    e.cfg.DiskInterval,

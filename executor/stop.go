@@ -35,6 +35,9 @@ type stopTimeouts struct {
 
 // killTimeouts are for a KILL, whose policy may be nil.
 func (e *executor) killTimeouts(policy *mesos.KillPolicy) stopTimeouts {
+	if e.task.members != nil {
+		return e.task.groupTimeouts()
+	}
 	job, timeout := e.task.job, e.cfg.StopTimeout
 	if period := cmp.Or(policy.GetGracePeriod(), job.info.KillPolicy.GetGracePeriod()); period != nil {
 		grace := time.Duration(max(0, period.Nanoseconds))
@@ -118,7 +121,9 @@ func (e *executor) stop(why terminalStatus, timeouts stopTimeouts) {
 func (e *executor) drain(why terminalStatus) {
 	t := e.task
 	t.cancel()
-	if why.state == mesos.TASK_KILLED {
+	if t.members != nil {
+		e.stopMembers(why)
+	} else if why.state == mesos.TASK_KILLED {
 		e.reportKilling(t.job.id, why.message)
 	}
 	ctx, cancel := context.WithCancel(context.Background())

@@ -2,7 +2,7 @@ package executor
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,7 +17,8 @@ import (
 
 // taskState is the executor's one task. Only the loop changes it.
 type taskState struct {
-	job *job
+	job     *job
+	members []*member // nil unless it is a group of several
 	// ctx is cancelled when the task starts to stop. That ends prepare and the
 	// hooks' goroutines, which preparer and hookWork wait for.
 	ctx                context.Context
@@ -40,12 +41,13 @@ type taskState struct {
 // taskRunner is a *runner.Runner. Tests that control the clock cannot use a process.
 type taskRunner interface {
 	Stop(outcome runner.Outcome, grace time.Duration)
+	StopMember(member int, outcome runner.Outcome, grace time.Duration)
 	Finish(outcome runner.Outcome)
 }
 
 func newTaskState(j *job) *taskState {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &taskState{job: j, ctx: ctx, cancel: cancel, cancelDrain: func() {}}
+	return &taskState{job: j, members: newMembers(ctx, j), ctx: ctx, cancel: cancel, cancelDrain: func() {}}
 }
 
 // close waits for the clean-up of a task that has ended. Any of it can hang on a
@@ -62,17 +64,6 @@ func (t *taskState) close() {
 	}
 }
 
-func (e *executor) launchGroup(tasks []mesos.TaskInfo) {
-	if len(tasks) == 1 {
-		e.launch(&tasks[0])
-		return
-	}
-	why := invalid(fmt.Sprintf("Dewar runs one task an executor, and this group has %d. Make them the processes of one task.", len(tasks)))
-	for _, info := range tasks {
-		e.refuse(info.TaskID.Value, why.because(mesos.REASON_TASK_GROUP_INVALID))
-	}
-}
-
 // refuse ends a task that was never accepted.
 func (e *executor) refuse(id string, why terminalStatus) {
 	e.sendTerminal(id, why, nil)
@@ -81,36 +72,46 @@ func (e *executor) refuse(id string, why terminalStatus) {
 	}
 }
 
-func (e *executor) launch(info *mesos.TaskInfo) {
-	e.noteCheck(info)
-	switch id := info.TaskID.Value; {
-	case e.task != nil && e.task.job.id == id: // the agent has sent it twice
+// refusal returns why the executor cannot take these tasks, or nil.
+func (e *executor) refusal(tasks ...mesos.TaskInfo) *terminalStatus {
+	switch {
 	case e.task != nil && e.phase != exiting:
-		e.refuse(id, notAccepted("Task already running on this executor: "+e.task.job.id))
+		return new(notAccepted("Task already running on this executor: " + e.task.job.id))
 	case e.phase == exiting:
-		e.refuse(id, notAccepted("The executor is exiting. Launch the task again, or give each task an executor id of its own."))
-	case e.killedEarly[id]:
-		e.refuse(id, killedDuringLaunch())
-	default:
-		e.accept(info)
+		return new(notAccepted("The executor is exiting. Launch the task again, or give each task an executor id of its own."))
+	case slices.ContainsFunc(tasks, func(info mesos.TaskInfo) bool { return e.killedEarly[info.TaskID.Value] }):
+		return new(killedDuringLaunch())
+	}
+	return nil
+}
+
+func (e *executor) launch(info *mesos.TaskInfo) {
+	id := info.TaskID.Value
+	if e.task != nil && e.task.job.has(id) {
+		return // the agent has sent it twice
+	}
+	e.noteCheck(info)
+	if why := e.refusal(*info); why != nil {
+		e.refuse(id, *why)
+	} else if j, err := decodeJob(info, &e.subscription, &e.cfg); err != nil {
+		e.refuse(id, invalid("Could not deserialize task. "+err.Error()).because(mesos.REASON_TASK_INVALID))
+	} else {
+		e.accept(j)
 	}
 }
 
 // accept begins the phase preparing.
-func (e *executor) accept(info *mesos.TaskInfo) {
-	j, err := decodeJob(info, &e.subscription, &e.cfg)
-	if err != nil {
-		e.refuse(info.TaskID.Value, invalid("Could not deserialize task. "+err.Error()).because(mesos.REASON_TASK_INVALID))
-		return
-	}
+func (e *executor) accept(j *job) {
 	t := newTaskState(j)
 	e.phase, e.task = preparing, t
 	e.timer.Stop()
-	e.update(j.id, mesos.TASK_STARTING, "")
-	e.reportSandbox(j)
-	if limit := info.MaxCompletionTime; limit != nil && limit.Nanoseconds > 0 {
-		go forward(e, time.After(time.Duration(limit.Nanoseconds)), func(time.Time) { e.stop(outOfTime(), stopTimeouts{}) })
+	for _, each := range j.tasks() {
+		e.update(each.id, mesos.TASK_STARTING, "")
+		if limit := each.info.MaxCompletionTime; limit != nil && limit.Nanoseconds > 0 {
+			go forward(e, time.After(time.Duration(limit.Nanoseconds)), func(time.Time) { e.timeOut(each.id) })
+		}
 	}
+	e.reportSandbox(j)
 	// A directory service or a file system can hang, and a KILL must not wait for it.
 	t.preparer.Go(func() {
 		te := &taskEnv{}
@@ -121,6 +122,15 @@ func (e *executor) accept(info *mesos.TaskInfo) {
 			te.close()
 		}
 	})
+}
+
+// timeOut ends a task that has run for its max_completion_time.
+func (e *executor) timeOut(id string) {
+	if m := e.task.member(id); m != nil {
+		e.stopMember(m, outOfTime(), 0)
+	} else {
+		e.stop(outOfTime(), stopTimeouts{})
+	}
 }
 
 // start begins the phase running: it starts the monitor, and then the runner.
@@ -147,7 +157,9 @@ func (e *executor) handleRunnerEvent(event runner.Event) {
 	switch t := e.task; {
 	case event.Stage == runner.Started && e.phase == running:
 		// Under Aurora's health check, checkHealth sends TASK_RUNNING.
-		if t.job.aurora == nil {
+		if t.members != nil {
+			e.startMembers()
+		} else if t.job.aurora == nil {
 			e.update(t.job.id, mesos.TASK_RUNNING, "")
 		} else if !t.job.hasAuroraCheck() {
 			e.update(t.job.id, mesos.TASK_RUNNING, health.Unchecked)
@@ -155,6 +167,8 @@ func (e *executor) handleRunnerEvent(event runner.Event) {
 		for _, h := range t.hooks {
 			h.start(t.ctx, &t.hookWork)
 		}
+	case event.Stage == runner.MemberEnded:
+		e.handleMemberEnd(t.members[event.Member], event.Outcome)
 	case event.Stage == runner.Ending && e.phase == running:
 		e.phase, t.cause = stopping, t.job.judgeExit(statusOf(event.Outcome))
 		t.cancel()
@@ -187,6 +201,10 @@ func (e *executor) handleOverrun(overrun monitor.Overrun) {
 func (e *executor) end(why terminalStatus, summary *usage.Summary) {
 	e.task.cancel()
 	e.reportExit(e.task.job, why)
-	e.sendTerminal(e.task.job.id, why, summary)
+	if e.task.members != nil {
+		e.endMembers(why)
+	} else {
+		e.sendTerminal(e.task.job.id, why, summary)
+	}
 	e.exit()
 }

@@ -77,7 +77,10 @@ func (e *executor) sendTerminal(id string, why terminalStatus, summary *usage.Su
 		status.Healthy = new(false)
 	}
 	labels := append(usagefmt.Labels(summary), usagefmt.Label{Key: usagefmt.ReasonLabel, Value: string(why.reason)})
-	labels = append(labels, usagefmt.AdviceLabels(sizing.Advise(summary, why.state == mesos.TASK_FINISHED))...)
+	// Members share their limits, so advice is for the whole group.
+	if e.task == nil || e.task.members == nil {
+		labels = append(labels, usagefmt.AdviceLabels(sizing.Advise(summary, why.state == mesos.TASK_FINISHED))...)
+	}
 	if why.exitCode != nil {
 		labels = append(labels, usagefmt.Label{Key: usagefmt.ExitCodeLabel, Value: strconv.Itoa(*why.exitCode)})
 	}

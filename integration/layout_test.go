@@ -75,7 +75,7 @@ func TestLayoutSignalReachesOtherGroups(t *testing.T) {
 
 func TestLayoutTaskMayEmptyItsSandbox(t *testing.T) {
 	t.Parallel()
-	sendAs(t, harness.SingularityBare, "rm -rf ./* .logs; echo still here").reserveDisk(10).start().finishes()
+	sendAs(t, harness.SingularityBare, "rm -rf ./* .logs; echo still here").reserveDisk(10).start().ends("STARTING RUNNING FINISHED", "Task finished.")
 }
 
 func TestLayoutDisk(t *testing.T) {

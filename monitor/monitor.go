@@ -54,6 +54,8 @@ type Config struct {
 	Reservation Reservation
 	// Processes names the task's processes, by the index in their marks.
 	Processes []string
+	// Members says that each of them is a task of its own: see MemberSummary.
+	Members bool
 
 	// A collector whose interval is zero does not exist.
 	ProcessInterval, GPUInterval, DiskInterval time.Duration
@@ -84,8 +86,9 @@ type Monitor struct {
 
 	mu           sync.Mutex // never held over a system call
 	reaped       []procs.CPU
-	largestChild uint64  // the peak resident size of the largest that was reaped
-	meanRate     float64 // of CPU, since the task started
+	members      []memberPeaks // by process, with Config.Members
+	largestChild uint64        // the peak resident size of the largest that was reaped
+	meanRate     float64       // of CPU, since the task started
 	latest       usage.Latest
 	tally        sizing.Tally
 	lastOverrun  *Overrun
@@ -104,6 +107,9 @@ func Start(config Config) *Monitor {
 		cancel:  cancel,
 		overrun: make(chan Overrun, 1),
 		reaped:  make([]procs.CPU, len(config.Processes)),
+	}
+	if config.Members {
+		m.members = make([]memberPeaks, len(config.Processes))
 	}
 	if m.log == nil {
 		m.log = zap.NewNop()
@@ -147,6 +153,9 @@ func (m *Monitor) Reaped(process int, user, system time.Duration, peakBytes uint
 	m.largestChild = max(m.largestChild, peakBytes)
 	if process >= 0 && process < len(m.reaped) {
 		m.reaped[process] = m.reaped[process].Add(procs.CPU{User: user, System: system})
+	}
+	if process >= 0 && process < len(m.members) {
+		m.members[process].largestChild = max(m.members[process].largestChild, peakBytes)
 	}
 }
 

@@ -87,6 +87,9 @@ func (p *processSampler) byProcess(s *usage.Sample, shares []procs.Share, at tim
 		if share.State != 0 {
 			process.State = string([]byte{share.State})
 		}
+		if p.config.Members {
+			p.notePeaks(i, process, s)
+		}
 		listed = append(listed, process)
 	}
 	return listed

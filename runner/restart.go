@@ -67,10 +67,11 @@ func (s *supervisor) startSuccessor(shortage error) error {
 	for _, pipe := range s.pipes {
 		s.process.outbox.Add(pipe)
 	}
+	s.resendMemberStops()
+	s.sendStop()
 	for _, exit := range s.exits {
 		s.process.send(wire.Order{Exit: &exit})
 	}
-	s.sendStop()
 	begin := &wire.Begin{Spec: s.cfg.spec(), Predecessors: len(s.deaths), Executor: os.Getpid()}
 	s.reaper.Orphans(func(living []proctree.Stat) {
 		begin.Orphans = living

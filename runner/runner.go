@@ -40,6 +40,9 @@ type Config struct {
 	// Command, if set, makes the task's only process a plain command: it runs
 	// once, and its whole group gets SIGTERM and the time to act on it.
 	Command *Command
+	// Members, if set, makes each of the task's processes the member with its
+	// index. The task ends when they all have, and Command and Env are not used.
+	Members []Member
 
 	// Sandbox is the directory for checkpoints. It must hold the task's working
 	// directory, which Layout names. In LayoutMesos a Command's SIGTERM goes to
@@ -106,12 +109,18 @@ const (
 	Ending
 	// Ended: no process is left. The caller must now call Finish.
 	Ended
+
+	// MemberEnded is no stage of the task. It is reported for each member as it
+	// ends, between Started and Ending, unless the runner has failed.
+	MemberEnded Stage = -1
 )
 
 // Event is a task's arrival at a stage. From Ending on it has an Outcome.
 type Event struct {
 	Stage   Stage
 	Outcome Outcome
+	// Member is the index of the member that has ended, with MemberEnded.
+	Member int
 }
 
 // Runner is a running task. Its methods are safe for concurrent use.
@@ -120,6 +129,8 @@ type Runner struct {
 	stops  *async.Queue[wire.Stop]
 	finish chan wire.Outcome
 	done   chan struct{}
+
+	memberStops *async.Queue[wire.MemberStop]
 }
 
 // Start starts the task. After an error, no process of it has run.
@@ -127,14 +138,19 @@ func Start(cfg Config) (*Runner, error) {
 	if cfg.Task == nil || cfg.TaskID == "" {
 		return nil, errors.New("a runner needs a task and its id")
 	}
+	if cfg.Members != nil && len(cfg.Members) != len(cfg.Task.Processes) {
+		return nil, errors.New("a group needs a process for each member")
+	}
 	if cfg.Log == nil {
 		cfg.Log = zap.NewNop()
 	}
 	r := &Runner{
-		events: make(chan Event, Ended),
+		events: make(chan Event, int(Ended)+len(cfg.Members)),
 		stops:  async.NewQueue[wire.Stop](),
 		finish: make(chan wire.Outcome),
 		done:   make(chan struct{}),
+
+		memberStops: async.NewQueue[wire.MemberStop](),
 	}
 	s, err := newSupervisor(cfg, r)
 	if err != nil {

@@ -36,6 +36,10 @@ func (c *Config) spec() wire.Spec {
 		index[p.Name] = i
 		spec.Processes = append(spec.Processes, c.process(p))
 	}
+	for i, m := range c.Members {
+		p := &spec.Processes[i]
+		spec.Group, p.Path, p.Argv, p.Env, p.Rules.Once = true, m.Command.Path, m.Command.Argv, m.Env, true
+	}
 	for _, constraint := range c.Task.Constraints {
 		for i := 1; i < len(constraint.Order); i++ {
 			before, known := index[constraint.Order[i-1]]
@@ -95,6 +99,7 @@ func (c *Config) header() *thermos.RunnerHeader {
 		Sandbox:      new(c.workDir()),
 		LogDir:       new(filepath.Join(c.workDir(), checkpoint.LogsDir)),
 		Layout:       layout,
+		Members:      c.memberRecords(),
 		Hostname:     &c.Hostname,
 		User:         &c.UserName,
 		UID:          new(int32(uid)),

@@ -47,6 +47,7 @@ type supervisor struct {
 	exits   []child.Orphan // sent to the runner, and not yet known to be recorded
 	pipes   map[int64]order
 	stop    *wire.Stop
+	members []memberState
 	finish  *wire.Outcome
 	// backlogCause, if set, says why the checkpoint lacks steps that have been taken.
 	backlogCause string
@@ -57,6 +58,7 @@ type supervisor struct {
 func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 	s := &supervisor{cfg: cfg, api: api, orphans: async.NewQueue[child.Orphan](), pipes: map[int64]order{}, replyTimer: time.NewTimer(replyTimeout)}
 	s.replyTimer.Stop()
+	s.members = make([]memberState, len(cfg.Members))
 	if s.reaper, err = child.Shared(); err != nil {
 		return nil, err
 	}
@@ -164,8 +166,11 @@ func (s *supervisor) serve() (finished bool) {
 		case <-s.orphans.Changed():
 			s.forwardExits()
 		case <-s.api.stops.Changed():
+			s.stopMembers() // a member's own cause, if it was given first, must arrive first
 			s.takeStops()
 			s.sendStop()
+		case <-s.api.memberStops.Changed():
+			s.stopMembers()
 		case outcome := <-s.finishCalls():
 			s.finish = &outcome
 			s.sendFinish()
@@ -190,6 +195,8 @@ func (s *supervisor) handleNotice(n wire.Notice, file *os.File) {
 		s.process.ready, s.begun, s.roomPause = true, true, 0
 	case n.Started:
 		s.reportStage(Started)
+	case n.MemberEnded != nil:
+		s.reportMemberEnd(*n.MemberEnded)
 	case n.Ending != nil:
 		s.outcome = *n.Ending
 		s.reportStage(Ending)

@@ -188,6 +188,433 @@ func (p *ProcessState) Value() (driver.Value, error) {
 
 // Attributes:
 //   - TaskID
+//   - Process
+//   - Cpus
+//   - MemBytes
+//   - DiskBytes
+//   - Gpus
+type Member struct {
+	TaskID    *string  `thrift:"task_id,1" db:"task_id" json:"task_id,omitempty"`
+	Process   *string  `thrift:"process,2" db:"process" json:"process,omitempty"`
+	Cpus      *float64 `thrift:"cpus,3" db:"cpus" json:"cpus,omitempty"`
+	MemBytes  *int64   `thrift:"mem_bytes,4" db:"mem_bytes" json:"mem_bytes,omitempty"`
+	DiskBytes *int64   `thrift:"disk_bytes,5" db:"disk_bytes" json:"disk_bytes,omitempty"`
+	Gpus      *int32   `thrift:"gpus,6" db:"gpus" json:"gpus,omitempty"`
+}
+
+func NewMember() *Member {
+	return &Member{}
+}
+
+var Member_TaskID_DEFAULT string
+
+func (p *Member) GetTaskID() string {
+	if !p.IsSetTaskID() {
+		return Member_TaskID_DEFAULT
+	}
+	return *p.TaskID
+}
+
+var Member_Process_DEFAULT string
+
+func (p *Member) GetProcess() string {
+	if !p.IsSetProcess() {
+		return Member_Process_DEFAULT
+	}
+	return *p.Process
+}
+
+var Member_Cpus_DEFAULT float64
+
+func (p *Member) GetCpus() float64 {
+	if !p.IsSetCpus() {
+		return Member_Cpus_DEFAULT
+	}
+	return *p.Cpus
+}
+
+var Member_MemBytes_DEFAULT int64
+
+func (p *Member) GetMemBytes() int64 {
+	if !p.IsSetMemBytes() {
+		return Member_MemBytes_DEFAULT
+	}
+	return *p.MemBytes
+}
+
+var Member_DiskBytes_DEFAULT int64
+
+func (p *Member) GetDiskBytes() int64 {
+	if !p.IsSetDiskBytes() {
+		return Member_DiskBytes_DEFAULT
+	}
+	return *p.DiskBytes
+}
+
+var Member_Gpus_DEFAULT int32
+
+func (p *Member) GetGpus() int32 {
+	if !p.IsSetGpus() {
+		return Member_Gpus_DEFAULT
+	}
+	return *p.Gpus
+}
+func (p *Member) IsSetTaskID() bool {
+	return p.TaskID != nil
+}
+
+func (p *Member) IsSetProcess() bool {
+	return p.Process != nil
+}
+
+func (p *Member) IsSetCpus() bool {
+	return p.Cpus != nil
+}
+
+func (p *Member) IsSetMemBytes() bool {
+	return p.MemBytes != nil
+}
+
+func (p *Member) IsSetDiskBytes() bool {
+	return p.DiskBytes != nil
+}
+
+func (p *Member) IsSetGpus() bool {
+	return p.Gpus != nil
+}
+
+func (p *Member) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 3:
+			if fieldTypeId == thrift.DOUBLE {
+				if err := p.ReadField3(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 4:
+			if fieldTypeId == thrift.I64 {
+				if err := p.ReadField4(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 5:
+			if fieldTypeId == thrift.I64 {
+				if err := p.ReadField5(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 6:
+			if fieldTypeId == thrift.I32 {
+				if err := p.ReadField6(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *Member) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.TaskID = &v
+	}
+	return nil
+}
+
+func (p *Member) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 2: ", err)
+	} else {
+		p.Process = &v
+	}
+	return nil
+}
+
+func (p *Member) ReadField3(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadDouble(ctx); err != nil {
+		return thrift.PrependError("error reading field 3: ", err)
+	} else {
+		p.Cpus = &v
+	}
+	return nil
+}
+
+func (p *Member) ReadField4(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI64(ctx); err != nil {
+		return thrift.PrependError("error reading field 4: ", err)
+	} else {
+		p.MemBytes = &v
+	}
+	return nil
+}
+
+func (p *Member) ReadField5(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI64(ctx); err != nil {
+		return thrift.PrependError("error reading field 5: ", err)
+	} else {
+		p.DiskBytes = &v
+	}
+	return nil
+}
+
+func (p *Member) ReadField6(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI32(ctx); err != nil {
+		return thrift.PrependError("error reading field 6: ", err)
+	} else {
+		p.Gpus = &v
+	}
+	return nil
+}
+
+func (p *Member) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "Member"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *Member) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetTaskID() {
+		if err := oprot.WriteFieldBegin(ctx, "task_id", thrift.STRING, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:task_id: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.TaskID)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.task_id (1) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:task_id: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *Member) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetProcess() {
+		if err := oprot.WriteFieldBegin(ctx, "process", thrift.STRING, 2); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:process: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Process)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.process (2) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 2:process: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *Member) writeField3(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetCpus() {
+		if err := oprot.WriteFieldBegin(ctx, "cpus", thrift.DOUBLE, 3); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 3:cpus: ", p), err)
+		}
+		if err := oprot.WriteDouble(ctx, float64(*p.Cpus)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.cpus (3) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 3:cpus: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *Member) writeField4(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetMemBytes() {
+		if err := oprot.WriteFieldBegin(ctx, "mem_bytes", thrift.I64, 4); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 4:mem_bytes: ", p), err)
+		}
+		if err := oprot.WriteI64(ctx, int64(*p.MemBytes)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.mem_bytes (4) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 4:mem_bytes: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *Member) writeField5(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetDiskBytes() {
+		if err := oprot.WriteFieldBegin(ctx, "disk_bytes", thrift.I64, 5); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 5:disk_bytes: ", p), err)
+		}
+		if err := oprot.WriteI64(ctx, int64(*p.DiskBytes)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.disk_bytes (5) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 5:disk_bytes: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *Member) writeField6(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetGpus() {
+		if err := oprot.WriteFieldBegin(ctx, "gpus", thrift.I32, 6); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 6:gpus: ", p), err)
+		}
+		if err := oprot.WriteI32(ctx, int32(*p.Gpus)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.gpus (6) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 6:gpus: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *Member) Equals(other *Member) bool {
+	if p == other {
+		return true
+	} else if p == nil || other == nil {
+		return false
+	}
+	if p.TaskID != other.TaskID {
+		if p.TaskID == nil || other.TaskID == nil {
+			return false
+		}
+		if (*p.TaskID) != (*other.TaskID) {
+			return false
+		}
+	}
+	if p.Process != other.Process {
+		if p.Process == nil || other.Process == nil {
+			return false
+		}
+		if (*p.Process) != (*other.Process) {
+			return false
+		}
+	}
+	if p.Cpus != other.Cpus {
+		if p.Cpus == nil || other.Cpus == nil {
+			return false
+		}
+		if (*p.Cpus) != (*other.Cpus) {
+			return false
+		}
+	}
+	if p.MemBytes != other.MemBytes {
+		if p.MemBytes == nil || other.MemBytes == nil {
+			return false
+		}
+		if (*p.MemBytes) != (*other.MemBytes) {
+			return false
+		}
+	}
+	if p.DiskBytes != other.DiskBytes {
+		if p.DiskBytes == nil || other.DiskBytes == nil {
+			return false
+		}
+		if (*p.DiskBytes) != (*other.DiskBytes) {
+			return false
+		}
+	}
+	if p.Gpus != other.Gpus {
+		if p.Gpus == nil || other.Gpus == nil {
+			return false
+		}
+		if (*p.Gpus) != (*other.Gpus) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Member) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("Member(%+v)", *p)
+}
+
+// Attributes:
+//   - TaskID
 //   - LaunchTimeMs
 //   - Sandbox
 //   - Hostname
@@ -201,6 +628,7 @@ func (p *ProcessState) Value() (driver.Value, error) {
 //   - DiskBytes
 //   - Gpus
 //   - Layout
+//   - Members
 type RunnerHeader struct {
 	TaskID       *string          `thrift:"task_id,1" db:"task_id" json:"task_id,omitempty"`
 	LaunchTimeMs *int64           `thrift:"launch_time_ms,2" db:"launch_time_ms" json:"launch_time_ms,omitempty"`
@@ -218,6 +646,8 @@ type RunnerHeader struct {
 	Gpus          *int32   `thrift:"gpus,104" db:"gpus" json:"gpus,omitempty"`
 	// unused fields # 105 to 129
 	Layout *string `thrift:"layout,130" db:"layout" json:"layout,omitempty"`
+	// unused fields # 131 to 139
+	Members []*Member `thrift:"members,140" db:"members" json:"members,omitempty"`
 }
 
 func NewRunnerHeader() *RunnerHeader {
@@ -346,6 +776,12 @@ func (p *RunnerHeader) GetLayout() string {
 	}
 	return *p.Layout
 }
+
+var RunnerHeader_Members_DEFAULT []*Member
+
+func (p *RunnerHeader) GetMembers() []*Member {
+	return p.Members
+}
 func (p *RunnerHeader) IsSetTaskID() bool {
 	return p.TaskID != nil
 }
@@ -400,6 +836,10 @@ func (p *RunnerHeader) IsSetGpus() bool {
 
 func (p *RunnerHeader) IsSetLayout() bool {
 	return p.Layout != nil
+}
+
+func (p *RunnerHeader) IsSetMembers() bool {
+	return p.Members != nil
 }
 
 func (p *RunnerHeader) Read(ctx context.Context, iprot thrift.TProtocol) error {
@@ -549,6 +989,16 @@ func (p *RunnerHeader) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		case 130:
 			if fieldTypeId == thrift.STRING {
 				if err := p.ReadField130(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 140:
+			if fieldTypeId == thrift.LIST {
+				if err := p.ReadField140(ctx, iprot); err != nil {
 					return err
 				}
 			} else {
@@ -716,6 +1166,26 @@ func (p *RunnerHeader) ReadField130(ctx context.Context, iprot thrift.TProtocol)
 	return nil
 }
 
+func (p *RunnerHeader) ReadField140(ctx context.Context, iprot thrift.TProtocol) error {
+	_, size, err := iprot.ReadListBegin(ctx)
+	if err != nil {
+		return thrift.PrependError("error reading list begin: ", err)
+	}
+	tSlice := make([]*Member, 0, size)
+	p.Members = tSlice
+	for i := 0; i < size; i++ {
+		_elem2 := &Member{}
+		if err := _elem2.Read(ctx, iprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", _elem2), err)
+		}
+		p.Members = append(p.Members, _elem2)
+	}
+	if err := iprot.ReadListEnd(ctx); err != nil {
+		return thrift.PrependError("error reading list end: ", err)
+	}
+	return nil
+}
+
 func (p *RunnerHeader) Write(ctx context.Context, oprot thrift.TProtocol) error {
 	if err := oprot.WriteStructBegin(ctx, "RunnerHeader"); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
@@ -761,6 +1231,9 @@ func (p *RunnerHeader) Write(ctx context.Context, oprot thrift.TProtocol) error 
 			return err
 		}
 		if err := p.writeField130(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField140(ctx, oprot); err != nil {
 			return err
 		}
 	}
@@ -994,6 +1467,29 @@ func (p *RunnerHeader) writeField130(ctx context.Context, oprot thrift.TProtocol
 	return err
 }
 
+func (p *RunnerHeader) writeField140(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetMembers() {
+		if err := oprot.WriteFieldBegin(ctx, "members", thrift.LIST, 140); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 140:members: ", p), err)
+		}
+		if err := oprot.WriteListBegin(ctx, thrift.STRUCT, len(p.Members)); err != nil {
+			return thrift.PrependError("error writing list begin: ", err)
+		}
+		for _, v := range p.Members {
+			if err := v.Write(ctx, oprot); err != nil {
+				return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", v), err)
+			}
+		}
+		if err := oprot.WriteListEnd(ctx); err != nil {
+			return thrift.PrependError("error writing list end: ", err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 140:members: ", p), err)
+		}
+	}
+	return err
+}
+
 func (p *RunnerHeader) Equals(other *RunnerHeader) bool {
 	if p == other {
 		return true
@@ -1044,8 +1540,8 @@ func (p *RunnerHeader) Equals(other *RunnerHeader) bool {
 		return false
 	}
 	for k, _tgt := range p.Ports {
-		_src2 := other.Ports[k]
-		if _tgt != _src2 {
+		_src3 := other.Ports[k]
+		if _tgt != _src3 {
 			return false
 		}
 	}
@@ -1113,6 +1609,15 @@ func (p *RunnerHeader) Equals(other *RunnerHeader) bool {
 			return false
 		}
 	}
+	if len(p.Members) != len(other.Members) {
+		return false
+	}
+	for i, _tgt := range p.Members {
+		_src4 := other.Members[i]
+		if !_tgt.Equals(_src4) {
+			return false
+		}
+	}
 	return true
 }
 
@@ -1138,6 +1643,9 @@ func (p *RunnerHeader) String() string {
 //   - MonotonicNs
 //   - OutOfMemory
 //   - StartError
+//   - StopOutcome
+//   - StopCause
+//   - StopReason
 type ProcessStatus struct {
 	Seq *int64 `thrift:"seq,1" db:"seq" json:"seq,omitempty"`
 	// unused field # 2
@@ -1156,6 +1664,10 @@ type ProcessStatus struct {
 	MonotonicNs *int64  `thrift:"monotonic_ns,102" db:"monotonic_ns" json:"monotonic_ns,omitempty"`
 	OutOfMemory *bool   `thrift:"out_of_memory,103" db:"out_of_memory" json:"out_of_memory,omitempty"`
 	StartError  *string `thrift:"start_error,104" db:"start_error" json:"start_error,omitempty"`
+	// unused fields # 105 to 139
+	StopOutcome *TaskState `thrift:"stop_outcome,140" db:"stop_outcome" json:"stop_outcome,omitempty"`
+	StopCause   *string    `thrift:"stop_cause,141" db:"stop_cause" json:"stop_cause,omitempty"`
+	StopReason  *string    `thrift:"stop_reason,142" db:"stop_reason" json:"stop_reason,omitempty"`
 }
 
 func NewProcessStatus() *ProcessStatus {
@@ -1287,6 +1799,33 @@ func (p *ProcessStatus) GetStartError() string {
 	}
 	return *p.StartError
 }
+
+var ProcessStatus_StopOutcome_DEFAULT TaskState
+
+func (p *ProcessStatus) GetStopOutcome() TaskState {
+	if !p.IsSetStopOutcome() {
+		return ProcessStatus_StopOutcome_DEFAULT
+	}
+	return *p.StopOutcome
+}
+
+var ProcessStatus_StopCause_DEFAULT string
+
+func (p *ProcessStatus) GetStopCause() string {
+	if !p.IsSetStopCause() {
+		return ProcessStatus_StopCause_DEFAULT
+	}
+	return *p.StopCause
+}
+
+var ProcessStatus_StopReason_DEFAULT string
+
+func (p *ProcessStatus) GetStopReason() string {
+	if !p.IsSetStopReason() {
+		return ProcessStatus_StopReason_DEFAULT
+	}
+	return *p.StopReason
+}
 func (p *ProcessStatus) IsSetSeq() bool {
 	return p.Seq != nil
 }
@@ -1341,6 +1880,18 @@ func (p *ProcessStatus) IsSetOutOfMemory() bool {
 
 func (p *ProcessStatus) IsSetStartError() bool {
 	return p.StartError != nil
+}
+
+func (p *ProcessStatus) IsSetStopOutcome() bool {
+	return p.StopOutcome != nil
+}
+
+func (p *ProcessStatus) IsSetStopCause() bool {
+	return p.StopCause != nil
+}
+
+func (p *ProcessStatus) IsSetStopReason() bool {
+	return p.StopReason != nil
 }
 
 func (p *ProcessStatus) Read(ctx context.Context, iprot thrift.TProtocol) error {
@@ -1497,6 +2048,36 @@ func (p *ProcessStatus) Read(ctx context.Context, iprot thrift.TProtocol) error 
 					return err
 				}
 			}
+		case 140:
+			if fieldTypeId == thrift.I32 {
+				if err := p.ReadField140(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 141:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField141(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 142:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField142(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
 		default:
 			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
 				return err
@@ -1639,6 +2220,34 @@ func (p *ProcessStatus) ReadField104(ctx context.Context, iprot thrift.TProtocol
 	return nil
 }
 
+func (p *ProcessStatus) ReadField140(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI32(ctx); err != nil {
+		return thrift.PrependError("error reading field 140: ", err)
+	} else {
+		temp := TaskState(v)
+		p.StopOutcome = &temp
+	}
+	return nil
+}
+
+func (p *ProcessStatus) ReadField141(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 141: ", err)
+	} else {
+		p.StopCause = &v
+	}
+	return nil
+}
+
+func (p *ProcessStatus) ReadField142(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 142: ", err)
+	} else {
+		p.StopReason = &v
+	}
+	return nil
+}
+
 func (p *ProcessStatus) Write(ctx context.Context, oprot thrift.TProtocol) error {
 	if err := oprot.WriteStructBegin(ctx, "ProcessStatus"); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
@@ -1684,6 +2293,15 @@ func (p *ProcessStatus) Write(ctx context.Context, oprot thrift.TProtocol) error
 			return err
 		}
 		if err := p.writeField104(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField140(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField141(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField142(ctx, oprot); err != nil {
 			return err
 		}
 	}
@@ -1906,6 +2524,51 @@ func (p *ProcessStatus) writeField104(ctx context.Context, oprot thrift.TProtoco
 	return err
 }
 
+func (p *ProcessStatus) writeField140(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetStopOutcome() {
+		if err := oprot.WriteFieldBegin(ctx, "stop_outcome", thrift.I32, 140); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 140:stop_outcome: ", p), err)
+		}
+		if err := oprot.WriteI32(ctx, int32(*p.StopOutcome)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.stop_outcome (140) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 140:stop_outcome: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *ProcessStatus) writeField141(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetStopCause() {
+		if err := oprot.WriteFieldBegin(ctx, "stop_cause", thrift.STRING, 141); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 141:stop_cause: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.StopCause)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.stop_cause (141) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 141:stop_cause: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *ProcessStatus) writeField142(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetStopReason() {
+		if err := oprot.WriteFieldBegin(ctx, "stop_reason", thrift.STRING, 142); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 142:stop_reason: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.StopReason)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.stop_reason (142) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 142:stop_reason: ", p), err)
+		}
+	}
+	return err
+}
+
 func (p *ProcessStatus) Equals(other *ProcessStatus) bool {
 	if p == other {
 		return true
@@ -2021,6 +2684,30 @@ func (p *ProcessStatus) Equals(other *ProcessStatus) bool {
 			return false
 		}
 		if (*p.StartError) != (*other.StartError) {
+			return false
+		}
+	}
+	if p.StopOutcome != other.StopOutcome {
+		if p.StopOutcome == nil || other.StopOutcome == nil {
+			return false
+		}
+		if (*p.StopOutcome) != (*other.StopOutcome) {
+			return false
+		}
+	}
+	if p.StopCause != other.StopCause {
+		if p.StopCause == nil || other.StopCause == nil {
+			return false
+		}
+		if (*p.StopCause) != (*other.StopCause) {
+			return false
+		}
+	}
+	if p.StopReason != other.StopReason {
+		if p.StopReason == nil || other.StopReason == nil {
+			return false
+		}
+		if (*p.StopReason) != (*other.StopReason) {
 			return false
 		}
 	}

@@ -24,6 +24,17 @@ enum ProcessState {
   LOST = 6
 }
 
+// One task of a Mesos task group, and the process that runs it.
+struct Member {
+  1: optional string task_id
+  2: optional string process
+  // Its part of the reservation.
+  3: optional double cpus
+  4: optional i64 mem_bytes
+  5: optional i64 disk_bytes
+  6: optional i32 gpus
+}
+
 struct RunnerHeader {
   1: optional string task_id
   2: optional i64 launch_time_ms
@@ -44,6 +55,9 @@ struct RunnerHeader {
 
   // "mesos" if the task works in the Mesos sandbox itself. Otherwise absent.
   130: optional string layout
+
+  // Set for a group of several tasks. Then task_id is the executor's id.
+  140: optional list<Member> members
 }
 
 struct ProcessStatus {
@@ -68,6 +82,11 @@ struct ProcessStatus {
   103: optional bool out_of_memory
   // Why it could not be started.
   104: optional string start_error
+
+  // With the end of a member that was asked to stop: its terminal state, and why.
+  140: optional TaskState stop_outcome
+  141: optional string stop_cause
+  142: optional string stop_reason
 }
 
 struct TaskStatus {

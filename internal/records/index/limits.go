@@ -40,7 +40,7 @@ func isValid(s *usage.Sample) bool {
 	ok := finite(&s.Timestamp, &s.IntervalSecs, s.CpusUserTimeSecs, s.CpusSystemTimeSecs, s.CpusRate, s.CpusPeakRate, s.CpusLimit,
 		s.CpusThrottledTimeSecs, s.CpusPressureSecs, s.MemPressureSecs, s.IoPressureSecs)
 	for _, p := range s.ByProcess {
-		ok = ok && finite(p.CpusUserTimeSecs, p.CpusSystemTimeSecs, p.CpusRate)
+		ok = ok && finite(p.CpusUserTimeSecs, p.CpusSystemTimeSecs, p.CpusRate, p.CpusPeakRate)
 	}
 	for _, gpu := range s.Gpus {
 		ok = ok && finite(gpu.UtilizationPercent, gpu.TemperatureCelsius, gpu.PowerWatts)

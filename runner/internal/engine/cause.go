@@ -44,12 +44,18 @@ func (e *engine) describeFailure() string {
 	if e.plan.Deadlocked() {
 		parts = append(parts, e.describeBlocked())
 	}
-	if last != nil {
-		if text := e.logs.LastErrors(last.Name, last.Last().Number); text != "" {
-			parts = append(parts, fmt.Sprintf("The stderr of %q ends:\n%s", last.Name, text))
-		}
+	if last == nil {
+		return strings.Join(parts, " ")
 	}
-	return strings.Join(parts, " ")
+	return strings.Join(parts, " ") + e.describeStderr(last)
+}
+
+// describeStderr returns a sentence to follow another, or nothing.
+func (e *engine) describeStderr(p *checkpoint.Process) string {
+	if text := e.logs.LastErrors(p.Name, p.Last().Number); text != "" {
+		return fmt.Sprintf(" The stderr of %q ends:\n%s", p.Name, text)
+	}
+	return ""
 }
 
 func (e *engine) describeProcess(p *checkpoint.Process) string {

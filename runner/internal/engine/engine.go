@@ -46,6 +46,7 @@ type engine struct {
 	pumps     map[int64]*logs.Pump
 	drained   chan int64 // the IDs of pumps that have ended
 	stop      *wire.Stop
+	members   []member      // by process; nil unless the task is a group
 	killAt    time.Duration // set by killRemaining, the last stage
 	newRuns   idleSince     // see awaitNewRuns
 	// terminated holds the start times of the orphans that have had SIGTERM, by pid.
@@ -138,7 +139,9 @@ func (e *engine) awaitBegin() (begin *wire.Begin, earlier []wire.Message[wire.Or
 
 func (e *engine) open(begin *wire.Begin) (err error) {
 	crash.Arm(begin.Predecessors)
-	e.spec = begin.Spec
+	if e.spec = begin.Spec; e.spec.Group {
+		e.members = make([]member, len(e.spec.Processes))
+	}
 	e.work = dirfd.FromFile(os.NewFile(wire.WorkDirFD, e.spec.Layout.WorkDir()))
 	e.sandbox = dirfd.FromFile(os.NewFile(wire.SandboxFD, ".."))
 	if user := e.spec.User; user != nil {
@@ -179,6 +182,8 @@ func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
 		}
 	case o.Stop != nil:
 		e.stop = o.Stop
+	case o.StopMember != nil:
+		e.members[o.StopMember.Member].stop = &o.StopMember.Stop
 	case o.Exit != nil:
 		if r := e.running[o.Exit.Stat.PID]; r != nil && r.adopted != nil {
 			e.recordExit(r, o.Exit.Code)

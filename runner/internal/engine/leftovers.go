@@ -114,7 +114,8 @@ func (e *engine) killIfDue(l *leftoverGroup, members []proctree.Stat, now time.D
 	}
 	// The leader is reaped, so the group id may have been reused. A member's mark shows that it has not.
 	ours := slices.ContainsFunc(members, func(s proctree.Stat) bool { return s.Mark == l.run.mark || s.Mark == 0 })
-	if ours && e.killAt == 0 && e.stage() == checkpoint.TaskCleaning && e.spec.Processes[l.run.process].Rules.Once {
+	stopping := e.stage() == checkpoint.TaskCleaning && e.spec.Processes[l.run.process].Rules.Once || e.inGrace(l.run.process)
+	if ours && e.killAt == 0 && stopping {
 		return false // the whole group has had SIGTERM, and has until the deadline
 	}
 	if idle := l.idleSince.observe(members, now); ours && (idle || now-l.since >= idleTimeout) {
@@ -167,8 +168,13 @@ func (e *engine) terminateOrphans() {
 	for _, l := range e.leftovers {
 		leftover[l.run.pid] = true
 	}
-	for _, stat := range e.orphans() {
-		if start, done := e.terminated[stat.PID]; leftover[stat.Group] || (done && start == stat.Start) {
+	e.terminate(slices.DeleteFunc(e.orphans(), func(s proctree.Stat) bool { return leftover[s.Group] }))
+}
+
+// terminate sends SIGTERM to those that have not had it.
+func (e *engine) terminate(orphans []proctree.Stat) {
+	for _, stat := range orphans {
+		if start, done := e.terminated[stat.PID]; done && start == stat.Start {
 			continue
 		}
 		e.terminated[stat.PID] = stat.Start

@@ -91,6 +91,9 @@ func (e *engine) fork(process, number int) (*run, error) {
 		}
 	}
 	env := e.spec.Env
+	if e.spec.Group {
+		env = p.Env
+	}
 	if e.work.Exists(profile) {
 		env = append(slices.Clip(env), "BASH_ENV="+path.Join(e.spec.Dir, profile))
 	}
@@ -160,7 +163,12 @@ func (e *engine) recordExit(r *run, code child.Code) {
 	for _, pump := range r.pumps {
 		pump.Flush()
 	}
-	e.journal.Exited(e.spec.Processes[r.process].Name, int(code), e.oom.explains(code, r.started, journal.Now()))
+	name, outOfMemory := e.spec.Processes[r.process].Name, e.oom.explains(code, r.started, journal.Now())
+	if stop := e.memberStop(r.process); stop != nil {
+		e.journal.Stopped(name, int(code), outOfMemory, stop.Outcome)
+	} else {
+		e.journal.Exited(name, int(code), outOfMemory)
+	}
 }
 
 // removeRun is called once a run's end is recorded. The plan is told only when the

@@ -50,6 +50,9 @@ func (e *engine) stage() checkpoint.TaskState { return e.journal.State.Current()
 
 // runOrdinary starts what is due, until there is a reason for the task to end.
 func (e *engine) runOrdinary() (outcome wire.Outcome, ending bool) {
+	if e.spec.Group {
+		return e.runMembers()
+	}
 	for starts := 0; ; starts++ {
 		failed := e.plan.Deadlocked() || (e.spec.MaxFailures > 0 && len(e.plan.Failed()) >= e.spec.MaxFailures)
 		switch {

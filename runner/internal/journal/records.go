@@ -67,7 +67,19 @@ func (j *Journal) Running(name string, pid int) {
 
 // Exited records the end of a run: its exit code, or minus its signal.
 func (j *Journal) Exited(name string, code int, outOfMemory bool) {
-	state, fields := checkpoint.RunFailed, thermos.ProcessStatus{ReturnCode: new(int32(code))}
+	j.exited(name, code, outOfMemory, thermos.ProcessStatus{})
+}
+
+// Stopped is Exited for a member that was asked to stop.
+func (j *Journal) Stopped(name string, code int, outOfMemory bool, why Outcome) {
+	j.exited(name, code, outOfMemory, thermos.ProcessStatus{
+		StopOutcome: new(thermos.TaskState(why.State)), StopCause: &why.Cause, StopReason: new(string(why.Reason)),
+	})
+}
+
+func (j *Journal) exited(name string, code int, outOfMemory bool, fields thermos.ProcessStatus) {
+	state := checkpoint.RunFailed
+	fields.ReturnCode = new(int32(code))
 	if code == 0 {
 		state = checkpoint.RunSuccess
 	} else if code < 0 {

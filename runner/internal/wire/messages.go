@@ -24,14 +24,15 @@ const (
 )
 
 // Order is a message to the runner. One field is set. A successor is first
-// given the pipes, exits and stop that are outstanding, and then Begin.
+// given the pipes, stops and exits that are outstanding, and then Begin.
 type Order struct {
 	Begin *Begin
 	// Pipe comes with the read end of a pipe that an earlier runner made.
 	Pipe *Pipe
 	// Exit is the end of a process that a dead runner left to the executor.
-	Exit *child.Orphan
-	Stop *Stop
+	Exit       *child.Orphan
+	Stop       *Stop
+	StopMember *MemberStop
 	// Finish answers Ended with the terminal state to record.
 	Finish *Outcome
 }
@@ -41,7 +42,9 @@ type Notice struct {
 	// Ready is the first notice: the runner has its threads, and has done nothing yet.
 	Ready   bool
 	Started bool
-	Ending  *Outcome
+	// MemberEnded says that nothing of a member is left. A successor says so again.
+	MemberEnded *MemberEnd
+	Ending      *Outcome
 	// Ended says that nothing of the task is left.
 	Ended *Outcome
 	// Finished says that the terminal state is recorded.
@@ -90,6 +93,18 @@ type Stop struct {
 	Asked, Deadline time.Duration
 }
 
+// MemberStop is a Stop of the process with that index alone.
+type MemberStop struct {
+	Member int
+	Stop   Stop
+}
+
+// MemberEnd is how the process with that index ended.
+type MemberEnd struct {
+	Member  int
+	Outcome Outcome
+}
+
 // Reaped is CPU time that has left the process tree, by the index of the task
 // process that it belongs to.
 type Reaped struct {
@@ -104,6 +119,8 @@ type Spec struct {
 	Limits           planner.Limits
 	MaxFailures      int
 	FinalizationWait time.Duration
+	// Group makes each process a member, with an Env of its own.
+	Group bool
 
 	Env        []string
 	Root, Dir  string
@@ -129,6 +146,7 @@ type Process struct {
 	Name  string
 	Path  string
 	Argv  []string
+	Env   []string
 	Final bool
 	Rules planner.Rules
 	Logs  logs.Policy
