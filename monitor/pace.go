@@ -16,13 +16,15 @@ const (
 	activePeriod = 100 * time.Millisecond
 	busyPeriod   = 500 * time.Millisecond
 	idlePeriod   = 5 * time.Second
+	// sharedPeriod is that of the disk collector's quickest polls.
+	sharedPeriod = idlePeriod / 24
 	// fastestGrowth is about what one thread can fault in, in bytes a second.
 	fastestGrowth = 2 << 30
 
 	// Readings between samples may use 1/budgetShare of a core, and save up to
 	// maxSavings of it. wakeCost is what waking the process adds to each, and to
 	// each notification. Setting a threshold in the kernel wakes several threads.
-	budgetShare   = 600
+	budgetShare   = 800
 	maxSavings    = 20 * time.Millisecond
 	wakeCost      = 200 * time.Microsecond
 	thresholdCost = 3 * wakeCost

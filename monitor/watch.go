@@ -64,13 +64,16 @@ func (p *processSampler) run(ctx context.Context) {
 	}
 }
 
-// nextReading returns when to read memory, if a sample is due then. An idle task's
+// nextReading returns when to read memory, if a sample is due then. All but the quickest
 // readings share the wake-ups of the other collectors.
 func (p *processSampler) nextReading(due time.Time) time.Time {
 	wait := p.memory.pace.wait()
 	next := time.Now().Add(wait)
-	if wait >= idlePeriod {
-		next = alarm.Next(p.origin(), idlePeriod, next.Add(-idlePeriod/2))
+	for _, shared := range []time.Duration{idlePeriod, sharedPeriod} {
+		if wait >= shared*3/4 {
+			next = alarm.Next(p.origin(), shared, next.Add(-shared/2))
+			break
+		}
 	}
 	if wait >= p.config.ProcessInterval || due.Before(next) {
 		return due
