@@ -37,7 +37,8 @@ const (
 //
 //   - a file whose ctime is older than the first sweep counts in full, as does
 //     a directory with no event;
-//   - a swept file counts once, at the smallest size that it was seen to have;
+//   - a swept file counts once, at the smallest size that it was seen to have, even
+//     if it is gone before the pass comes;
 //   - any other file does not count, and is swept in the next attempt. If it had
 //     moved from where the sweeps looked, it is pinned, and swept by descriptor.
 //
@@ -50,6 +51,7 @@ type confirmation struct {
 	// The attempt in progress.
 	began     int64 // by fileClock
 	uncertain int64 // counted by the pass, but not part of the bound
+	complete  bool  // each file's ref is the last place where a pass counted it
 }
 
 type changingFile struct {
@@ -60,14 +62,16 @@ type changingFile struct {
 	// Of the attempt in progress:
 	swept     int64 // its smallest size in the sweeps
 	moved     bool  // a sweep did not find it
+	aliased   bool  // it may have a name that the sweeps did not look at
 	expected  bool  // the pass is going to measure it
 	countedIn *dir
 	listing   uint64 // the one that counted it, or zero
 }
 
 // begin starts an attempt, given the changing files that the last pass found.
-func (c *confirmation) begin(w *walker, found []fileRef) error {
-	before := c.files
+func (c *confirmation) begin(w *walker, list *fileList) error {
+	c.complete = list.floor == 0
+	before, found := c.files, list.take()
 	c.files = make(map[uint64]*changingFile, len(found))
 	for ino, file := range before {
 		if file.pin >= 0 { // the pass may have missed it
@@ -120,7 +124,7 @@ func (c *confirmation) unpin(file *changingFile) {
 func (c *confirmation) sweep(w *walker) error {
 	files := slices.SortedFunc(maps.Values(c.files), func(a, b *changingFile) int { return bySize(a.fileRef, b.fileRef) })
 	for _, file := range files {
-		file.swept, file.moved = file.bytes, false
+		file.swept, file.moved, file.aliased = file.bytes, false, false
 	}
 	roots := w.tree.rootPaths()
 	for range max(minSweeps, min(maxSweeps, sweepStats/(len(files)+1))) {
@@ -129,7 +133,7 @@ func (c *confirmation) sweep(w *walker) error {
 				continue
 			}
 			if info, ok := file.measure(w.tree, roots); ok {
-				file.swept = min(file.swept, info.bytes)
+				file.swept, file.aliased = min(file.swept, info.bytes), file.aliased || info.names > 1
 			} else {
 				file.swept, file.moved = 0, true
 				c.unpin(file)
@@ -149,20 +153,26 @@ func (f *changingFile) measure(t *tree, roots []string) (inode, bool) {
 	}
 	info, err := statFD(f.pin)
 	path, _ := os.Readlink(fdPath(f.pin))
+	path, removed := strings.CutSuffix(path, deletedSuffix)
+	f.aliased = f.aliased || removed
 	return info, err == nil && info.names > 0 && slices.ContainsFunc(roots, func(root string) bool {
-		rel, inside := beneath(root, strings.TrimSuffix(path, deletedSuffix))
+		rel, inside := beneath(root, path)
 		return inside && !t.inVolume(rel)
 	})
 }
 
-// missedBytes is what the sweeps found in pinned files that then eluded the pass.
-func (c *confirmation) missedBytes() (bytes int64) {
+// missedBytes is what the sweeps found in files that then eluded the pass. Of that,
+// certain was inside the tree, and is in none of its totals.
+func (c *confirmation) missedBytes() (missed, certain int64) {
 	for _, file := range c.files {
-		if file.pin >= 0 && file.expected && file.listing == 0 {
-			bytes += file.swept
+		if file.expected && file.listing == 0 {
+			missed += file.swept
+			if c.complete && !file.aliased {
+				certain += file.swept
+			}
 		}
 	}
-	return bytes
+	return missed, certain
 }
 
 // beginPass is called once the pass has marked what it will read. A file that

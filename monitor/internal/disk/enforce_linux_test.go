@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -556,5 +557,27 @@ func TestFilesThatTakeTurnsInsideAreNoOverrun(t *testing.T) {
 	})
 	if highest <= limit || got.Overrun {
 		t.Errorf("got %+v with a limit of %d, after passes of up to %d", got, limit, highest)
+	}
+}
+
+// The file always moves to the directory that the pass is not in.
+func TestSweptFileCountsThoughThePassMissesIt(t *testing.T) {
+	dir := t.TempDir()
+	populate(t, dir, 2, 2*stepsPerCheck)
+	grow(t, dir+"/d0/own/file", 2*mib)
+	grow(t, dir+"/d1/own/empty", 0)
+	s := testSampler(t, Config{Dir: dir, LimitBytes: mib})
+	at := dir + "/d0/own/file"
+	got := betweenReads(t, s, func() {
+		for _, d := range s.tree.roots[0].children {
+			if d.onPath && s.walker.confirmation != nil && strings.HasPrefix(at, dir+"/"+d.name) {
+				next := dir + map[string]string{"d0": "/d1", "d1": "/d0"}[d.name] + "/own/file"
+				must(t, os.Rename(at, next))
+				at = next
+			}
+		}
+	})
+	if s.tree.bytes > mib || !got.Overrun || got.UsedBytes/mib != 2 {
+		t.Errorf("got %+v, after a pass of %d", got, s.tree.bytes)
 	}
 }

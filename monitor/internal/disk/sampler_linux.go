@@ -151,6 +151,7 @@ func (s *sampler) measure(why reason, ran bool) (Reading, error) {
 	// A task that has not run holds the files that it held. Others may have
 	// deleted some of them, but that shows in the total.
 	idle := why != final && s.static && !ran
+	s.walker.changing.keepAll = s.config.LimitBytes > 0 && s.smallTree()
 	reading, err := s.pass(!idle, nil)
 	if err == nil && idle && reading.UsedBytes != s.used {
 		method := reading.Method
@@ -162,6 +163,10 @@ func (s *sampler) measure(why reason, ran bool) (Reading, error) {
 	}
 	return s.confirm()
 }
+
+// smallTree says whether to list every changing file from the start. In a large
+// tree the largest of them are usually enough.
+func (s *sampler) smallTree() bool { return s.tree.entries < s.watches.minWeight }
 
 func (s *sampler) crossCheckDue() bool {
 	if s.watches.suspect {
@@ -215,19 +220,20 @@ func (s *sampler) confirm() (reading Reading, err error) {
 	defer c.close()
 	began, under := s.pace.used(), 0
 	for attempt := 1; attempt <= maxAttempts; attempt++ {
-		if err := c.begin(s.walker, s.walker.changing.take()); err != nil {
+		if err := c.begin(s.walker, &s.walker.changing); err != nil {
 			return Reading{}, err
 		}
-		// The largest changing files are usually enough, and a huge tree can have very many.
-		s.walker.changing.keepAll = attempt > 1 || s.tree.entries < watchWeight
+		s.walker.changing.keepAll = attempt > 1 || s.smallTree()
 		if reading, err = s.pass(true, c); err != nil {
 			return Reading{}, err
 		}
-		switch certain := reading.UsedBytes - c.uncertain; {
+		missed, certain := c.missedBytes()
+		switch certain += reading.UsedBytes - c.uncertain; {
 		case s.over(certain):
+			reading.UsedBytes = max(reading.UsedBytes, certain)
 			reading.Overrun, s.polling.unconfirmed = true, false
 			return reading, nil
-		case s.over(reading.UsedBytes + c.missedBytes()):
+		case s.over(reading.UsedBytes + missed):
 			reading.UsedBytes, reading.LowerBound = max(0, certain), true
 			under, s.polling.unconfirmed = 0, true
 		default:
