@@ -8,6 +8,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
+	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
@@ -58,11 +59,16 @@ func TestAnUnmarkedDaemonGetsSIGTERMAfterARunnersDeath(t *testing.T) {
 
 func TestASuccessorLeavesAHealthCheckAlone(t *testing.T) {
 	t.Parallel()
-	r := startChecked(t, `trap 'touch signalled' TERM; touch checking; sleep 600 & wait`, setup{})
-	r.Files.Await("checking")
-	r.signalRunner(syscall.SIGKILL)
-	testenv.Until(t, "a successor at work", func() bool { return isLocked(t, r.Files.Checkpoint()) })
+	r := startChecked(t, "echo $$ > check; exec sleep 600", setup{agent: crashAt("1")})
+	check := r.pidIn("check")
+	testenv.Until(t, "the check to sleep", func() bool { return strings.Contains(readProc(t, check, "wchan"), "sleep") })
+	// The executor would end the check itself.
+	testenv.Must(t, syscall.Kill(r.PID, syscall.SIGSTOP))
 	r.Files.Touch("go")
+	r.awaitStage(checkpoint.TaskFinalizing)
+	if state := statusField(check, "State"); !strings.HasPrefix(state, "S") {
+		t.Errorf("the check's state is %q", state)
+	}
+	testenv.Must(t, syscall.Kill(r.PID, syscall.SIGCONT))
 	r.End(mesos.TASK_FINISHED)
-	r.wantFile("signalled", false)
 }
