@@ -128,3 +128,14 @@ func TestLayoutInTheObserver(t *testing.T) {
 		})
 	}
 }
+
+func TestLayoutSurvivesTheRunner(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	p := sendAs(t, harness.Cook, "echo before; "+untilDone+"; kill -KILL $PPID; sleep 0.2; echo after").start()
+	p.until("the first line", func() bool { return p.Files.Read("../stdout") != "" })
+	p.Files.Touch("../done")
+	p.finishes()
+	p.wantLines("../stdout", "before", "after")
+	p.wantLines("../.logs/main/0/stdout", "before", "after")
+}
