@@ -30,7 +30,7 @@ test: ## Run the tests (RACE=1 adds the race detector, which needs a C compiler)
 lint: $(LINT) $(TSC) apidiff ## Check formatting, lint, vet, the API, and the types in the JavaScript (needs npm)
 	$(GO) vet ./...
 	$(LINT) run ./...
-	$(LINT) run --build-tags faults,kernel ./...
+	$(LINT) run --build-tags faults,kernel,mesos ./...
 	$(LINT) run --build-tags manpages --disable unused ./cmd/...
 	$(TSC) --project tools/web
 
@@ -67,9 +67,15 @@ soak-disk: ## Run the disk campaign at length (ROUNDS=1000, SEED=1)
 test-kernel: ## Run the monitor's tests on cgroup v2 and XFS, in QEMU (Debian; installs what it needs)
 	GO='$(GO)' scripts/test-kernel
 
-test-mesos: ## Run submit's black-box tests on a cluster: MESOS_MASTER=HOST:PORT [SUBMIT_FLAGS='...']
-	$(if $(MESOS_MASTER),,$(error name the cluster with MESOS_MASTER=HOST:PORT))
+# The suite has no network, so the modules that it builds with are downloaded first.
+test-mesos: ## Test under a Mesos installation, as root: MESOS_BIN=DIR [RUN=regexp]; or submit on a cluster: MESOS_MASTER=HOST:PORT [SUBMIT_FLAGS='...']
+ifneq ($(MESOS_MASTER),)
 	DEWAR_TEST_MASTER="$$MESOS_MASTER" DEWAR_TEST_SUBMIT_FLAGS="$$SUBMIT_FLAGS" $(GO) test -count 1 -v -timeout 30m -run '^TestAnyCluster' ./integration
+else
+	$(if $(MESOS_BIN),,$(error name a Mesos installation with MESOS_BIN=DIR, or a cluster with MESOS_MASTER=HOST:PORT))
+	$(GO) list -deps -test ./cmd/dewar ./integration >/dev/null
+	MESOS_BIN="$$(realpath -- "$$MESOS_BIN")" $(GO) test -tags mesos -count 1 -v -parallel 4 -timeout 30m -run '$(value RUN)' ./integration/mesos
+endif
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

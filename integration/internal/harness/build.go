@@ -39,9 +39,13 @@ func Race() bool {
 }
 
 // Binary returns a dewar with those build tags, built once in a test run. It
-// lies outside the checkout, and every user may run it.
+// lies outside the checkout, and every user may run it. DEWAR_TEST_BINARY names
+// one to take instead where no tag is asked for, such as an earlier release.
 func Binary(t testing.TB, tags ...string) string {
 	t.Helper()
+	if path := os.Getenv("DEWAR_TEST_BINARY"); path != "" && len(tags) == 0 {
+		return path
+	}
 	path, err := builder(strings.Join(tags, ","))()
 	if err != nil {
 		t.Fatal(err)

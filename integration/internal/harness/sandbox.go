@@ -21,6 +21,9 @@ type Sandbox struct {
 	t    testing.TB
 }
 
+// SandboxAt returns the sandbox with that path, which need not exist yet.
+func (m *Machine) SandboxAt(path string) Sandbox { return Sandbox{path, m.t} }
+
 // Sandboxes returns those beneath a Mesos root.
 func (m *Machine) Sandboxes(root string) (all []Sandbox) {
 	m.t.Helper()
