@@ -26,6 +26,12 @@ var images atomic.Int32
 // of this machine's programs. Its /etc/image-name is "test-image".
 func newImage(t *testing.T, env ...string) *mesos.Image {
 	t.Helper()
+	return newImageIn(t, "", env...)
+}
+
+// newImageIn is newImage with a WORKDIR.
+func newImageIn(t *testing.T, workDir string, env ...string) *mesos.Image {
+	t.Helper()
 	name := fmt.Sprint("image", images.Add(1))
 	layer := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
 	root, saved := t.TempDir(), t.TempDir()
@@ -34,7 +40,7 @@ func newImage(t *testing.T, env ...string) *mesos.Image {
 	type object = map[string]any
 	for file, content := range map[string]object{
 		"repositories":  {name: object{"latest": layer}},
-		layer + "/json": {"id": layer, "config": object{"Env": append([]string{"PATH=/bin"}, env...)}},
+		layer + "/json": {"id": layer, "config": object{"WorkingDir": workDir, "Env": append([]string{"PATH=/bin"}, env...)}},
 	} {
 		text, err := json.Marshal(content)
 		testenv.Must(t, err)
