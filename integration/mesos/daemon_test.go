@@ -91,7 +91,7 @@ func (d *daemon) start(ready func() error) error {
 		_ = cmd.Wait() // The log says why.
 		close(exited)
 	}()
-	for deadline := time.After(testenv.Patience); ; {
+	for deadline := time.After(testenv.Timeout); ; {
 		if err = ready(); err == nil {
 			return nil
 		}
@@ -111,7 +111,7 @@ func (d *daemon) stop(sig syscall.Signal) {
 	_ = d.process.Signal(sig) // It may have ended.
 	select {
 	case <-d.exited:
-	case <-time.After(testenv.Patience):
+	case <-time.After(testenv.Timeout):
 		_ = d.process.Kill()
 		<-d.exited
 	}

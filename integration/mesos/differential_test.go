@@ -37,12 +37,12 @@ const finished = "STARTING RUNNING FINISHED"
 
 func withGrace(d time.Duration) func(*mesos.TaskInfo) {
 	return func(info *mesos.TaskInfo) {
-		info.KillPolicy = &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(d)}}
+		info.KillPolicy = &mesos.KillPolicy{GracePeriod: duration(d)}
 	}
 }
 
 func withTimeLimit(d time.Duration) func(*mesos.TaskInfo) {
-	return func(info *mesos.TaskInfo) { info.MaxCompletionTime = &mesos.DurationInfo{Nanoseconds: int64(d)} }
+	return func(info *mesos.TaskInfo) { info.MaxCompletionTime = duration(d) }
 }
 
 var comparisons = map[string]comparison{
@@ -71,6 +71,15 @@ var comparisons = map[string]comparison{
 			DelaySeconds: new(0.0), IntervalSeconds: new(0.2), GracePeriodSeconds: new(60.0), ConsecutiveFailures: new(uint32(1)),
 		}
 	}},
+	// Each step waits for further checks, by when its result has been sent.
+	"check": {line: `for step in 3 0; do echo $step >new; mv new code; for i in 1 2 3; do rm -f seen; until [ -e seen ]; do sleep 0.1; done; done; done`,
+		script: `until [ -e code ]; do sleep 0.1; done; touch seen; exit $(cat code)`,
+		states: "STARTING[command] RUNNING[command] RUNNING[command=3] RUNNING[command=0] FINISHED[command]", change: func(info *mesos.TaskInfo) {
+			info.Check = &mesos.CheckInfo{
+				Type: mesos.CheckInfo_COMMAND, Command: &mesos.CheckInfo_Command{Command: mesos.CommandInfo{Value: new("sh app.sh")}},
+				DelaySeconds: new(0.0), IntervalSeconds: new(0.1), TimeoutSeconds: new(60.0),
+			}
+		}},
 }
 
 // plans returns the command for Mesos's executor, and for Dewar in the mesos layout.

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
+	"github.com/dewar/dewar/integration/internal/harness"
 )
 
 func TestPIDNamespace(t *testing.T) {
@@ -33,7 +35,7 @@ func TestCommandEnvironment(t *testing.T) {
 	t.Parallel()
 	s := newScheduler(t, isolatedAgent(t))
 	p := s.command(`echo "$GREETING" $(id -un) >trace`)
-	p.tasks[0].Command.Environment, p.tasks[0].Command.User = environment("GREETING", "two  words"), new("nobody")
+	p.tasks[0].Command.Environment, p.tasks[0].Command.User = harness.Variables("GREETING", "two  words"), new("nobody")
 	task := s.launch(p)
 	task.finishes()
 	task.wantLines("trace", "two  words nobody")

@@ -135,16 +135,3 @@ func TestMaxCompletionTime(t *testing.T) {
 	last := s.launch(p).ends("STARTING RUNNING FAILED", "max_completion_time")
 	wantReason(t, last, mesos.SOURCE_EXECUTOR, mesos.REASON_MAX_COMPLETION_TIME_REACHED)
 }
-
-// A scheduler that moves from Mesos's own executor gets the same states.
-func TestStatesMatchTheCommandExecutor(t *testing.T) {
-	t.Parallel()
-	s := newScheduler(t, isolatedAgent(t))
-	for _, line := range []string{"true", "exit 3", "kill -KILL $$"} {
-		stock, ours := s.launch(s.stockCommand(line)), s.launch(s.command(line))
-		stock.awaitEnd()
-		if ours.awaitEnd(); ours.states() != stock.states() {
-			t.Errorf("%s: got %s, and %s under Mesos's executor", line, ours.states(), stock.states())
-		}
-	}
-}

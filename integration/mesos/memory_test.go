@@ -54,3 +54,16 @@ processes:
 		})
 	}
 }
+
+// Mesos enforces the memory that Dewar advises, and disk/du the disk.
+func TestAdviceHolds(t *testing.T) {
+	t.Parallel()
+	s := newScheduler(t, duAgent(t))
+	line := write("scratch", 100) + "; sleep 2; rm scratch; dd if=/dev/zero of=/dev/null bs=200M count=1"
+	first := s.launch(s.command(line).reserve("mem", 1024).reserve("disk", 1024)).finishes()
+	mem, disk := figure(t, first, "advice.mem_bytes")/megabyte, figure(t, first, "advice.disk_bytes")/megabyte
+	if mem > 1.5*200 || disk > 1.5*100 {
+		t.Errorf("the advice is %v MiB of memory and %v of disk", mem, disk)
+	}
+	s.launch(s.command(line).reserve("mem", mem).reserve("disk", disk)).finishes()
+}

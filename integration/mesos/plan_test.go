@@ -110,11 +110,3 @@ func (p plan) resources() (sum mesos.Resources) {
 	}
 	return sum
 }
-
-func environment(pairs ...string) *mesos.Environment {
-	env := &mesos.Environment{}
-	for pair := range slices.Chunk(pairs, 2) {
-		env.Variables = append(env.Variables, mesos.Environment_Variable{Name: pair[0], Value: &pair[1]})
-	}
-	return env
-}

@@ -196,7 +196,7 @@ func (s *scheduler) launchAll(p plan) (tasks []*task) {
 	var offer mesos.Offer
 	select {
 	case offer = <-offers:
-	case <-time.After(testenv.Patience):
+	case <-time.After(testenv.Timeout):
 		s.t.Fatalf("no offer has %v", p.resources())
 	}
 

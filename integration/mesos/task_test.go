@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -75,19 +76,8 @@ func (k *task) messages() (messages [][]byte) {
 	return messages
 }
 
-// states lists the updates so far, as in "STARTING RUNNING RUNNING+ KILLED-",
-// where the sign is the healthy field.
-func (k *task) states() string {
-	var words []string
-	for _, status := range k.updates() {
-		word := strings.TrimPrefix(status.GetState().String(), "TASK_")
-		if status.Healthy != nil {
-			word += map[bool]string{true: "+", false: "-"}[*status.Healthy]
-		}
-		words = append(words, word)
-	}
-	return strings.Join(words, " ")
-}
+// states lists the updates so far, as harness.Updates does.
+func (k *task) states() string { return harness.Updates(k.updates(), k.id) }
 
 func (k *task) ended() bool {
 	return slices.ContainsFunc(k.updates(), func(status mesos.TaskStatus) bool { return protocol.Terminal(status.GetState()) })
@@ -185,6 +175,16 @@ func label(status mesos.TaskStatus, key string) string {
 		}
 	}
 	return ""
+}
+
+// figure returns the number in the label "dewar.NAME".
+func figure(t *testing.T, status mesos.TaskStatus, name string) float64 {
+	t.Helper()
+	number, err := strconv.ParseFloat(label(status, "dewar."+name), 64)
+	if err != nil {
+		t.Fatalf("no figure %s in %v", name, status.Labels)
+	}
+	return number
 }
 
 // view runs "dewar COMMAND ID ARGS" on the agent's work directory.
