@@ -2,12 +2,10 @@ package monitor
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -47,12 +45,7 @@ func TestPeakOfSeveralProcessesBetweenSamples(t *testing.T) {
 
 func TestScratchFileIsMemoryOnlyInTmpfs(t *testing.T) {
 	t.Parallel()
-	inTmpfs, err := os.CreateTemp("/dev/shm", "dewar")
-	if err != nil {
-		testenv.Lacks(t, "needs /dev/shm: %v", err)
-	}
-	t.Cleanup(func() { _, _ = inTmpfs.Close(), os.Remove(inTmpfs.Name()) })
-	for _, path := range []string{inTmpfs.Name(), diskFile(t)} {
+	for _, path := range []string{tmpfsFile(t), diskFile(t)} {
 		script := fmt.Sprintf("dd if=/dev/zero of=%s bs=1M count=62 2>/dev/null; sleep 1; rm %[1]s", path)
 		s := peakAfterFirstSample(t, newContainer(t, controllerVersion, "", "memory").members, "", script)
 		if counted := max(s.GetMemPeakBytes(), s.GetMemPeakBoundBytes()) > 62*mib; counted != strings.HasPrefix(path, "/dev/shm") {

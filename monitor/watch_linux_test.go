@@ -29,6 +29,15 @@ func diskFile(t *testing.T) string {
 	return filepath.Join(dir, "file")
 }
 
+func tmpfsFile(t *testing.T) string {
+	file, err := os.CreateTemp("/dev/shm", "dewar")
+	if err != nil {
+		testenv.Lacks(t, "needs /dev/shm: %v", err)
+	}
+	t.Cleanup(func() { _, _ = file.Close(), os.Remove(file.Name()) })
+	return file.Name()
+}
+
 // gate is a command that waits, without running, for open.
 const gate = "mkfifo gate; : >waiting; read x <gate; "
 
@@ -81,6 +90,17 @@ func TestWarningNamesTheLargestProcess(t *testing.T) {
 			t.Error("want the warning")
 		}
 	})
+}
+
+func TestWarningBlamesNoProcessForFilesInTmpfs(t *testing.T) {
+	t.Parallel()
+	c := newContainer(t, controllerVersion, "", "memory")
+	r := job{Interval: time.Hour, Reservation: Reservation{MemBytes: 100 << 20}, Scripts: []string{"head -c 95M /dev/zero >" + tmpfsFile(t)}}.start(t, c.members...)
+	r.warnings = 1
+	r.finish()
+	if log := r.output.String(); !strings.Contains(log, "in_tmpfs_or_no_process") || strings.Contains(log, "largest_process") {
+		t.Error("want a warning that names no process")
+	}
 }
 
 func TestCacheAtTheLimitIsNoApproach(t *testing.T) {
