@@ -107,7 +107,9 @@ func TestAuroraTaskFile(t *testing.T) {
 	t.Parallel()
 	p := auroraJob{cmdline: "cat ../task.json >copy # {{mesos.instance}}"}.place(t, "")
 	p.finishes()
-	var bound struct{ Processes []struct{ Name, Cmdline string } }
+	var bound struct {
+		Processes []struct{ Name, Cmdline string }
+	}
 	noError(t, json.Unmarshal([]byte(p.Files.Read("copy")), &bound))
 	if len(bound.Processes) != 1 || bound.Processes[0].Cmdline != "cat ../task.json >copy # 3" {
 		t.Errorf("task.json holds %+v", bound)

@@ -64,7 +64,7 @@ func TestLayoutSignalReachesOtherGroups(t *testing.T) {
 	// The top shell outlasts SIGTERM, and ends only when its child in another session has.
 	s := sendAs(t, harness.SingularityBare, `trap : TERM; setsid sh ./child.sh & until wait; do :; done`)
 	s.fetch("child.sh", untilTerm)
-	s.Tasks[0].KillPolicy = gracePeriod(2 * testenv.Patience)
+	s.Tasks[0].KillPolicy = gracePeriod(2 * testenv.Timeout)
 	p := s.start()
 	p.Files.Await("../trace")
 	p.awaitStates("STARTING RUNNING")

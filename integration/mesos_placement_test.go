@@ -108,7 +108,7 @@ func (p *placed) ends(states, text string) mesos.TaskStatus {
 	p.t.Helper()
 	select {
 	case <-p.Done():
-	case <-time.After(testenv.Patience):
+	case <-time.After(testenv.Timeout):
 		p.t.Fatalf("the executor is still there after %s", p.states())
 	}
 	if exit := p.Wait(); exit.Status != 0 {

@@ -146,7 +146,7 @@ func TestMonitorReportsToTheScheduler(t *testing.T) {
 	e := m.Launch(m.Agent(agent.Config{}), planShell(m, launch.Request{CPUs: new(0.5), MemMB: new(512.0), DiskMB: new(10.0)},
 		"head -c 1048576 /dev/zero >file; "+untilGo, sampleOften, "--task_usage_report_interval_secs=0.05"))
 	var report usagefmt.Report
-	for timeout := time.After(testenv.Patience); report.Sample.GetDiskUsedBytes() < 1<<20 || report.Sample.CpusRate == nil; {
+	for timeout := time.After(testenv.Timeout); report.Sample.GetDiskUsedBytes() < 1<<20 || report.Sample.CpusRate == nil; {
 		select {
 		case message := <-e.Messages():
 			noError(t, json.Unmarshal(message, &report))

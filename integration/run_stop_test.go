@@ -65,12 +65,12 @@ func TestASecondInterruptHurriesTheKill(t *testing.T) {
 	m := harness.New(t)
 	p := m.Start("run", m.Write("task.yaml", `
 finalization_wait: 600
-processes: [{name: deaf, cmdline: "trap 'echo ignored' TERM; echo $$ > pid; echo ready; while :; do sleep 0.02; done"}]`))
+processes: [{name: stubborn, cmdline: "trap 'echo ignored' TERM; echo $$ > pid; echo ready; while :; do sleep 0.02; done"}]`))
 	p.Await("ready")
 	p.Signal(os.Interrupt)
 	p.Await("ignored")
 	interruptAgain(p)
-	p.Wait().Expect(1, "without grace", "deaf was killed by signal 9", "TASK_KILLED")
+	p.Wait().Expect(1, "without grace", "stubborn was killed by signal 9", "TASK_KILLED")
 	awaitGone(t, m.Sandbox())
 }
 

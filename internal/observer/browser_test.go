@@ -29,7 +29,7 @@ type tab struct {
 
 func TestInABrowser(t *testing.T) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.WSURLReadTimeout(testenv.Patience), chromedp.DisableGPU,
+		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.WSURLReadTimeout(testenv.Timeout), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-sync", true))
 	if os.Geteuid() == 0 {
@@ -68,7 +68,7 @@ func TestInABrowser(t *testing.T) {
 
 func (b *tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, testenv.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, testenv.Timeout)
 	defer cancel()
 	testenv.Must(b.t, chromedp.Do(ctx, actions...))
 }

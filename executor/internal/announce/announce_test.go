@@ -32,7 +32,7 @@ func config(t *testing.T, ensemble string) Config {
 	parsed, err := ParseEnsemble(ensemble)
 	testenv.Must(t, err)
 	return Config{
-		Ensemble: parsed, Path: "/" + t.Name(), Host: "agent", Timeout: testenv.Patience,
+		Ensemble: parsed, Path: "/" + t.Name(), Host: "agent", Timeout: testenv.Timeout,
 		resolve: func(_ context.Context, _, host string) ([]netip.Addr, error) {
 			address, err := netip.ParseAddr(host)
 			return []netip.Addr{address}, err

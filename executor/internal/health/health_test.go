@@ -81,7 +81,7 @@ func TestAuroraHTTP(t *testing.T) {
 		{"/hang", "", 0, fmt.Sprintf("Failed to signal http://localhost:%d/hang: Error within timeout", port)},
 	} {
 		t.Run(c.path, func(t *testing.T) {
-			s := AuroraSettings{Interval: time.Second, Timeout: testenv.Patience, Port: port, Endpoint: c.path, ExpectedResponse: c.body, ExpectedCode: c.code}
+			s := AuroraSettings{Interval: time.Second, Timeout: testenv.Timeout, Port: port, Endpoint: c.path, ExpectedResponse: c.body, ExpectedCode: c.code}
 			if c.path == "/hang" {
 				s.Timeout = 20 * time.Millisecond
 			}

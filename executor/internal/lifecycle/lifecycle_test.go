@@ -20,7 +20,7 @@ func run(t *testing.T, cfg Config, handle func(w http.ResponseWriter, r *http.Re
 	t.Helper()
 	ctx, end := context.WithCancel(t.Context())
 	defer end()
-	defer time.AfterFunc(testenv.Patience, func() { t.Error("Run is still waiting"); end() }).Stop()
+	defer time.AfterFunc(testenv.Timeout, func() { t.Error("Run is still waiting"); end() }).Stop()
 	var mu sync.Mutex
 	var requests []string
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -222,7 +222,7 @@ func TestFirstSubscriptionIsRetried(t *testing.T) {
 	for _, noCheckpoint := range []bool{false, true} {
 		r := newFixture(t, setup{noCheckpoint: noCheckpoint})
 		r.inject(onCall(executor.Call_SUBSCRIBE, 2, agent.Fault{Status: http.StatusServiceUnavailable}), nil)
-		r.launched(func(cfg *Config) { cfg.reregisterTimeout = testenv.Patience })
+		r.launched(func(cfg *Config) { cfg.reregisterTimeout = testenv.Timeout })
 	}
 }
 

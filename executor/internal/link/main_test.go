@@ -55,7 +55,7 @@ func smallestExecutor() error {
 				l.Update(status(mesos.TASK_RUNNING))
 			case executor.Event_KILL:
 				l.Update(status(mesos.TASK_KILLED))
-				ctx, cancel := context.WithTimeout(context.Background(), testenv.Patience)
+				ctx, cancel := context.WithTimeout(context.Background(), testenv.Timeout)
 				defer cancel()
 				return l.Flush(ctx)
 			}
@@ -95,9 +95,9 @@ type setup struct {
 func newFixture(t testing.TB, s setup) *fixture {
 	t.Helper()
 	s.agent.WorkDir, s.agent.NoCgroups = t.TempDir(), true
-	s.agent.RegistrationTimeout = testenv.Patience
+	s.agent.RegistrationTimeout = testenv.Timeout
 	if s.agent.ShutdownGrace == 0 {
-		s.agent.ShutdownGrace = testenv.Patience
+		s.agent.ShutdownGrace = testenv.Timeout
 	}
 	a, err := agent.Start(s.agent)
 	testenv.Must(t, err)
@@ -191,7 +191,7 @@ func (r *fixture) expect(kind executor.Event_Type) *executor.Event {
 		return event
 	case err := <-r.Lost():
 		r.t.Fatalf("lost while waiting for %v: %v", kind, err)
-	case <-time.After(testenv.Patience):
+	case <-time.After(testenv.Timeout):
 		r.t.Fatalf("no %v came", kind)
 	}
 	return nil
@@ -202,7 +202,7 @@ func (r *fixture) expectLost(cause string) {
 	select {
 	case err := <-r.Lost():
 		testenv.WantError(r.t, err, cause)
-	case <-time.After(testenv.Patience):
+	case <-time.After(testenv.Timeout):
 		r.t.Fatal("the link was never lost")
 	}
 }
@@ -215,7 +215,7 @@ func (r *fixture) update(states ...mesos.TaskState) {
 
 func (r *fixture) flush() error {
 	r.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), testenv.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testenv.Timeout)
 	defer cancel()
 	err := r.Flush(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -68,7 +68,7 @@ func localURL(t testing.TB, port int, path string) URL {
 
 // run plays the script to a client. The timeout is short only if it is expected.
 func (s script) run(t *testing.T, want verdict, client func(URL, time.Duration) (string, error)) verdict {
-	timeout := testenv.Patience
+	timeout := testenv.Timeout
 	if want.result() == "timeout" {
 		timeout = 50 * time.Millisecond
 	}
@@ -164,7 +164,7 @@ func TestReplyBeforeRequest(t *testing.T) {
 				port, _ := serve(t, func(conn *net.TCPConn) { _, _ = io.WriteString(conn, reply); end(conn) })
 				url := localURL(t, port, "/")
 				for i := range 300 {
-					if got, err := Thermos(t.Context(), http.MethodGet, url, testenv.Patience); err != nil || got != (Response{Status: 200, Body: "ok"}) {
+					if got, err := Thermos(t.Context(), http.MethodGet, url, testenv.Timeout); err != nil || got != (Response{Status: 200, Body: "ok"}) {
 						t.Fatalf("Thermos, request %d: got %v, %v for %q", i, got, err, reply)
 					}
 					if got, err := Curl(t.Context(), url); err != nil || got != 200 {
@@ -213,7 +213,7 @@ func endless(t *testing.T, start, filler string, pause time.Duration) URL {
 
 func TestTrickleTimesOut(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	defer time.AfterFunc(testenv.Patience, cancel).Stop()
+	defer time.AfterFunc(testenv.Timeout, cancel).Stop()
 	if _, err := Thermos(ctx, http.MethodGet, endless(t, "ok\n", " ", time.Millisecond), 50*time.Millisecond); !os.IsTimeout(err) {
 		t.Errorf("got %v, want a timeout", err)
 	}
@@ -234,7 +234,7 @@ func TestEndlessReplies(t *testing.T) {
 		{"", "HTTP/1.1 100 " + text + "\r\n\r\n", false},
 	} {
 		url := endless(t, c.start, strings.Repeat(c.filler, 64), 0)
-		got, err := Thermos(t.Context(), http.MethodGet, url, testenv.Patience)
+		got, err := Thermos(t.Context(), http.MethodGet, url, testenv.Timeout)
 		if os.IsTimeout(err) || (err == nil) != c.isBody || c.isBody && (!got.Truncated || len(got.Body) != maxBody) {
 			t.Errorf("Thermos, %q: got %d bytes, truncated = %v, %v", c.start, len(got.Body), got.Truncated, err)
 		}
@@ -271,7 +271,7 @@ func TestRequestHeaders(t *testing.T) {
 	}))
 	defer server.Close()
 	url := localURL(t, server.Listener.Addr().(*net.TCPAddr).Port, "/")
-	_, err := Thermos(t.Context(), http.MethodPost, url, testenv.Patience)
+	_, err := Thermos(t.Context(), http.MethodPost, url, testenv.Timeout)
 	testenv.Must(t, err)
 	want := "POST " + url.address() + " map[Accept-Encoding:[identity] Connection:[close] Content-Length:[0] " +
 		"Content-Type:[application/x-www-form-urlencoded] User-Agent:[dewar]]"
@@ -306,7 +306,7 @@ func TestLocalhostFallsBackToIPv6(t *testing.T) {
 	defer server.Close()
 	url, err := NewURL("http", Localhost, listener.Addr().(*net.TCPAddr).Port, "/")
 	testenv.Must(t, err)
-	_, err = Thermos(t.Context(), http.MethodGet, url, testenv.Patience)
+	_, err = Thermos(t.Context(), http.MethodGet, url, testenv.Timeout)
 	testenv.Must(t, err)
 }
 

@@ -126,7 +126,7 @@ func (e *Executor) End(state mesos.TaskState) mesos.TaskStatus {
 	e.t.Helper()
 	select {
 	case <-e.Done():
-	case <-time.After(testenv.Patience):
+	case <-time.After(testenv.Timeout):
 		e.t.Fatalf("the executor has not exited, after %v", e.States())
 	}
 	statuses := e.Statuses()

@@ -66,7 +66,7 @@ func (m *Machine) start(cmd *exec.Cmd, screen io.Reader) *Process {
 }
 
 func (p *Process) stop() {
-	for deadline := time.Now().Add(testenv.Patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(testenv.Timeout); time.Now().Before(deadline); {
 		_ = p.cmd.Process.Signal(syscall.SIGTERM) // it may have ended
 		select {
 		case <-p.done:
@@ -98,7 +98,7 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 // Await waits until text is on the command's stdout or stderr.
 func (p *Process) Await(text string) {
 	p.t.Helper()
-	for deadline, ended := time.Now().Add(testenv.Patience), false; ; {
+	for deadline, ended := time.Now().Add(testenv.Timeout), false; ; {
 		if strings.Contains(p.Stdout(), text) || strings.Contains(p.Stderr(), text) {
 			return
 		}
@@ -118,7 +118,7 @@ func (p *Process) Wait() Result {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(testenv.Patience):
+	case <-time.After(testenv.Timeout):
 		p.t.Fatalf("never saw the end of %v", p.snapshot())
 	}
 	result := p.snapshot()

@@ -54,17 +54,17 @@ func TestKillDoesNotWaitForeverOnADamagedCheckpoint(t *testing.T) {
 
 func TestKillSaysWhyItCannot(t *testing.T) {
 	root := t.TempDir()
-	orphan, deaf := newSandbox(t, root, "orphan"), newSandbox(t, root, "deaf")
+	orphan, stalled := newSandbox(t, root, "orphan"), newSandbox(t, root, "stalled")
 	testenv.Must(t, unix.Mkfifo(orphan.record(checkpoint.ControlFile), 0o600))
-	listen(t, deaf.record(checkpoint.ControlFile))
-	for task := deaf.task(); sendControl(task, strings.Repeat("x", 512)) == nil; {
+	listen(t, stalled.record(checkpoint.ControlFile))
+	for task := stalled.task(); sendControl(task, strings.Repeat("x", 512)) == nil; {
 		continue // until the FIFO is full
 	}
 	for want, s := range map[string]*sandbox{
 		"already ended: it is SUCCESS": newSandbox(t, root, "done").enter(checkpoint.TaskSuccess, ""),
 		"run by Thermos":               thermosSandbox(t, root, "chain", 3),
 		"has no executor":              orphan,
-		"is not reading":               deaf,
+		"is not reading":               stalled,
 		"no such file":                 newSandbox(t, root, "missing"),
 	} {
 		failsWith(t, Kill(io.Discard, s.task(), true), want)

@@ -65,7 +65,7 @@ func wait(t testing.TB, c *Container) Exit {
 	t.Helper()
 	select {
 	case <-c.Done():
-	case <-time.After(testenv.Patience):
+	case <-time.After(testenv.Timeout):
 		t.Fatal("the executor never ended")
 	}
 	testenv.Must(t, c.Wait().Err)

@@ -25,7 +25,7 @@ func reaper(t *testing.T) *Reaper {
 	}
 	t.Cleanup(func() {
 		r.OnOrphan(nil)
-		r.KillOrphans(testenv.Patience)
+		r.KillOrphans(testenv.Timeout)
 	})
 	return r
 }

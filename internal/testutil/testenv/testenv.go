@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// Patience bounds every wait in a test. It is reached only by a failing test.
-const Patience = 90 * time.Second
+// Timeout bounds every wait in a test. It is reached only by a failing test.
+const Timeout = 90 * time.Second
 
 // Lacks ends a test that cannot run here: it is skipped, or in CI failed.
 func Lacks(t testing.TB, format string, args ...any) {
@@ -52,7 +52,7 @@ func Program(t testing.TB, name string) string {
 // Until waits for done to report true, and fails the test if it never does.
 func Until(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)

@@ -110,7 +110,7 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 func reaction(b *testing.B, dir string, used int64, pids func() []int, run func(string)) time.Duration {
 	readings, stop := running(b, Config{Dir: dir, PIDs: pids, LimitBytes: used + used/10 + 5*mib, Interval: time.Minute})
 	defer stop()
-	<-readings // on a busy machine the first pass may outlast any patience
+	<-readings // on a busy machine the first pass may outlast any timeout
 	run(fmt.Sprintf("head -c %d /dev/zero >d0/runaway", used/10))
 	await(b, readings, anyReading)
 	start := time.Now()

@@ -230,7 +230,7 @@ func start(t testing.TB, c *Collector) (_ <-chan Reading, stop func()) {
 
 func await(t testing.TB, readings <-chan Reading, want func(Reading) bool) Reading {
 	t.Helper()
-	for timeout := time.After(testenv.Patience); ; {
+	for timeout := time.After(testenv.Timeout); ; {
 		select {
 		case reading := <-readings:
 			if want(reading) {

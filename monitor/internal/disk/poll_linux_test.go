@@ -64,7 +64,7 @@ func TestFirstWriteOfAnIdleTaskEndsTheWait(t *testing.T) {
 				act()
 				select {
 				case <-woken:
-				case <-time.After(testenv.Patience):
+				case <-time.After(testenv.Timeout):
 					t.Fatalf("%s: no wake-up", write)
 				}
 				if s.poll(false) != taskRan {
