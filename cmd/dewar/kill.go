@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/dewar/dewar/internal/cli/inspect"
@@ -12,7 +14,7 @@ func newKill() *cobra.Command {
 		Use:   "kill ID",
 		Short: "Stop a task gracefully, through its executor",
 		Long: `Ask a task's executor to stop it, and wait until it has ended. ID may be the
-start of an id.
+start of an id. A running member's id stops its whole group.
 
 It is the same as a kill from the scheduler: processes get SIGTERM, final
 processes run, and the scheduler is told TASK_KILLED. It may start the task again.`,
@@ -26,6 +28,9 @@ processes run, and the scheduler is told TASK_KILLED. It may start the task agai
 		task, err := roots.find(args[0])
 		if err != nil {
 			return err
+		}
+		if m := task.Member(args[0]); m != nil && m.State.Terminal() && task.Active() {
+			return printable.Error(fmt.Errorf("task %s has already ended: it is %v; to stop the rest of its group, kill %s", m.TaskID, m.State, task.ID))
 		}
 		return printable.Error(inspect.Kill(cmd.OutOrStdout(), task, !*noWait))
 	}

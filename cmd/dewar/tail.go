@@ -15,7 +15,8 @@ func newTail() *cobra.Command {
 		Short: "Print a task's latest output, and follow it",
 		Long: `Print the last lines that a task's processes wrote, across rotation and restarts:
 their stdout to stdout, and their stderr to stderr. With several processes each
-line starts with a name. ID may be any prefix that only one task has.`,
+line starts with a name. ID may be any prefix that only one task has, or the id
+of a group's member, for that member alone.`,
 		Example: "  dewar tail hello\n  dewar tail -f -n 100 hello crunch",
 		Args:    cobra.RangeArgs(1, 2),
 	}
@@ -32,6 +33,8 @@ line starts with a name. ID may be any prefix that only one task has.`,
 		}
 		if len(args) > 1 {
 			opts.Process = args[1]
+		} else if m := t.Member(args[0]); m != nil {
+			opts.Process = m.Process
 		}
 		err = inspect.Tail(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), t, opts)
 		if errors.Is(err, syscall.EPIPE) { // the reader has closed the pipe, as head does

@@ -44,7 +44,7 @@ func TestInABrowser(t *testing.T) {
 	for name, test := range map[string]func(*tab){
 		"list": browseTheList, "task": browseATask, "logs": browseLogs, "rotated": browseRotated, "binary": browseBinary,
 		"rewritten": browseRewritten, "paused": browseAfterAPause, "out of memory": browseOutOfMemory,
-		"text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
+		"group": browseAGroup, "text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
@@ -126,6 +126,27 @@ func browseOutOfMemory(b *tab) {
 	b.shows(".facts", "The task ran out of memory")
 	b.shows(".processes .state", "Killedwith its container")
 	b.showsOnly(".history .badge", "Active|Failed")
+}
+
+func browseAGroup(b *tab) {
+	now := time.Now()
+	s := indextest.Group(b.t, b.root, "pod")
+	s.Start("main", now.Add(-time.Minute))
+	s.Start("side", now.Add(-time.Minute))
+	s.Sample(indextest.Process(now, 1, 400<<20))
+	s.Exit("side", 0, now)
+	b.refresh()
+	b.open("/?q=pod.side")
+	b.shows(".active-tasks .tag", "group of 2")
+	b.open("/task/pod.main")
+	b.showsOnly(".processes .lead .sub", "pod.main|pod.side")
+	b.showsOnly(".processes .badge", "Active|Success")
+	b.shows(".processes td[data-title=Memory]", "300 MiB / 512 MiB")
+
+	s.Member("main").Update(indextest.AgentUpdate(mesos.REASON_CONTAINER_LIMITATION_MEMORY, "Memory limit exceeded"))
+	b.refresh()
+	b.showsOnly(".processes td.state", "Failedmemory|Success")
+	b.shows(".notice.bad", "Out of memory")
 }
 
 func browseTheList(b *tab) {

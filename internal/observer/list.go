@@ -124,6 +124,9 @@ func newestRuns(all, some []*index.Task) map[string]*index.Task {
 // matches reports whether each word is somewhere in what the task's row shows.
 func matches(t *index.Task, words []string) bool {
 	text := strings.ToLower(strings.Join([]string{t.ID, t.Name, t.Header.User, t.State.String(), string(t.Reason), t.Cause}, "\n"))
+	for _, m := range t.Members {
+		text += strings.ToLower("\n" + m.TaskID + "\n" + m.Process)
+	}
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }
 

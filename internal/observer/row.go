@@ -6,6 +6,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -25,6 +26,7 @@ type row struct {
 	Ended       float64              `json:"ended,omitempty"`
 	Running     int                  `json:"running_processes"`
 	Restarts    int                  `json:"restarts"`
+	Members     []verdict.Member     `json:"members,omitempty"`
 	// Superseded is set if the id alone leads to a newer run.
 	Superseded bool `json:"superseded,omitempty"`
 	gauges
@@ -62,6 +64,7 @@ func rowOf(t *index.Task, now time.Time) row {
 		Ended:       seconds(t.Ended),
 		Running:     running(t),
 		Restarts:    t.Restarts(),
+		Members:     t.Members,
 		gauges:      gaugesOf(t, now),
 	}
 	if t.Err != nil {

@@ -52,6 +52,9 @@ func detailLines(t *index.Task, now time.Time, width int) []text {
 	lines = append(lines, labelled("Sandbox", plain(t.Sandbox)), nil)
 	lines = append(lines, resourceLines(t, now, width)...)
 	addField("Advice", ansi.Plain, strings.Join(t.Advice().Lines(), "\n"))
+	if t.Members != nil {
+		return slices.Concat(lines, []text{nil}, memberLines(t, now, width))
+	}
 	return slices.Concat(lines, []text{nil}, processLines(t, now, width))
 }
 
@@ -102,10 +105,7 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 	for _, p := range planned {
 		commands[p.Name] = strings.Join(strings.Fields(p.Cmdline), " ")
 	}
-	shares := map[string]*usage.Process{}
-	for _, share := range t.Usage.GetByProcess() {
-		shares[share.Name] = share
-	}
+	shares := sharesOf(t)
 
 	var rows [][]text
 	stale := gaugesOf(t, now).cpu.staleAge

@@ -27,7 +27,7 @@ func partition(tasks []*index.Task) (active, finished []*index.Task) {
 	return active, finished
 }
 
-// activeTable returns a line of titles and a line for each task.
+// activeTable returns a line of titles and a line for each task and each member.
 func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []text {
 	columns := []column{
 		{title: "TASK", minWidth: 26, sorted: by == byTask},
@@ -54,6 +54,7 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 			g.cpu.cell(), g.memory.cell(), g.disk.cell(), g.gpu.cell(), plain(procs),
 			styled(ansi.Plain, "%d", t.Restarts()), plain(cmp.Or(t.Header.User, units.Unknown)), remark,
 		})
+		rows = append(rows, memberRows(t, columns, now, activeMemberCells)...)
 		gpus, notes = gpus || t.Header.GPUs > 0 || g.gpu.used != nil, notes || remark.width() > 0
 	}
 	if !gpus {
@@ -95,19 +96,20 @@ func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 			ago, ran = wholeSeconds(now.Sub(t.Ended)), units.Duration(t.Elapsed(now))
 		}
 		rows = append(rows, []text{
-			plain(t.ID), stateCell(t), plain(reason(t)), plain(ago), plain(ran),
+			plain(t.ID), stateCell(t), plain(reasonWord(t.Reason, t.ExitCode)), plain(ago), plain(ran),
 			plain(cpuTime), g.memory.brief(), g.disk.brief(), note(t),
 		})
+		rows = append(rows, memberRows(t, columns, now, finishedMemberCells)...)
 	}
 	return table(columns, rows, width)
 }
 
-// reason is one word, with the exit code of a process that failed: "exit:3".
-func reason(t *index.Task) string {
-	if t.Reason == checkpoint.ReasonExit && t.ExitCode != nil {
-		return fmt.Sprintf("%s:%d", t.Reason, *t.ExitCode)
+// reasonWord is one word, with the exit code of a process that failed: "exit:3".
+func reasonWord(reason checkpoint.Reason, exitCode *int) string {
+	if reason == checkpoint.ReasonExit && exitCode != nil {
+		return fmt.Sprintf("%s:%d", reason, *exitCode)
 	}
-	return cmp.Or(string(t.Reason), units.Unknown)
+	return cmp.Or(string(reason), units.Unknown)
 }
 
 func stateStyle(state checkpoint.TaskState) ansi.Style {

@@ -131,6 +131,7 @@ type taskJSON struct {
 	PartialSummary bool                 `json:"partial_summary,omitempty"`
 	OutOfMemory    *verdict.OutOfMemory `json:"out_of_memory,omitempty"`
 	Advice         *sizing.Advice       `json:"advice,omitempty"`
+	Members        []verdict.Member     `json:"members,omitempty"`
 	Error          string               `json:"error,omitempty"`
 }
 
@@ -157,7 +158,7 @@ func newTaskJSON(t *index.Task, state *checkpoint.State, now time.Time) taskJSON
 		Restarts: t.Restarts(),
 		Reserved: reservedJSON{t.Header.CPUs, t.Header.MemBytes, t.Header.DiskBytes, t.Header.GPUs},
 		Usage:    t.Usage, Stale: t.Stale(now), Summary: t.Summary, PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory,
-		Advice: t.Advice(),
+		Advice: t.Advice(), Members: t.Members,
 	}
 	// The index knows more than the checkpoint: the agent's verdict, or that a task was abandoned.
 	out.TaskID, out.State, out.Cause, out.EndTime = &t.ID, &t.State, t.Cause, epoch(t.Ended)

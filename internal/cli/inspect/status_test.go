@@ -13,6 +13,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/internal/text/ansi"
 	"github.com/dewar/dewar/internal/text/units"
@@ -157,6 +158,8 @@ func TestStatusOfOneTask(t *testing.T) {
 func TestEveryViewFitsItsTerminal(t *testing.T) {
 	root := machine(t)
 	newSandbox(t, root, "www-data-prod-日本語のジョブ-0-6f1f6b3e-7d0c-4b7e-9d55-0c5a3a6e7a11").use(12.5, 123456)
+	indextest.Group(t, root, "pod").Sample(indextest.Process(time.Now(), 1, 400<<20))
+	indextest.Group(t, root, "ended-pod").End(checkpoint.TaskKilled, "Instructed to kill task.")
 	tasks, now := tasksIn(t, root), time.Now()
 	active, finished := partition(tasks)
 	for width := 1; width < 200; width += 7 {

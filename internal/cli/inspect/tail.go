@@ -12,6 +12,7 @@ import (
 	"github.com/dewar/dewar/internal/cli/progress"
 	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -21,7 +22,7 @@ type TailOptions struct {
 	Process string
 	// Lines counts back from the end of each stream. Below zero it is all.
 	Lines int
-	// Follow goes on until the task ends.
+	// Follow goes on until the task ends, or the member that Process names.
 	Follow bool
 }
 
@@ -70,12 +71,16 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 			return false, nil
 		}
 		ticked = time.Now()
-		return !t.Reload().Active(), screen.Tick()
+		return outputEnded(t.Reload(), opts.Process), screen.Tick()
 	})
 	if err != nil {
 		return err
 	}
 	return screen.Close()
+}
+
+func outputEnded(t *index.Task, process string) bool {
+	return !t.Active() || slices.ContainsFunc(t.Members, func(m verdict.Member) bool { return m.Process == process && m.State.Terminal() })
 }
 
 // choose returns the process of that name, or all if it is empty.

@@ -106,14 +106,26 @@ func (b *topView) listing(width, room int, now time.Time) []text {
 	}
 
 	const titles = 1
-	visible := min(len(active), max(1, room-len(lines)-titles))
-	b.firstRow = max(0, cursor-visible+1, min(b.firstRow, cursor, len(active)-visible))
+	room = max(1, room-len(lines)-titles)
+	// earliest returns the first task that fits on a screen that ends with this one.
+	earliest := func(last int) int {
+		first := last
+		for first > 0 && tableRows(active[first-1:last+1]) <= room {
+			first--
+		}
+		return first
+	}
+	b.firstRow = max(earliest(cursor), min(b.firstRow, cursor, earliest(len(active)-1)))
+	visible := 1
+	for b.firstRow+visible < len(active) && tableRows(active[b.firstRow:b.firstRow+visible]) < room {
+		visible++
+	}
 	if visible < len(active) {
 		lines[1] = append(styled(ansi.Dim, "rows %d-%d  ", b.firstRow+1, b.firstRow+visible), remark...)
 	}
 	// Only these rows are laid out: there may be thousands, and a frame a second.
 	rows := activeTable(active[b.firstRow:b.firstRow+visible], b.by, now, width)
-	selected := &rows[titles+cursor-b.firstRow]
+	selected := &rows[titles+tableRows(active[b.firstRow:cursor])]
 	*selected = append(*selected, blank(width-selected.width())...).in(ansi.Inverse)
 	return append(lines, rows...)
 }

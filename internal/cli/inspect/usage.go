@@ -18,7 +18,7 @@ import (
 // UsageOptions are the flags of Usage.
 type UsageOptions struct {
 	JSON bool
-	// ByProcess adds each process's share to the table. JSON always has it.
+	// ByProcess adds each process's share to the table. JSON, and the table of a group, always have it.
 	ByProcess bool
 }
 
@@ -26,7 +26,7 @@ type UsageOptions struct {
 // have been printed. JSON leaves the summary out, so that every line is a sample.
 func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error {
 	out, s := bufio.NewWriter(stdout), ansi.ScreenOf(stdout)
-	formatter := usagefmt.Table{ByProcess: options.ByProcess}
+	formatter := usagefmt.Table{ByProcess: options.ByProcess || t.Members != nil}
 	var rows strings.Builder
 	var summary *usage.Sample
 	samples := 0
@@ -51,6 +51,7 @@ func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error 
 	case options.JSON:
 	case s.Width > 0:
 		_ = printLines(s, out, fitSamples(rows.String(), summary.GetSummary(), s.Width)...)
+		_ = printLines(s, out, paragraph("Members", ansi.Plain, strings.Join(memberTotals(t), "\n"), s.Width)...)
 		_ = printLines(s, out, paragraph("Advice", ansi.Plain, strings.Join(t.Advice().Lines(), "\n"), s.Width)...)
 	default:
 		if samples > 0 {
@@ -59,7 +60,7 @@ func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error 
 		if summary != nil {
 			fmt.Fprint(out, formatter.Lines(summary))
 		}
-		for _, line := range t.Advice().Lines() {
+		for _, line := range append(memberTotals(t), t.Advice().Lines()...) {
 			fmt.Fprintln(out, "#", line)
 		}
 	}

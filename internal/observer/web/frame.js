@@ -48,7 +48,8 @@ function head(ref, task, tab) {
   const tabs = [["Overview", ref.page("task")], ["Files", ref.page("browse")], ["Definition", ref.page("rawtask")], ["Executor", ref.page("executor", "stderr")]];
   const elapsed = duration((task.ended ?? task.now) - (task.launched ?? task.now));
   return h("header", { class: "task-head" },
-    h("div", { class: "title" }, h("h1", {}, task.name || task.id), badge(task.state), reasonTag(task), task.executor === "thermos" && tag("Thermos")),
+    h("div", { class: "title" }, h("h1", {}, task.name || task.id), badge(task.state), reasonTag(task), task.executor === "thermos" && tag("Thermos"),
+      task.members && tag(`group of ${task.members.length}`, "Its figures are the sum of its members'")),
     h("p", { class: "dim" }, h("span", { class: "mono id" }, task.id), task.user && h("span", {}, `as ${task.user}`), h("span", {}, task.ended ? `ran for ${elapsed}` : `up ${elapsed}`)),
     h("nav", { class: "tabs", "aria-label": "Task" }, tabs.map(([name, href]) => h("a", { href, "aria-current": name === tab && "page" }, name))));
 }

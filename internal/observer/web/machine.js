@@ -157,6 +157,7 @@ function nameOf(task) {
   return [
     h("div", { class: "named" }, h("span", { class: "clip" }, h("a", { class: "task", href: ref.page("task") }, task.name || task.id)),
       task.executor === "thermos" && tag("Thermos", "Thermos runs this task, and records no usage"),
+      task.members && tag(`group of ${count(task.members.length)}`, task.members.map((m) => m.process).join(", ")),
       task.superseded && tag("earlier run", "A newer task has the same id")),
     h("div", { class: "sub clip mono", title: task.id }, task.id),
     task.error && h("div", { class: "sub cause error", title: task.error }, sentence(task.error)),

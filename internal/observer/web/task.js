@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { bytes, clock, cores, count, cpuTime, duration, moment, optional, outcome, percent, plural, sentence } from "./format.js";
 import { framed } from "./frame.js";
+import { members } from "./members.js";
 import { timeline } from "./timeline.js";
 import { Usage } from "./usage.js";
 import { badge, bar, card, empty, facts, notice, pager, staleTag, table, tag } from "./widgets.js";
@@ -25,8 +26,8 @@ export function taskPage(ref) {
     return [
       h("div", {}, cause(task), task.error && notice("warn", "Part of this task's record cannot be read", sentence(task.error))),
       usage.element,
-      card(["Processes", h("span", { class: "count" }, count(task.processes.length))], task.cpus.stale && staleTag(),
-        shown.length ? [processes(ref, task, shown), pages] : empty("No process is on record.")),
+      card([task.members ? "Members" : "Processes", h("span", { class: "count" }, count(task.processes.length))], task.cpus.stale && staleTag(),
+        shown.length ? [task.members ? members(ref, task, shown, (p) => output(ref, p)) : processes(ref, task, shown), pages] : empty("No process is on record.")),
       shown.some((p) => p.runs.length > 0) && timeline(ref, task, shown),
       h("div", { class: "pair" }, card("Details", null, details(task)), h("div", {}, advice(task), ports(task), devices(task), history(task))),
     ];
@@ -69,9 +70,12 @@ function processes(ref, task, shown) {
     { title: "Runs", class: "number", cell: (p) => [count((p.runs.at(-1)?.number ?? -1) + 1), p.failures > 0 && h("div", { class: "sub error" }, `${count(p.failures)} failed`)] },
     ...(task.ended || !task.usage ? [] : now),
     ...(task.usage ? [{ title: "CPU time", class: "use", cell: share(cpuTime, duration) }] : []),
-    { title: "Output", class: "links", cell: (p) => logLinks(ref, p, p.runs.findLast((run) => run.state !== "WAITING")) },
+    { title: "Output", class: "links", cell: (p) => output(ref, p) },
   ], shown);
 }
+
+/** @param {TaskRef} ref @param {Process} process */
+const output = (ref, process) => logLinks(ref, process, process.runs.findLast((run) => run.state !== "WAITING"));
 
 /** @param {Process} process */
 export function kinds({ daemon, ephemeral, final }) {

@@ -3,6 +3,15 @@
 interface Gauge { used?: number; reserved?: number; stale?: boolean; at_least?: boolean }
 interface Gauges { cpus: Gauge; mem_bytes: Gauge; disk_bytes: Gauge; gpus: Gauge }
 
+interface Member {
+  task_id: string;
+  process: string;
+  reserved: { cpus?: number; mem_bytes?: number };
+  state: string;
+  reason?: string;
+  exit_code?: number;
+}
+
 interface Row extends Gauges {
   id: string;
   container_id: string;
@@ -18,6 +27,7 @@ interface Row extends Gauges {
   ended?: number;
   running_processes: number;
   restarts: number;
+  members?: Member[];
   superseded?: boolean;
 }
 
@@ -37,7 +47,9 @@ interface Share {
   cpus_user_time_secs?: number;
   cpus_system_time_secs?: number;
   cpus_rate?: number;
+  cpus_peak_rate?: number;
   mem_rss_bytes?: number;
+  mem_rss_peak_bytes?: number;
   processes?: number;
   threads?: number;
 }

@@ -11,7 +11,7 @@ export function badge(state) {
 /** @param {string} text @param {string} [title] @param {string} [tone] */
 export const tag = (text, title, tone = "") => h("span", { class: `tag ${tone}`, title }, text);
 
-/** Why a task ended, unless its state says as much. @param {Row} task */
+/** Why a task ended, unless its state says as much. @param {Row | Member} task */
 export function reasonTag({ state, reason, exit_code }) {
   if (!reason || reason === "finished" || reason === state.toLowerCase()) return null;
   return tag(reason === "exit" && exit_code != null ? (exit_code < 0 ? `signal ${-exit_code}` : `exit ${exit_code}`) : reason, "The reason why it ended");

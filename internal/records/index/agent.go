@@ -18,6 +18,8 @@ import (
 type agentRecord struct {
 	recordFile // has no Reader if the sandbox is not in an agent's directory
 	terminal   *mesos.TaskStatus
+	// members is set for a group, whose terminal update is one of theirs.
+	members []agentRecord
 }
 
 func newAgentRecord(sandbox, id string) agentRecord {
@@ -31,6 +33,9 @@ func newAgentRecord(sandbox, id string) agentRecord {
 
 // read reports whether the terminal update has come, or damage.
 func (a *agentRecord) read() bool {
+	if a.members != nil {
+		return a.readMembers()
+	}
 	if a.Reader == nil {
 		return false
 	}
@@ -55,11 +60,18 @@ func (a *agentRecord) decode(file io.ReaderAt, offset, size int64) (int64, error
 }
 
 // pending reports whether a terminal update may still be appended.
-func (a *agentRecord) pending() bool { return a.Reader != nil && a.terminal == nil && a.err == nil }
+func (a *agentRecord) pending() bool {
+	return a.Reader != nil && a.terminal == nil && a.err == nil || slices.ContainsFunc(a.members, func(m agentRecord) bool { return m.pending() })
+}
 
 // damage leaves out that there is no record, or that only the agent's user may
 // read it: the task's own records stand in then.
 func (a *agentRecord) damage() error {
+	for i := range a.members {
+		if err := a.members[i].damage(); err != nil {
+			return err
+		}
+	}
 	if errors.Is(a.err, fs.ErrPermission) {
 		return nil
 	}
@@ -67,6 +79,9 @@ func (a *agentRecord) damage() error {
 }
 
 func (a *agentRecord) close() {
+	for i := range a.members {
+		a.members[i].close()
+	}
 	if a.Reader != nil {
 		a.Close()
 	}

@@ -19,6 +19,7 @@ const (
 	maxDefinitionBytes = 32 << 20
 	maxStatuses        = 100
 	maxProcesses       = 20_000
+	maxMembers         = 1000
 	maxPorts           = 1000
 	maxTextBytes       = 8 << 10
 
@@ -67,6 +68,7 @@ func sanitize(h checkpoint.Header) checkpoint.Header {
 	if len(h.Ports) > maxPorts {
 		h.Ports = nil
 	}
+	h.Members = sanitizeMembers(h.Members)
 	if !finite(&h.CPUs) {
 		h.CPUs = 0
 	}

@@ -16,12 +16,18 @@ var (
 )
 
 // Find is Lookup for a command that wants one task: of all those beneath roots
-// (DefaultRoots if there are none), it reads only the ones that match.
+// (DefaultRoots if there are none), it reads only those with that id, if there are any.
 func Find(roots []string, id string) (*Task, error) {
 	x := New(roots...)
-	x.wanted = func(candidate string) bool { return strings.HasPrefix(candidate, id) }
+	x.wanted = func(candidate string) bool { return candidate == id }
 	listErrs := x.Refresh()
 	t, err := x.Lookup(id)
+	if err != nil {
+		// A member's id wins over a prefix, and only its group's checkpoint has it.
+		x = New(roots...)
+		listErrs = x.Refresh()
+		t, err = x.Lookup(id)
+	}
 	if listErrs != nil && errors.Is(err, ErrNotFound) {
 		return nil, fmt.Errorf("%w (%w)", err, listErrs)
 	}
@@ -44,13 +50,13 @@ func InSandbox(sandbox string) (*Task, error) {
 	return f.snapshot.Load(), nil
 }
 
-// Lookup returns the task with that id, or else the one whose id begins so. Of
-// several runs of one id it returns the newest.
+// Lookup returns the task with that id or with a member of that id, or else the one
+// whose id begins so. Of several runs of one id it returns the newest.
 func (x *Index) Lookup(id string) (*Task, error) {
 	var found *Task
 	var ids []string
 	for _, t := range x.Tasks() {
-		if t.ID == id {
+		if t.ID == id || t.Member(id) != nil {
 			return t, nil
 		}
 		if id != "" && strings.HasPrefix(t.ID, id) {

@@ -30,6 +30,8 @@ type Task struct {
 	// Verdict has the task's state, and how it ended. That is the agent's word
 	// where there is one, so it need not be the last of Statuses.
 	verdict.Verdict
+	// Members is nil unless the task is a group of several. The rest is then their sum.
+	Members []verdict.Member
 	// Abandoned is set if no end is recorded, in the checkpoint or by the agent,
 	// and the checkpoint has no writer: the task's container was destroyed, or the
 	// machine restarted. Ended is then the last write.

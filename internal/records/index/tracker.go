@@ -115,6 +115,10 @@ func (f *tracker) read() bool {
 	// Once one of these has the task's end, those after it are complete.
 	updated := r.agent.read()
 	folded := r.runner.follow(r.fold)
+	if folded && r.followMembers() {
+		r.agent.read()
+		r.runner.follow(r.fold)
+	}
 	sampled := r.usage.follow(r.sample)
 	if !updated && !folded && !sampled {
 		f.releaseIfEnded()
@@ -223,6 +227,8 @@ func (f *tracker) publish(folded bool) {
 	if t.Abandoned = r.abandoned; !t.Active() && t.Ended.IsZero() {
 		t.Ended = r.lastWrite()
 	}
+
+	t.Members = r.memberVerdicts(&t)
 
 	t.Latest, t.Usage = r.latest, r.latest.Merged()
 	if r.summaryOnly && !t.Active() {
