@@ -235,7 +235,7 @@ func TestSchedulerChronosReusesTheExecutorID(t *testing.T) {
 	p.Await(mesos.TASK_FINISHED)
 	second := s.Tasks[0]
 	second.TaskID.Value = "the-next-run"
-	noError(t, p.Container.Launch(false, second))
+	noError(t, p.Launch(false, second))
 	lost := p.Await(mesos.TASK_LOST)
 	close(next)
 	if lost.TaskID != second.TaskID || !strings.Contains(lost.GetMessage(), "The executor is exiting") {
