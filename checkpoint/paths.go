@@ -14,7 +14,8 @@ const (
 	// holds an exclusive flock on it, and Dewar's executor one on the RecordDir.
 	RunnerFile = "runner"
 	// ControlFile is a FIFO in a RecordDir that a live executor reads. The line
-	// "kill" asks it to stop the task gracefully.
+	// "kill" asks it to stop the task gracefully. In LayoutMesos it is a directory
+	// that a live executor has locked, and the request is a file "kill" in it.
 	ControlFile = "control"
 	// ActiveDir holds the bound task as JSON, named by its id, in the sandbox.
 	ActiveDir = "checkpoints/tasks/active"

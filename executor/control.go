@@ -2,6 +2,7 @@ package executor
 
 import (
 	"bufio"
+	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,20 +11,21 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
-// control is the FIFO through which "dewar kill" reaches the executor. Unlike a
-// signal it works across PID namespaces, and unlike a socket at any path length.
-// Only the executor's user, and root, can write to it.
+// control is how "dewar kill" reaches the executor. Unlike a signal it works across
+// PID namespaces, and unlike a socket at any path length. Only the executor's user,
+// and root, can use it.
 type control struct {
 	killRequests chan struct{}
 	close        func()
 }
 
-// openControl creates the FIFO, and with it the task's record directory, which
-// the monitor needs before there is a runner.
-func openControl(sandbox, taskID string) (*control, error) {
+// openControl also creates the task's record directory, which the monitor needs
+// before there is a runner.
+func openControl(sandbox, taskID string, layout checkpoint.Layout) (*control, error) {
 	top, err := dirfd.Open(sandbox)
 	if err != nil {
 		return nil, err
@@ -33,43 +35,76 @@ func openControl(sandbox, taskID string) (*control, error) {
 	if err != nil {
 		return nil, err
 	}
-	fifo, err := makeFIFO(filepath.Join(dir.Path(), checkpoint.ControlFile))
+	c := &control{killRequests: make(chan struct{}, 1)}
+	listen := c.listenOnFIFO
+	if layout == checkpoint.LayoutMesos {
+		// The task works above the records, and "grep -R" or "cp -L" would hang on a FIFO.
+		listen = c.listenInDirectory
+	}
+	stop, err := listen(dir)
 	if err != nil {
 		dir.Close()
 		return nil, err
 	}
-	c := &control{killRequests: make(chan struct{}, 1)}
 	c.close = sync.OnceFunc(func() {
-		// A FIFO without a writer would hang whoever reads the sandbox's files.
-		_ = dir.Remove(checkpoint.ControlFile)
+		stop()
 		dir.Close()
-		fifo.Close()
 	})
-	go c.read(fifo)
 	return c, nil
 }
 
-func makeFIFO(path string) (*os.File, error) {
+func (c *control) requestKill() {
+	select {
+	case c.killRequests <- struct{}{}:
+	default:
+	}
+}
+
+func (c *control) listenOnFIFO(dir *dirfd.Dir) (stop func(), err error) {
+	path := filepath.Join(dir.Path(), checkpoint.ControlFile)
 	_ = os.Remove(path) // if it is there and stays, Mkfifo says so
 	if err := unix.Mkfifo(path, 0o600); err != nil {
 		return nil, &fs.PathError{Op: "mkfifo", Path: path, Err: err}
 	}
 	// The executor is a writer too, so it never reads EOF.
-	return os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0)
-}
-
-func (c *control) read(fifo *os.File) {
-	lines := bufio.NewReaderSize(fifo, 64)
-	for {
-		line, _, err := lines.ReadLine()
-		if err != nil {
-			return
-		}
-		if string(line) == "kill" {
-			select {
-			case c.killRequests <- struct{}{}:
-			default:
+	fifo, err := os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for lines := bufio.NewReaderSize(fifo, 64); ; {
+			line, _, err := lines.ReadLine()
+			if err != nil {
+				return
+			}
+			if string(line) == "kill" {
+				c.requestKill()
 			}
 		}
+	}()
+	return func() {
+		// A FIFO without a writer would hang whoever reads the sandbox's files.
+		_ = dir.Remove(checkpoint.ControlFile)
+		fifo.Close()
+	}, nil
+}
+
+func (c *control) listenInDirectory(dir *dirfd.Dir) (stop func(), err error) {
+	requests, err := dir.Mkdir(0o755, checkpoint.ControlFile)
+	if err != nil {
+		return nil, err
 	}
+	// The lock tells "dewar kill" that someone is listening. It is free, as the directory is new.
+	_ = unix.Flock(int(requests.File().Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		defer requests.Close()
+		if requests.Await(ctx, records.KillRequest) {
+			c.requestKill()
+		}
+	}()
+	return func() {
+		cancel()
+		_ = dir.RemoveDir(checkpoint.ControlFile)
+	}, nil
 }

@@ -58,8 +58,8 @@ func (e *executor) prepare(ctx context.Context, j *job, te *taskEnv) *terminalSt
 }
 
 func (e *executor) makeSandbox(j *job, te *taskEnv) (err error) {
-	// The FIFO comes first, before the task's user owns the sandbox.
-	if te.control, err = openControl(e.env.Sandbox, j.id); err != nil {
+	// This comes first, before the task's user owns the sandbox.
+	if te.control, err = openControl(e.env.Sandbox, j.id, j.layout); err != nil {
 		return err
 	}
 	cfg := sandbox.Config{Sandbox: e.env.Sandbox, Directory: e.env.Directory, Layout: j.layout}

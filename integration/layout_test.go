@@ -78,6 +78,16 @@ func TestLayoutTaskMayEmptyItsSandbox(t *testing.T) {
 	sendAs(t, harness.SingularityBare, "rm -rf ./* .logs; echo still here").reserveDisk(10).start().ends("STARTING RUNNING FINISHED", "Task finished.")
 }
 
+func TestLayoutTaskMayReadItsWholeSandbox(t *testing.T) {
+	t.Parallel()
+	s := sendAs(t, harness.SingularityBare, `find . ! -type d ! -type f >>trace; grep -Rq 'no[ ]such' .; echo grep $? >>trace; `+untilDone)
+	p := s.start()
+	p.until("the end of grep", func() bool { return strings.Contains(p.Files.Read("../trace"), "grep") })
+	p.wantLines("../trace", "grep 1")
+	s.Dewar("kill", "the-task").Expect(0)
+	p.ends("STARTING RUNNING KILLED", "by dewar kill")
+}
+
 func TestLayoutDisk(t *testing.T) {
 	t.Parallel()
 	testenv.Linux(t)

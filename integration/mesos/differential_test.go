@@ -55,6 +55,7 @@ var comparisons = map[string]comparison{
 	"output":      {line: `seq -f '>%.0f' 100000; echo '>error' >&2; printf '>\377 no newline'`, states: finished},
 	"process": {line: `{ grep -E 'SigBlk|Cap' /proc/self/status; ls /proc/self/fd; ulimit -n; nice; } >trace
 		[ "$(cut -d' ' -f6 /proc/$$/stat)" = $$ ]`, states: finished},
+	"whole tree": {line: `find . ! -type d ! -type f >trace; grep -Rq 'no[ ]such' .; echo $? >>trace`, states: finished},
 	"background": {line: `sleep 1000 & echo '>left'`, states: finished},
 	"exit code":  {line: `echo once >>trace; exit 42`, states: "STARTING RUNNING FAILED"},
 	"own signal": {line: `echo once >>trace; kill -KILL $$`, states: "STARTING RUNNING FAILED"},

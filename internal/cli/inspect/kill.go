@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/internal/text/ansi"
@@ -82,8 +83,8 @@ func explainSendError(t *index.Task, err error) error {
 	return fmt.Errorf("cannot reach the executor of task %s: %w; %s", t.ID, err, scheduler)
 }
 
-// sendControl writes to the executor's control FIFO, without ever blocking. The task
-// can put anything under that name and the caller may be root, so it follows no
+// sendControl writes to the executor's control FIFO or directory, without ever blocking.
+// The task can put anything under that name and the caller may be root, so it follows no
 // link, and looks before it opens: opening a device can be enough to act on it.
 func sendControl(t *index.Task, request string) error {
 	sandbox, err := dirfd.Open(t.Sandbox)
@@ -91,15 +92,36 @@ func sendControl(t *index.Task, request string) error {
 		return err
 	}
 	defer sandbox.Close()
-	records, err := sandbox.Sub(strings.Split(checkpoint.RecordDir(t.ID), "/")...)
+	dir, err := sandbox.Sub(strings.Split(checkpoint.RecordDir(t.ID), "/")...)
 	if err != nil {
 		return err
 	}
-	defer records.Close()
-	if err := writeFIFO(int(records.File().Fd()), checkpoint.ControlFile, request); err != nil {
+	defer dir.Close()
+	if requests, notDir := dir.Sub(checkpoint.ControlFile); notDir == nil {
+		defer requests.Close()
+		err = leaveRequest(requests, request != "")
+	} else {
+		err = writeFIFO(int(dir.File().Fd()), checkpoint.ControlFile, request)
+	}
+	if err != nil {
 		return &os.PathError{Op: "write", Path: checkpoint.RecordDir(t.ID) + "/" + checkpoint.ControlFile, Err: err}
 	}
 	return nil
+}
+
+// leaveRequest fails as a FIFO would if no executor is there.
+func leaveRequest(requests *dirfd.Dir, kill bool) error {
+	if unix.Flock(int(requests.File().Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil {
+		return unix.ENXIO
+	}
+	if !kill {
+		return nil
+	}
+	file, err := requests.Create(records.KillRequest, os.O_WRONLY, 0o644)
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	return file.Close()
 }
 
 func writeFIFO(dir int, name, request string) error {

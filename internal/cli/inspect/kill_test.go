@@ -60,7 +60,10 @@ func TestKillSaysWhyItCannot(t *testing.T) {
 	for task := stalled.task(); sendControl(task, strings.Repeat("x", 512)) == nil; {
 		continue // until the FIFO is full
 	}
+	unlocked := newSandbox(t, root, "unlocked")
+	testenv.Must(t, os.Mkdir(unlocked.record(checkpoint.ControlFile), 0o755))
 	for want, s := range map[string]*sandbox{
+		"unlocked has no executor":     unlocked,
 		"already ended: it is SUCCESS": newSandbox(t, root, "done").enter(checkpoint.TaskSuccess, ""),
 		"run by Thermos":               thermosSandbox(t, root, "chain", 3),
 		"has no executor":              orphan,

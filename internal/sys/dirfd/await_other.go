@@ -1,0 +1,5 @@
+//go:build !linux
+
+package dirfd
+
+func (d *Dir) signalOnCreate() bool { return false }
