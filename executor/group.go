@@ -81,6 +81,10 @@ func decodeGroup(tasks []mesos.TaskInfo, subscription *api.Event_Subscribed, cfg
 	if err != nil {
 		return nil, err
 	}
+	if j.reserved.DiskBytes > 0 {
+		// The sandbox is the executor's, and holds what was fetched for the members.
+		j.reserved.DiskBytes += reservation(executor.Resources, task.Resources{}).DiskBytes
+	}
 	j.members, j.layout, j.task.Processes = members, cmp.Or(cfg.Layout, checkpoint.LayoutMesos), nil
 	for i, name := range processNames(members) {
 		members[i].layout = j.layout
@@ -122,10 +126,10 @@ func checkMember(info *mesos.TaskInfo, log *zap.Logger) error {
 }
 
 func decodeMember(info *mesos.TaskInfo, user string, subscription *api.Event_Subscribed, cfg *Config) (*job, error) {
-	switch {
+	switch own := ownAccount().Name; {
 	case info.Command == nil:
 		return nil, errors.New("each member of a group of several needs a TaskInfo.command")
-	case info.Command.GetUser() != user:
+	case cmp.Or(info.Command.GetUser(), own) != cmp.Or(user, own):
 		return nil, fmt.Errorf("its user is %q, and the first member's is %q: members share a directory, so give them one user", info.Command.GetUser(), user)
 	}
 	return decodeJob(info, subscription, cfg)

@@ -2,11 +2,14 @@ package executor
 
 import (
 	"cmp"
+	"context"
 	"maps"
+	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
@@ -25,10 +28,14 @@ const (
 
 // taskEnvironment returns the variables that the layout gives a task.
 func (e *executor) taskEnvironment(j *job, te *taskEnv) environment {
-	if j.layout == checkpoint.LayoutMesos {
-		return e.mesosEnvironment(j)
+	if j.layout != checkpoint.LayoutMesos {
+		return e.thermosEnvironment(j, te)
 	}
-	return e.thermosEnvironment(j, te)
+	env := e.mesosEnvironment(j)
+	if te.containerIP != "" {
+		env["MESOS_CONTAINER_IP"] = te.containerIP
+	}
+	return env
 }
 
 // thermosEnvironment returns the variables that Thermos sets, MESOS_SANDBOX if the
@@ -62,6 +69,26 @@ func (e *executor) mesosEnvironment(j *job) environment {
 	return env
 }
 
+// containerIP is the address that Mesos's executors take for their own: the one in
+// their environment, or else their host name's.
+func containerIP(ctx context.Context) (string, error) {
+	given, err := netip.ParseAddr(cmp.Or(os.Getenv("LIBPROCESS_ADVERTISE_IP"), os.Getenv("LIBPROCESS_IP")))
+	if err == nil && !given.IsUnspecified() {
+		return given.String(), nil
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	found, err := net.DefaultResolver.LookupNetIP(ctx, "ip4", host)
+	if err != nil {
+		return "", err
+	}
+	return found[0].Unmap().String(), nil
+}
+
 // startDir returns the directory that processes start in, as they see it. In the
 // mesos layout an image's WORKDIR counts, and the agent has started the executor there.
 func startDir(j *job, te *taskEnv) (string, error) {
@@ -92,12 +119,12 @@ func (e *executor) defaultLogger(j *job) *task.Logger {
 
 // ownFiles returns the paths in the sandbox that would not be there under Mesos's
 // executor. A task may well keep files of its own in "checkpoints".
-func (e *executor) ownFiles(j *job) (paths []string) {
+func (e *executor) ownFiles(j *job, processes []task.Process) (paths []string) {
 	names := []string{checkpoint.RecordDir(j.id), checkpoint.ActiveDir, checkpoint.FinishedDir, "usage.log"}
-	if !slices.ContainsFunc(j.task.Processes, func(p task.Process) bool {
-		return p.Logger != nil && p.Logger.Destination == task.DestinationFile
-	}) {
-		names = append(names, checkpoint.LogsDir) // a copy of the console, which counts
+	for _, p := range processes {
+		if p.Logger == nil || p.Logger.Destination != task.DestinationFile {
+			names = append(names, filepath.Join(checkpoint.LogsDir, p.Name)) // a copy of the console, which counts
+		}
 	}
 	for _, uri := range j.executor.Command.GetURIs() {
 		// Dewar's archives are named so, and the agent keeps one that it has unpacked.

@@ -139,7 +139,8 @@ func (e *executor) stopMembers(why terminalStatus) {
 // handleMemberEnd reports a member's end, and stops the rest unless it finished well.
 func (e *executor) handleMemberEnd(m *member, outcome runner.Outcome) {
 	t, why := e.task, statusOf(outcome)
-	if m.cause != nil && m.cause.outcome() == outcome {
+	// A stop that comes while the member's last daemons are being ended still counts.
+	if m.cause != nil && (m.cause.outcome() == outcome || why.state == mesos.TASK_FINISHED) {
 		why = *m.cause
 	}
 	m.cancel()

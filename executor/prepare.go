@@ -25,6 +25,8 @@ type taskEnv struct {
 	sandbox *sandbox.Sandbox
 	dir     string // where its processes start, as they see it
 	vars    environment
+	// containerIP is set for the members of a group, even of one, in the mesos layout.
+	containerIP string
 	// The rest is nil where the job has none.
 	command      *runner.Command
 	members      []*taskEnv
@@ -45,6 +47,11 @@ func (e *executor) prepare(ctx context.Context, j *job, te *taskEnv) *terminalSt
 	}
 	if err := e.makeSandbox(j, te); err != nil {
 		return new(sandboxFailed(err))
+	}
+	if j.info.Command != nil && j.layout == checkpoint.LayoutMesos {
+		if te.containerIP, err = containerIP(ctx); err != nil {
+			e.log.Warn("the task gets no MESOS_CONTAINER_IP", zap.Error(err))
+		}
 	}
 	if err := e.configure(ctx, j, te); err != nil {
 		return new(initFailed(err))
@@ -160,7 +167,7 @@ func (e *executor) monitorConfig(j *job, te *taskEnv) monitor.Config {
 		cfg.Volumes = append(cfg.Volumes, path)
 	}
 	if j.layout == checkpoint.LayoutMesos {
-		cfg.Volumes = append(cfg.Volumes, e.ownFiles(j)...)
+		cfg.Volumes = append(cfg.Volumes, e.ownFiles(j, te.task.Processes)...)
 	}
 	return cfg
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/user"
 	"strconv"
 	"strings"
 	"syscall"
@@ -174,6 +175,23 @@ func TestGroupStopsTheRestOnceAKilledMemberHasEnded(t *testing.T) {
 	p.wantLines("../trace", "server term", "server drained", "proxy term")
 }
 
+func TestGroupEndsWithAMemberThatIsKilledAsItFinishes(t *testing.T) {
+	t.Parallel()
+	// The daemon gets its SIGTERM once the member has exited, and has a second left.
+	daemon := `trap 'touch ending' TERM; touch ready; while :; do sleep 0.02; done`
+	p := launchPod(t, []mesos.TaskInfo{
+		traced("other", "exit"), harness.Member("job", `setsid sh -c "`+daemon+`" & until [ -e ready -a -e other-up ]; do sleep 0.02; done`),
+	})
+	p.Files.Await("../ending")
+	noError(t, p.Kill("pod.job", nil))
+	p.until("the member's end", func() bool { return p.MemberUpdates("job") != "STARTING RUNNING" })
+	if p.MemberUpdates("job") == "STARTING RUNNING FINISHED" {
+		return // the KILL took more than that second, and was rightly ignored
+	}
+	p.memberEnds("job", "STARTING RUNNING KILLING KILLED", "killed", "Instructed to kill task.")
+	p.memberEnds("other", "STARTING RUNNING KILLING KILLED", "killed", "Killed with its group")
+}
+
 // Marathon kills all of a pod's tasks at once. Many servers give up at a second SIGTERM.
 func TestGroupMemberThatIsStoppingKeepsItsTimeAndGetsOneSignal(t *testing.T) {
 	t.Parallel()
@@ -231,6 +249,33 @@ func TestGroupSharesItsDisk(t *testing.T) {
 	p.Files.Touch("../done")
 	for _, name := range []string{"a", "b"} {
 		wantStatusReason(t, p.memberEnds(name, "STARTING RUNNING FAILED", "disk", "Reserved 4194304 bytes"), mesos.REASON_CONTAINER_LIMITATION_DISK)
+	}
+}
+
+func TestGroupHasTheExecutorsDiskToo(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	disk := func(megabytes float64) mesos.Resource {
+		return mesos.Resource{Name: "disk", Type: mesos.SCALAR.Enum(), Scalar: &mesos.Value_Scalar{Value: megabytes}}
+	}
+	m := harness.New(t)
+	plan := m.PlanGroup([]mesos.TaskInfo{harness.Member("a", "head -c 20M /dev/zero >big; sleep 600"), harness.Member("b", "sleep 600")})
+	plan.Tasks[0].Resources, plan.Executor.Resources = append(plan.Tasks[0].Resources, disk(2)), []mesos.Resource{disk(8)}
+	p := &pod{&placed{t: t, Executor: m.Launch(m.Agent(agent.Config{}), plan)}, m}
+	p.memberEnds("a", "STARTING RUNNING FAILED", "disk", "Reserved 10485760 bytes")
+}
+
+func TestGroupMembersKnowTheirAddress(t *testing.T) {
+	t.Parallel()
+	self, err := user.Current()
+	noError(t, err)
+	member := harness.Member("a", "echo $MESOS_CONTAINER_IP >address")
+	other := harness.Member("b", "true")
+	other.Command.User = &self.Username // which is no different from naming none
+	for _, members := range [][]mesos.TaskInfo{{member}, {member, other}} {
+		p := launchPod(t, members, "--layout=mesos")
+		p.memberEnds("a", "STARTING RUNNING FINISHED", "finished 0", "")
+		p.wantLines("../address", "127.0.0.1")
 	}
 }
 

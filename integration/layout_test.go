@@ -88,10 +88,17 @@ func TestLayoutTaskMayReadItsWholeSandbox(t *testing.T) {
 	p.ends("STARTING RUNNING KILLED", "by dewar kill")
 }
 
+func TestLayoutLetsAnotherUserKeepCheckpoints(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	const line = "echo weights >checkpoints/model && ! mv checkpoints/checkpoints checkpoints/old"
+	harness.New(t).Dewar("run", "--layout=mesos", "--execute-as-user=nobody", "--", "sh", "-c", line).Expect(0)
+}
+
 func TestLayoutDisk(t *testing.T) {
 	t.Parallel()
 	testenv.Linux(t)
-	for _, line := range []string{"head -c 8M /dev/zero >big", "yes | head -c 8M", "head -c 8M /dev/zero >checkpoints/model"} {
+	for _, line := range []string{"head -c 8M /dev/zero >big", "yes | head -c 8M", "head -c 8M /dev/zero >checkpoints/model", "head -c 8M /dev/zero >.logs/app.log"} {
 		sendAs(t, harness.SingularityBare, line+"; "+untilDone).reserveDisk(4).start().ends("STARTING RUNNING FAILED", "Disk limit exceeded")
 	}
 

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
+	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
 // group plans a member for each shell command, under Dewar.
@@ -71,6 +73,24 @@ func TestGroupEndsAsUnderTheDefaultExecutor(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestGroupHasTheDefaultExecutorsVariables(t *testing.T) {
+	t.Parallel()
+	s := newScheduler(t, isolatedAgent(t))
+	var seen []string
+	for _, stock := range []bool{true, false} {
+		file := s.Write(fmt.Sprint("stock-", stock), "")
+		p := s.group(`echo "${MESOS_CONTAINER_IP:?} ${MESOS_ALLOCATION_ROLE:?} ${LIBPROCESS_IP:?}" >`+file, "true")
+		if stock {
+			p = p.underDefaultExecutor()
+		}
+		s.launchAll(p)[0].ends(finished, "")
+		seen = append(seen, testenv.Read(t, file))
+	}
+	if seen[0] != seen[1] {
+		t.Errorf("Dewar has %q, and the default executor %q", seen[1], seen[0])
 	}
 }
 

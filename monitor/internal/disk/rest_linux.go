@@ -84,7 +84,8 @@ func (r *rest) exclude(s *sampler, roots []string) {
 		}
 	}
 	if !slices.Equal(excluded, s.tree.volumes) {
-		s.tree.volumes, s.watches.needWalk = excluded, true
+		s.tree.setVolumes(excluded)
+		s.watches.needWalk = true
 	}
 }
 

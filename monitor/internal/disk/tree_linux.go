@@ -53,6 +53,8 @@ type tree struct {
 	name     string // of the working directory, in its parent
 	dev      uint64
 	volumes  []string // relative to a root
+	// volumeNames has the last part of each, so that most files need no path.
+	volumeNames map[string]bool
 
 	roots   []root // the last is the one that had the name most recently
 	dirs    map[uint64]*dir
@@ -82,14 +84,16 @@ func openTree(path string, volumes []string) (*tree, error) {
 	// A volume may be named through the same symlinks as the root, or without.
 	given, _ := filepath.Abs(path)
 	resolved, _ := os.Readlink(fdPath(fd))
+	var inside []string
 	for _, volume := range volumes {
 		for _, root := range []string{given, resolved} {
 			if rel, ok := beneath(root, filepath.Clean(volume)); ok {
-				t.volumes = append(t.volumes, rel)
+				inside = append(inside, rel)
 				break
 			}
 		}
 	}
+	t.setVolumes(inside)
 	top := &dir{ino: info.ino}
 	t.dev, t.name = info.dev, filepath.Base(cmp.Or(resolved, given))
 	t.roots, t.dirs = []root{{top, fd}}, map[uint64]*dir{info.ino: top}
@@ -151,13 +155,15 @@ func beneath(root, path string) (string, bool) {
 
 func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-func (t *tree) isVolume(d *dir, name []byte) bool {
-	for _, volume := range t.volumes {
-		if volume[strings.LastIndexByte(volume, '/')+1:] == string(name) && volume == d.path(string(name)) {
-			return true
-		}
+func (t *tree) setVolumes(volumes []string) {
+	t.volumes, t.volumeNames = volumes, map[string]bool{}
+	for _, volume := range volumes {
+		t.volumeNames[filepath.Base(volume)] = true
 	}
-	return false
+}
+
+func (t *tree) isVolume(d *dir, name []byte) bool {
+	return t.volumeNames[string(name)] && slices.Contains(t.volumes, d.path(string(name)))
 }
 
 // inVolume takes a path relative to a root.
