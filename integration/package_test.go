@@ -37,6 +37,7 @@ func TestPackages(t *testing.T) {
 		"version":          r.checkVersion,
 		"example":          r.checkExample,
 		"thermos_executor": r.checkLink,
+		"thermos_launcher": r.checkLauncher,
 		"man pages":        r.checkManPages,
 		"completions":      r.checkCompletions,
 		"notices":          r.checkNotices,
@@ -165,6 +166,15 @@ func (r *release) checkLink(t *testing.T) {
 	m.Launch(m.Agent(agent.Config{}), plan).End(mesos.TASK_FINISHED)
 }
 
+func (r *release) checkLauncher(t *testing.T) {
+	m := r.machine(t)
+	plan := m.PlanTask("{name: launched, processes: [{name: main, cmdline: 'true'}]}")
+	// The package is not installed, so the copy has to name the unpacked binary.
+	line := `cp "$ROOT/usr/lib/dewar/thermos_launcher" . && sed -i "s|/usr/bin/|$ROOT&|" thermos_launcher && exec ./thermos_launcher --log_to_stderr=google:INFO`
+	plan.Executor.Command = &mesos.CommandInfo{Value: &line, Environment: harness.Variables("ROOT", r.root)}
+	m.Launch(m.Agent(agent.Config{}), plan).End(mesos.TASK_FINISHED)
+}
+
 // Every command that --help lists has a page, with every word of its own --help.
 func (r *release) checkManPages(t *testing.T) {
 	m := r.machine(t)
@@ -240,6 +250,7 @@ func (r *release) checkTarball(t *testing.T) {
 		toolOutput(t, prefix, "cmp", name, r.path("usr/"+name))
 	}
 	toolOutput(t, prefix, "grep", "^ExecStart=/usr/local/bin/dewar ", "lib/systemd/system/dewar-observer.service")
+	toolOutput(t, prefix, "grep", "^exec /usr/local/bin/dewar ", "lib/dewar/thermos_launcher")
 }
 
 // The .rpm has the files of the .deb, but for two conventions of Debian's.

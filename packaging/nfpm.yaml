@@ -16,6 +16,7 @@ description: |-
 contents:
   - {src: bin/dewar, dst: /usr/bin/dewar}
   - {src: ../../bin/dewar, dst: /usr/lib/dewar/thermos_executor, type: symlink}
+  - {src: lib/dewar/thermos_launcher, dst: /usr/lib/dewar/thermos_launcher}
   - {src: lib/systemd/system/dewar-observer.service, dst: /usr/lib/systemd/system/dewar-observer.service}
   - {src: share/doc/dewar/dewar-observer.default, dst: /etc/default/dewar-observer, type: config|noreplace}
   - {src: share/doc/dewar, dst: /usr/share/doc/dewar, type: tree}
