@@ -54,8 +54,10 @@ type Growth struct {
 type snapshot struct {
 	time         float64
 	total, limit uint64
-	rises        map[string]Rise
-	climb        []Step
+	// whole is the history of the total, and parts that of each Rise.Process.
+	whole *level
+	parts map[string]*level
+	climb []Step
 }
 
 // Add counts a sample. Samples come oldest first.
@@ -63,38 +65,27 @@ func (g *Growth) Add(s *usage.Sample) {
 	if g.started = cmp.Or(g.started, s.Timestamp); s.MemRssBytes == nil {
 		return
 	}
-	next := snapshot{time: s.Timestamp, total: *s.MemRssBytes, limit: s.GetMemLimitBytes(), rises: map[string]Rise{}}
+	next := snapshot{time: s.Timestamp, total: *s.MemRssBytes, limit: s.GetMemLimitBytes(), parts: map[string]*level{}}
 	next.climb = climbTo(g.latest.climb, Step{next.time, next.total})
+	// What is new has grown from nothing since the last sample.
+	before := cmp.Or(g.latest.time, g.started)
+	nothing := &level{reached: before, left: before}
+	next.whole = cmp.Or(g.latest.whole, nothing).add(next.total, next.time)
 	unheld := next.total
 	for _, p := range s.ByProcess {
 		if p.MemRssBytes != nil {
-			// A process that is new has grown from nothing since the last sample.
-			born := Rise{Process: p.Name, Began: cmp.Or(g.latest.time, g.started)}
-			next.rises[p.Name] = cmp.Or(g.latest.rises[p.Name], born).to(*p.MemRssBytes, s.Timestamp)
+			next.parts[p.Name] = cmp.Or(g.latest.parts[p.Name], nothing).add(*p.MemRssBytes, next.time)
 			unheld -= min(unheld, *p.MemRssBytes)
 		}
 	}
-	if len(next.rises) == 0 && g.latest.rises != nil {
+	if len(next.parts) == 0 && g.latest.parts != nil {
 		return // It does not say who holds the memory.
 	}
 	// What is unheld at first is Dewar's own.
-	next.rises[""] = cmp.Or(g.latest.rises[""], Rise{FromBytes: unheld}).to(unheld, s.Timestamp)
+	next.parts[""] = g.latest.parts[""].add(unheld, next.time)
 	if g.latest = next; next.total >= g.fullest.total || next.time-g.fullest.time > aftermathSecs {
 		g.fullest = next
 	}
-}
-
-// to returns the rise after another reading.
-func (r Rise) to(bytes uint64, now float64) Rise {
-	switch {
-	case bytes < r.FromBytes+noiseBytes:
-		r.FromBytes, r.ToBytes, r.Began, r.Ended = min(r.FromBytes, bytes), bytes, now, now
-	case bytes >= r.ToBytes+noiseBytes:
-		r.ToBytes, r.Ended = bytes, now
-	default:
-		r.ToBytes = min(r.ToBytes, bytes)
-	}
-	return r
 }
 
 // climbTo returns the steps that lead to a reading. Each has the last time at
@@ -126,22 +117,34 @@ func (g *Growth) Climb() []Step {
 	return append(slices.Clone(climb), Step{g.fullest.time, g.fullest.total})
 }
 
-// Cause returns the rise that best explains why memory ran out: of those that
-// make up a tenth of the whole, the one that went on last, and then the largest.
+// Cause returns the rise that best explains why memory ran out: of those that make
+// up a tenth of the whole, that of the part which gained most in the final climb. That
+// is the whole's last rise, or as much of it as took the last quarter of the memory.
 // If the samples end well below the limit, the rest was taken unseen, and a rise
 // that had stopped is not blamed for it.
 func (g *Growth) Cause() (cause Rise, found bool) {
 	last := g.fullest
+	if last.whole == nil {
+		return Rise{}, false
+	}
+	least := max(leastRiseBytes, last.total/10)
+	climbBegan := max(last.whole.lastRise(least).Began, last.whole.lastBelow(last.total/4))
 	unseen := float64(last.total) < nearLimit*float64(last.limit)
-	for _, r := range last.rises {
+	var mostGain, causeGain uint64
+	for name, part := range last.parts {
+		r, gain := part.lastRise(least), part.gainSince(climbBegan)
+		r.Process, mostGain = name, max(mostGain, gain)
 		// A slow leak shows in few of the samples.
 		stopped := last.time-r.Ended > (r.Ended-r.Began)/4
-		if r.bytes() < max(leastRiseBytes, last.total/10) || unseen && stopped {
+		if r.bytes() < least || unseen && stopped {
 			continue
 		}
-		if !found || cmp.Or(cmp.Compare(r.Ended, cause.Ended), cmp.Compare(r.bytes(), cause.bytes()), cmp.Compare(r.Process, cause.Process)) > 0 {
-			cause, found = r, true
+		if !found || cmp.Or(cmp.Compare(gain, causeGain), cmp.Compare(r.Process, cause.Process)) > 0 {
+			cause, causeGain, found = r, gain, true
 		}
+	}
+	if causeGain < mostGain/2 {
+		return Rise{}, false // The climb was that of parts too small to blame.
 	}
 	return cause, found
 }

@@ -1,7 +1,9 @@
 package sizing
 
 import (
+	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/dewar/dewar/proto/usage"
@@ -18,10 +20,10 @@ func TestGrowthNamesTheCause(t *testing.T) {
 		want     Rise
 	}{
 		"a leak beside something large": {
-			[]reading{{1, 9, 2, 2}, {2, 207, 200, 2}, {3, 235, 200, 30}, {4, 265, 200, 60}}, Rise{"b", 0, 60 << 20, 0.5, 4},
+			[]reading{{1, 9, 2, 2}, {2, 207, 200, 2}, {3, 235, 200, 30}, {4, 265, 200, 60}}, Rise{"b", 2 << 20, 60 << 20, 2, 4},
 		},
 		"a rise with a fall in it": {
-			[]reading{{1, 55, 50, 0}, {5, 15, 10, 0}, {9, 15, 10, 0}, {10, 95, 90, 0}}, Rise{"a", 0, 90 << 20, 0.5, 10},
+			[]reading{{1, 55, 50, 0}, {5, 15, 10, 0}, {9, 15, 10, 0}, {10, 95, 90, 0}}, Rise{"a", 10 << 20, 90 << 20, 9, 10},
 		},
 		"a sample after the kill": {
 			[]reading{{1, 5, 0, 0}, {2, 96, 90, 1}, {2.1, 6, 0, 1}}, Rise{"a", 0, 90 << 20, 1, 2},
@@ -36,6 +38,22 @@ func TestGrowthNamesTheCause(t *testing.T) {
 		},
 		"a slow leak": {
 			[]reading{{1, 9, 2, 0}, {3000, 105, 100, 0}, {3030, 105, 100, 0}}, Rise{"a", 0, 100 << 20, 0.5, 3000},
+		},
+		"a leak beside something large that takes a buffer last": {
+			[]reading{{1, 185, 180, 0}, {4.3, 215, 180, 30}, {4.6, 245, 180, 60}, {4.9, 285, 180, 100}, {5, 292, 187, 100}},
+			Rise{"b", 30 << 20, 100 << 20, 4.3, 4.9},
+		},
+		"a leak that starts as something large has loaded": {
+			[]reading{{1, 85, 80, 0}, {2, 165, 160, 0}, {3, 225, 160, 60}, {4, 288, 163, 120}}, Rise{"b", 0, 120 << 20, 2, 4},
+		},
+		"a large one that takes a buffer, and then a jump between samples": {
+			[]reading{{1, 205, 200, 0}, {5, 208, 203, 0}}, Rise{},
+		},
+		"a sleep and then a burst": {
+			[]reading{{1, 8, 3, 0}, {5, 8, 3, 0}, {7.2, 155, 150, 0}, {7.7, 295, 290, 0}}, Rise{"a", 3 << 20, 290 << 20, 5, 7.7},
+		},
+		"a slow leak and then a burst": {
+			[]reading{{1, 9, 4, 0}, {1000, 45, 40, 0}, {2000, 85, 80, 0}, {2001, 295, 290, 0}}, Rise{"a", 80 << 20, 290 << 20, 2000, 2001},
 		},
 		"nothing seen": {[]reading{{1, 20, 1, 0}}, Rise{}},
 	} {
@@ -54,6 +72,42 @@ func TestGrowthNamesTheCause(t *testing.T) {
 		if got, found := g.Cause(); got != test.want || found != (test.want != Rise{}) {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
 		}
+	}
+}
+
+// For an hour, a server takes and frees buffers beside a smaller process that leaks.
+func TestSlowLeakIsToldWhole(t *testing.T) {
+	const samples, leaked = 720, 100 << 20
+	for name, test := range map[string]struct{ base, steps uint64 }{
+		"steady": {0, samples}, "in steps": {0, 8}, "on a large base": {150 << 20, samples},
+	} {
+		for seed := range uint64(20) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			var g Growth
+			for i := range uint64(samples + 1) {
+				server, leaker := (300+random.Uint64N(8))<<20, test.base+i*test.steps/samples*leaked/test.steps
+				g.Add(&usage.Sample{Timestamp: float64(1 + 5*i), MemRssBytes: new(server + leaker), ByProcess: []*usage.Process{
+					{Name: "server", MemRssBytes: &server}, {Name: "leaker", MemRssBytes: &leaker},
+				}})
+			}
+			if got, _ := g.Cause(); got.Process != "leaker" || got.FromBytes != test.base || got.bytes() < leaked*0.9 || got.Ended-got.Began < 3000 {
+				t.Errorf("%s, seed %d: got %+v", name, seed, got)
+			}
+		}
+	}
+}
+
+func TestSmallWorkersPutNoBlameOnAnIdleServer(t *testing.T) {
+	var g Growth
+	for i, each := range []uint64{0, 0, 5 << 20, 10 << 20} {
+		s := &usage.Sample{Timestamp: float64(1 + i), MemRssBytes: new(100<<20 + 8*each), ByProcess: []*usage.Process{{Name: "server", MemRssBytes: new(uint64(100 << 20))}}}
+		for worker := range 8 {
+			s.ByProcess = append(s.ByProcess, &usage.Process{Name: strconv.Itoa(worker), MemRssBytes: &each})
+		}
+		g.Add(s)
+	}
+	if got, found := g.Cause(); found {
+		t.Errorf("got %+v", got)
 	}
 }
 
