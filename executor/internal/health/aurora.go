@@ -76,7 +76,11 @@ func Aurora(s AuroraSettings) (Config, error) {
 		case err != nil:
 			return fmt.Sprintf("Failed to signal %s: %.200v", url, err)
 		}
-		return s.compare(response)
+		reason := s.compare(response)
+		if reason != "" && response.Unfollowed != "" {
+			reason += ". " + response.Unfollowed
+		}
+		return reason
 	}
 	return cfg, nil
 }

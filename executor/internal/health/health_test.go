@@ -33,6 +33,11 @@ func service() http.Handler {
 	mux.Handle("/moved", http.RedirectHandler("/200/ok", http.StatusFound))
 	mux.Handle("/broken", http.RedirectHandler("/500/ok", http.StatusFound))
 	mux.Handle("/loop", http.RedirectHandler("/loop", http.StatusFound))
+	mux.Handle("/permanent", http.RedirectHandler("/200/ok", http.StatusPermanentRedirect))
+	mux.HandleFunc("/via/{scheme}/{host}/{status}", func(w http.ResponseWriter, r *http.Request) {
+		_, port, _ := net.SplitHostPort(r.Host)
+		http.Redirect(w, r, r.PathValue("scheme")+"://"+net.JoinHostPort(r.PathValue("host"), port)+"/"+r.PathValue("status")+"/ok", http.StatusFound)
+	})
 	mux.HandleFunc("/hang", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	mux.HandleFunc("/endless", func(w http.ResponseWriter, _ *http.Request) {
 		for _, err := io.WriteString(w, "ok"); err == nil; {
@@ -76,6 +81,10 @@ func TestAuroraHTTP(t *testing.T) {
 		{"/moved", "ok", 200, ""},
 		{"/loop", "ok", 0, `got ""`},
 		{"/loop", "", 302, ""},
+		{"/via/http/0.0.0.0/200", "ok", 200, ""},
+		{"/via/ftp/localhost/200", "ok", 0, fmt.Sprintf(`got ""). A redirect to "ftp://localhost:%d/200/ok" was not followed`, port)},
+		{"/permanent", "", 200, `got 308). A redirect to "/200/ok" was not followed: in Thermos a 308 reply to a GET is final`},
+		{"/loop", "", 200, `A redirect to "/loop" was not followed: there were too many`},
 		{"/endless", "ok", 0, "Response differs"},
 		{"/endless", "", 200, ""},
 		{"/hang", "", 0, fmt.Sprintf("Failed to signal http://localhost:%d/hang: Error within timeout", port)},
@@ -102,6 +111,8 @@ func TestMesosHTTPAndTCP(t *testing.T) {
 			wantReason(t, cfg, err, reason)
 		}
 	}
+	redirected, err := Mesos(MesosSettings{Port: ports[""], Path: "/via/http/0.0.0.0/503"})
+	wantReason(t, redirected, err, "503")
 	server := httptest.NewServer(service())
 	cfg, err := Mesos(MesosSettings{TCP: true, Port: portOf(t, server)})
 	wantReason(t, cfg, err, "")

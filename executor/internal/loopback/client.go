@@ -1,5 +1,6 @@
 // Package loopback talks to a task's own ports, and to nothing else: it uses no
-// proxy and no resolver, and follows no redirect that leads off the machine.
+// proxy, and follows no redirect that leads off the machine. It looks up only the
+// names that redirects give.
 //
 // It has its own HTTP client. Health endpoints are often a line of shell, whose
 // replies net/http refuses but Thermos or Mesos accepts, and one refused reply can
@@ -17,13 +18,15 @@ import (
 )
 
 // Response is the last reply to a request, after any redirects. A redirect that
-// is not followed, such as one that leads off loopback, is the last reply.
+// is not followed, such as one that leads off the machine, is the last reply.
 type Response struct {
 	Status int
 	// Body has no ASCII white space at either end.
 	Body string
 	// Truncated means that Body is only the start of the body.
 	Truncated bool
+	// Unfollowed is a sentence that says which redirect was not followed, and why.
+	Unfollowed string
 }
 
 // request is one HTTP request on a connection of its own.
@@ -45,7 +48,7 @@ func (r request) send(ctx context.Context, read func(*replyReader) error) error 
 		dialCtx, cancel = context.WithTimeout(ctx, r.idleTimeout)
 		defer cancel()
 	}
-	conn, err := Dial(dialCtx, r.url.address())
+	conn, err := dialAny(dialCtx, r.url.address(), r.url.ips)
 	if err != nil {
 		return err
 	}

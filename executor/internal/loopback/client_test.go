@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -280,19 +281,79 @@ func TestRequestHeaders(t *testing.T) {
 	}
 }
 
+// testMachine has the interface 192.0.2.7/24, and knows a few names without asking anyone.
+func testMachine() machine {
+	names := map[string][]string{
+		"agent": {"127.0.0.1"}, "agent.invalid": {"::ffff:192.0.2.7"}, "pool.invalid": {"192.0.2.1", "192.0.2.7"}, "other.invalid": {"192.0.2.1"},
+	}
+	return machine{
+		lookup: func(_ context.Context, _, host string) (ips []netip.Addr, err error) {
+			for _, ip := range names[host] {
+				ips = append(ips, netip.MustParseAddr(ip))
+			}
+			if ips == nil {
+				err = errors.New("no such host")
+			}
+			return ips, err
+		},
+		interfaces: func() ([]net.Addr, error) {
+			return []net.Addr{&net.IPNet{IP: net.IPv4(192, 0, 2, 7), Mask: net.CIDRMask(24, 32)}}, nil
+		},
+	}
+}
+
 // The guards are asked directly, so that a fault in one sends nothing anywhere.
-func TestOnlyLoopbackIsAllowed(t *testing.T) {
+func TestOnlyLoopbackIsDialledFirst(t *testing.T) {
 	for host, allowed := range map[string]bool{
 		"localhost": true, "LocalHost": true, "127.0.0.1": true, "127.8.9.1": true, "::1": true,
 		"": false, "0.0.0.0": false, "192.0.2.1": false, "localhost.invalid": false, "127.0.0.1.invalid": false,
 		"localhost@other.invalid": false,
 	} {
+		if len(addresses(host)) > 0 != allowed {
+			t.Errorf("%s: want allowed = %v", host, allowed)
+		}
+	}
+}
+
+func TestRedirectsLeadOnlyToThisMachine(t *testing.T) {
+	for host, want := range map[string]string{
+		"localhost": "127.0.0.1 ::1", "LocalHost": "127.0.0.1 ::1", "127.0.0.1": "127.0.0.1", "127.8.9.1": "127.8.9.1", "::1": "::1",
+		"0.0.0.0": "127.0.0.1", "::": "::1", "192.0.2.7": "192.0.2.7", "agent.invalid": "192.0.2.7", "pool.invalid": "192.0.2.7",
+		"": "", "192.0.2.1": "", "other.invalid": "", "localhost.invalid": "", "127.0.0.1.invalid": "", "localhost@other.invalid": "",
+	} {
 		for _, prefix := range []string{"http://", "https://", "//"} {
-			_, err := localURL(t, 1, "/").resolve(prefix + net.JoinHostPort(host, "80"))
-			if (err == nil) != allowed || len(addresses(host)) > 0 != allowed {
-				t.Errorf("%s%s: want allowed = %v", prefix, host, allowed)
+			next, err := localURL(t, 1, "/").resolve(t.Context(), prefix+net.JoinHostPort(host, "80"), testMachine())
+			if got := strings.Join(next.ips, " "); got != want || errors.Is(err, errOffMachine) != (want == "") {
+				t.Errorf("%s%s: got %q, %v, want %q", prefix, host, got, err, want)
 			}
 		}
+	}
+}
+
+func TestEachInterfaceIsThisMachine(t *testing.T) {
+	assigned, err := net.InterfaceAddrs()
+	testenv.Must(t, err)
+	for _, address := range assigned {
+		ip := address.(*net.IPNet).IP.String()
+		if got, err := thisMachine().addresses(t.Context(), ip); !slices.Equal(got, []string{ip}) {
+			t.Errorf("%s: got %v, %v", ip, got, err)
+		}
+	}
+}
+
+func TestRedirectToANameKeepsItsHostAndAddress(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/" {
+			http.Redirect(w, r, "/host", http.StatusFound)
+		}
+		_, _ = io.WriteString(w, r.Host)
+	}))
+	defer server.Close()
+	host := "agent:" + strconv.Itoa(server.Listener.Addr().(*net.TCPAddr).Port)
+	url, err := localURL(t, 1, "/").resolve(t.Context(), "http://"+host+"/", testMachine())
+	testenv.Must(t, err)
+	if got, err := Thermos(t.Context(), http.MethodGet, url, testenv.Timeout); got != (Response{Status: 200, Body: host}) {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 
@@ -339,7 +400,7 @@ func FuzzReply(f *testing.F) {
 			if got, _ := r.response(status, client.body(r, status, h)); status < 100 || status > 999 || len(got.Body) > min(len(reply), maxBody) {
 				t.Errorf("got status %d and %d bytes", status, len(got.Body))
 			}
-			if next, err := localURL(t, 1, "/").resolve(h.location.first); err == nil && strings.ContainsAny(next.parsed.Host+next.target(), whitespace) {
+			if next, err := localURL(t, 1, "/").resolve(t.Context(), h.location.first, testMachine()); err == nil && strings.ContainsAny(next.parsed.Host+next.target(), whitespace) {
 				t.Errorf("%q leads to %q", h.location.first, next)
 			}
 		}

@@ -17,7 +17,7 @@ const (
 
 // Curl makes a GET and returns the status, as Mesos's health check does with
 // curl -L -k. Mesos runs whichever curl the machine has, so where versions differ
-// this follows the most lenient. A redirect off loopback is not followed, and its
+// this follows the most lenient. A redirect off the machine is not followed, and its
 // own status is returned. Only ctx bounds the time.
 func Curl(ctx context.Context, url URL) (status int, err error) {
 	url = url.withoutDots()
@@ -29,7 +29,7 @@ func Curl(ctx context.Context, url URL) (status int, err error) {
 				return err
 			}
 			if status/100 == 3 && h.location.first != "" {
-				if url, err = url.resolve(h.location.first); !errors.Is(err, errOffLoopback) {
+				if url, err = url.resolve(ctx, h.location.first, thisMachine()); !errors.Is(err, errOffMachine) {
 					redirected = true
 					return err
 				}

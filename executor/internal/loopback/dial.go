@@ -19,12 +19,21 @@ const Localhost = "localhost"
 // Dial connects to a TCP port of Localhost or of a loopback address. It succeeds
 // even if the server has already reset the connection.
 func Dial(ctx context.Context, address string) (net.Conn, error) {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	return dialAny(ctx, address, addresses(host))
+}
+
+// dialAny tries each of ips in turn, in place of the address's host.
+func dialAny(ctx context.Context, address string, ips []string) (net.Conn, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
 	}
 	var firstErr error
-	for _, ip := range addresses(host) {
+	for _, ip := range ips {
 		conn, err := dialIP(ctx, net.JoinHostPort(ip, port))
 		if err == nil {
 			return conn, nil

@@ -172,7 +172,7 @@ func (r *replyReader) response(status int, bodyErr error) (Response, error) {
 	if errors.Is(bodyErr, errReplyTooLong) {
 		r.body.truncated, bodyErr = true, nil
 	}
-	return Response{status, trim(string(r.body.kept)), r.body.truncated}, bodyErr
+	return Response{Status: status, Body: trim(string(r.body.kept)), Truncated: r.body.truncated}, bodyErr
 }
 
 // bodyBuffer keeps the start of a body. White space at either end of the body

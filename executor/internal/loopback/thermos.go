@@ -41,7 +41,15 @@ func Thermos(ctx context.Context, method string, url URL, timeout time.Duration)
 			if err != nil {
 				return err
 			}
-			if next, ok := thermosRedirect(method, url, status, h); ok && len(visits) < thermosMaxURLs && visits[next.String()] < thermosMaxVisits {
+			if location, ok := thermosLocation(status, h); ok {
+				next, err := thermosRedirect(ctx, method, url, status, location)
+				if err == nil && (len(visits) >= thermosMaxURLs || visits[next.String()] >= thermosMaxVisits) {
+					err = errors.New("there were too many")
+				}
+				if err != nil {
+					response = Response{Status: status, Unfollowed: fmt.Sprintf("A redirect to %+.200q was not followed: %.200v", trim(location), err)}
+					return nil
+				}
 				visits[next.String()]++
 				method, url, redirected = http.MethodGet, next, true
 			} else if status/100 != 2 {
@@ -57,18 +65,23 @@ func Thermos(ctx context.Context, method string, url URL, timeout time.Duration)
 	}
 }
 
-func thermosRedirect(method string, from URL, status int, h headers) (URL, bool) {
-	follows := status == http.StatusMovedPermanently || status == http.StatusFound || status == http.StatusSeeOther ||
-		status == http.StatusTemporaryRedirect && method == http.MethodGet
+// thermosLocation returns where a reply points, and whether it is a redirect.
+func thermosLocation(status int, h headers) (string, bool) {
 	location := h.location
 	if location.count == 0 {
 		location = h.uri
 	}
-	if !follows || location.count == 0 {
-		return URL{}, false
+	return location.first, status/100 == 3 && location.count > 0
+}
+
+// thermosRedirect returns the address to request next, or why there is none.
+func thermosRedirect(ctx context.Context, method string, from URL, status int, location string) (URL, error) {
+	follows := status == http.StatusMovedPermanently || status == http.StatusFound || status == http.StatusSeeOther ||
+		status == http.StatusTemporaryRedirect && method == http.MethodGet
+	if !follows {
+		return URL{}, fmt.Errorf("in Thermos a %d reply to a %s is final", status, method)
 	}
-	next, err := from.resolve(location.first)
-	return next, err == nil
+	return from.resolve(ctx, location, thisMachine())
 }
 
 // thermosHead reads the status line and the headers. A reply that does not start

@@ -2,6 +2,7 @@ package loopback
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -10,11 +11,14 @@ import (
 	"strings"
 )
 
-// URL is an http or https address on loopback. Its path and query are sent as
+// URL is an http or https address on this machine. Its path and query are sent as
 // they were written, even where net/url would refuse or re-encode them.
 type URL struct {
 	// parsed has every % written as %25, so that its Path is the original text.
 	parsed *url.URL
+	// ips are what is dialled. A name is looked up only once, so that a second
+	// answer cannot lead off the machine.
+	ips []string
 }
 
 // NewURL returns the address of a path, which may carry a query. It fails if the
@@ -25,7 +29,7 @@ func NewURL(scheme, host string, port int, path string) (URL, error) {
 	if err != nil {
 		return URL{}, fmt.Errorf("the path %q is not valid in a URL: %w", path, errors.Unwrap(err))
 	}
-	return URL{parsed}, nil
+	return URL{parsed, addresses(host)}, nil
 }
 
 func parseURL(text string) (*url.URL, error) {
@@ -63,11 +67,9 @@ func (u URL) address() string {
 	return net.JoinHostPort(u.parsed.Hostname(), cmp.Or(u.parsed.Port(), port))
 }
 
-var errOffLoopback = errors.New("the redirect leads off loopback")
-
 // resolve returns where a redirect leads. It fails unless that is an http or https
-// address on loopback.
-func (u URL) resolve(location string) (URL, error) {
+// address on the machine.
+func (u URL) resolve(ctx context.Context, location string, m machine) (URL, error) {
 	reference, err := parseURL(trim(location))
 	if err != nil {
 		return URL{}, malformed("Location", location)
@@ -76,13 +78,17 @@ func (u URL) resolve(location string) (URL, error) {
 	if next.Scheme != "http" && next.Scheme != "https" {
 		return URL{}, malformed("Location", location)
 	}
-	if len(addresses(next.Hostname())) == 0 {
-		return URL{}, errOffLoopback
+	if next.Hostname() == u.parsed.Hostname() {
+		return URL{next, u.ips}, nil
 	}
-	return URL{next}, nil
+	ips, err := m.addresses(ctx, next.Hostname())
+	if err != nil {
+		return URL{}, err
+	}
+	return URL{next, ips}, nil
 }
 
 // withoutDots returns u with the segments . and .. of its path applied.
 func (u URL) withoutDots() URL {
-	return URL{u.parsed.ResolveReference(u.parsed)}
+	return URL{u.parsed.ResolveReference(u.parsed), u.ips}
 }
