@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
@@ -120,7 +119,7 @@ func (e *executor) probe(te *taskEnv, command child.Command) health.Command {
 	return func(ctx context.Context) error {
 		_, err := e.reaper.Output(ctx, command)
 		if exit, ok := errors.AsType[*child.ExitError](err); ok {
-			return &health.ExitError{Code: int(exit.Code), Output: strings.TrimSpace(ansi.Strip(exit.Output))}
+			return &health.ExitError{Code: int(exit.Code), Output: ansi.LastLines(exit.Output)}
 		}
 		if child.Shortage(err) {
 			e.log.Warn("a health check is skipped: there is no room to start it", zap.Error(err))

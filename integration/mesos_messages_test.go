@@ -29,6 +29,7 @@ func TestAuroraMessagesAreASCII(t *testing.T) {
 	}{
 		"stderr":       {auroraJob{cmdline: colourfulFailure}, "STARTING RUNNING FAILED", "ends:\n" + plain},
 		"health check": {check(colourfulFailure), "STARTING FAILED", "with output '" + plain + "'"},
+		"progress bar": {check(`printf '\r\033[32mwaiting %d\033[0m' $(seq 300) >&2; ` + colourfulFailure), "STARTING FAILED", "with output '" + plain + "'"},
 		"too long":     {check("false " + strings.Repeat("é", 1000)), "STARTING FAILED", "..."},
 		"not decoded":  {auroraJob{config: jsonObject{"task": "é"}}, "FAILED", `\u00e9`},
 	} {

@@ -117,11 +117,28 @@ func TestOutputOutlastsAReaderThatIsLate(t *testing.T) {
 	if err := c.out.SetReadDeadline(time.Now()); err != nil {
 		t.Fatal(err)
 	}
-	testenv.Until(t, "the reader to give up", func() bool { return len(c.text) > 0 })
+	testenv.Until(t, "the reader to give up", func() bool { return len(c.done) > 0 })
 	if _, err := c.in.WriteString("late"); err != nil {
 		t.Fatal(err)
 	}
 	if text := c.finish(); string(text) != "late" {
 		t.Errorf("captured %q", text)
+	}
+}
+
+func TestExitErrorKeepsTheEndOfTheOutput(t *testing.T) {
+	for _, script := range []string{
+		"seq 1000 >&2; echo cause >&2; echo other",
+		"seq 400000 >&2; echo cause >&2",
+		"seq 400000; echo cause; echo >&2",
+	} {
+		out, err := reaper(t).Output(t.Context(), shell(script+"; exit 1"))
+		exit, ok := errors.AsType[*ExitError](err)
+		if !ok || !strings.HasSuffix(exit.Output, "000\ncause") || !strings.HasSuffix(err.Error(), "000\ncause") || len(err.Error()) > 600 {
+			t.Errorf("%s: got %.40q", script, err)
+		}
+		if len(out) > maxOutputBytes || len(out) == maxOutputBytes && !strings.HasPrefix(string(out), "1\n2\n") {
+			t.Errorf("%s: stdout has %d bytes, from %.9q", script, len(out), out)
+		}
 	}
 }

@@ -5,16 +5,24 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
 
-const maxOutputBytes = 1 << 20
+const (
+	// Of each stream, the first maxOutputBytes and the last tailBytes are kept.
+	maxOutputBytes, tailBytes = 1 << 20, 128 << 10
+	// messageBytes is how much of the output an error's message has.
+	messageBytes = 512
+)
 
 // ExitError is the end of a command that did not succeed.
 type ExitError struct {
 	Code Code
-	// Output is the start of what it printed: to stderr, or else to stdout.
+	// Output is the end of what it printed: to stderr, or else to stdout. It may be
+	// long, and has any terminal codes in it.
 	Output string
 }
 
@@ -22,7 +30,7 @@ func (e *ExitError) Error() string {
 	if e.Output == "" {
 		return e.Code.String()
 	}
-	return e.Code.String() + ": " + e.Output
+	return e.Code.String() + ": " + strings.ToValidUTF8(e.Output[max(0, len(e.Output)-messageBytes):], "")
 }
 
 // ExitCode returns the code as os/exec's error does.
@@ -51,21 +59,36 @@ func (r *Reaper) Output(ctx context.Context, c Command) ([]byte, error) {
 			err = ctx.Err()
 		}
 	}
-	out, message := stdout.finish(), stderr.finish()
+	out := stdout.finish()
+	stderr.finish()
 	if err != nil || code == 0 {
 		return out, err
 	}
+	message := bytes.TrimSpace(stderr.kept.tail)
 	if len(message) == 0 {
-		message = out
+		message = bytes.TrimSpace(stdout.kept.tail)
 	}
-	message = bytes.TrimSpace(message[:min(len(message), 512)])
-	return out, &ExitError{Code: code, Output: string(bytes.ToValidUTF8(message, nil))}
+	return out, &ExitError{Code: code, Output: string(message)}
+}
+
+// ends is a writer that keeps the start and the end of a stream.
+type ends struct{ head, tail []byte }
+
+func (e *ends) Write(p []byte) (int, error) {
+	e.head = append(e.head, p[:min(len(p), maxOutputBytes-len(e.head))]...)
+	if excess := len(e.tail) + len(p) - tailBytes; excess > 0 {
+		e.tail = slices.Delete(e.tail, 0, min(excess, len(e.tail)))
+	}
+	e.tail = append(e.tail, p[max(0, len(p)-tailBytes):]...)
+	return len(p), nil
 }
 
 // capture collects what is written to in.
 type capture struct {
 	in, out *os.File
-	text    chan []byte
+	// kept belongs to the reader until that sends on done.
+	kept ends
+	done chan struct{}
 }
 
 func newCapture() (*capture, error) {
@@ -73,40 +96,41 @@ func newCapture() (*capture, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &capture{in: in, out: out, text: make(chan []byte, 1)}
+	c := &capture{in: in, out: out, done: make(chan struct{}, 1)}
 	go func() {
 		// The only error is finish's deadline, and what came before it stands.
-		text, _ := io.ReadAll(io.LimitReader(out, maxOutputBytes))
-		_, _ = io.Copy(io.Discard, out)
-		c.text <- text
+		_, _ = io.Copy(&c.kept, out)
+		c.done <- struct{}{}
 	}()
 	return c, nil
 }
 
+// finish stops reading, and returns the start of the stream.
 func (c *capture) finish() []byte {
 	defer c.out.Close()
 	c.in.Close()
 	// A descendant that left the group may hold the pipe open for ever.
 	_ = c.out.SetReadDeadline(time.Now().Add(250 * time.Millisecond))
-	return c.withRemainder(<-c.text)
+	<-c.done
+	c.readRemainder()
+	return c.kept.head
 }
 
-// withRemainder appends what is in the pipe now. In a throttled cgroup the
+// readRemainder reads what is in the pipe now. In a throttled cgroup the
 // deadline can pass before the reader has had its turn.
-func (c *capture) withRemainder(text []byte) []byte {
+func (c *capture) readRemainder() {
 	raw, err := c.out.SyscallConn()
 	if err != nil {
-		return text
+		return
 	}
 	_ = raw.Control(func(fd uintptr) { // fails only once out is closed
 		var chunk [4096]byte
-		for len(text) < maxOutputBytes {
-			n, _ := syscall.Read(int(fd), chunk[:min(len(chunk), maxOutputBytes-len(text))])
+		for range maxOutputBytes / len(chunk) { // a descendant may write for ever
+			n, _ := syscall.Read(int(fd), chunk[:])
 			if n <= 0 {
 				return
 			}
-			text = append(text, chunk[:n]...)
+			_, _ = c.kept.Write(chunk[:n])
 		}
 	})
-	return text
 }
