@@ -107,6 +107,7 @@ func mergeEarlier(sample, earlier *usage.Sample) {
 	sample.IntervalSecs += earlier.IntervalSecs
 	keepMax(&sample.CpusRate, earlier.CpusRate)
 	keepMax(&sample.MemRssBytes, earlier.MemRssBytes)
+	keepMax(&sample.MemSharedBytes, earlier.MemSharedBytes)
 	keepMax(&sample.MemCacheBytes, earlier.MemCacheBytes)
 	keepMax(&sample.Processes, earlier.Processes)
 	keepMax(&sample.Threads, earlier.Threads)

@@ -151,7 +151,7 @@ func (p *processSampler) measure(due bool) *usage.Sample {
 		s.MemRssBytes, s.MemRssPeakBytes, s.MemRssPeakBoundBytes = new(p.memory.last.resident), &peak, bound
 		s.MemPeakBytes = cmp.Or(stats.PeakBytes, &peak)
 		if p.memorySource != sourceProcfs {
-			s.MemCacheBytes = new(stats.Memory.CacheBytes)
+			s.MemCacheBytes, s.MemSharedBytes = new(stats.Memory.CacheBytes), new(stats.Memory.SharedBytes)
 		}
 	} else {
 		p.warn("memory use is unknown: its source cannot be read", zap.String("source", p.memorySource))

@@ -145,14 +145,17 @@ func (p *processSampler) record(s *usage.Sample) {
 	fields := []zap.Field{zap.String("used", units.Bytes(used)), zap.String("limit", units.Bytes(limit))}
 	if len(s.ByProcess) > 0 && used == s.GetMemRssBytes() {
 		largest := slices.MaxFunc(s.ByProcess, func(a, b *usage.Process) int { return cmp.Compare(a.GetMemRssBytes(), b.GetMemRssBytes()) })
-		unshared := used
+		unheld := used
 		for _, share := range s.ByProcess {
-			unshared = minus(unshared, share.GetMemRssBytes())
+			unheld = minus(unheld, share.GetMemRssBytes())
 		}
-		if unshared > used/2 {
-			fields = append(fields, zap.String("in_tmpfs_or_no_process", units.Bytes(unshared)))
-		} else {
+		switch {
+		case unheld <= used/2:
 			fields = append(fields, zap.String("largest_process", largest.Name), zap.String("its_share", units.Bytes(largest.GetMemRssBytes())))
+		case s.GetMemSharedBytes() > used/2:
+			fields = append(fields, zap.String("in_tmpfs_or_no_process", units.Bytes(unheld)))
+		default:
+			fields = append(fields, zap.String("in_checks_or_no_process", units.Bytes(unheld)))
 		}
 	}
 	p.warn("memory use has passed 90% of the limit; where that is enforced, the task is killed at 100%", fields...)

@@ -103,6 +103,23 @@ func TestWarningBlamesNoProcessForFilesInTmpfs(t *testing.T) {
 	}
 }
 
+func TestWarningBlamesNoTmpfsForACheck(t *testing.T) {
+	t.Parallel()
+	c := newContainer(t, controllerVersion, "", "memory")
+	// Like a check, what the setup leaves running is in the group and in no share.
+	dir := t.TempDir()
+	setup := fmt.Sprintf("mkfifo %[1]s/go %[1]s/end; (read x <%[1]s/go; exec 3<%[1]s/end; %s) >/dev/null 2>&1 &", dir, hold(95))
+	r := job{Interval: time.Hour, Reservation: Reservation{MemBytes: 100 << 20}, Setup: setup, Scripts: []string{
+		fmt.Sprintf("echo >%[1]s/go; exec 4>%[1]s/end; read x <&3", dir),
+	}}.start(t, c.members...)
+	r.warnings = 1
+	r.until("90%", func(s *usage.Sample) bool { return s.GetMemRssBytes() >= 90<<20 })
+	r.finish()
+	if log := r.output.String(); !strings.Contains(log, "in_checks_or_no_process") || strings.Contains(log, "in_tmpfs") || strings.Contains(log, "largest_process") {
+		t.Error("want a warning that names neither tmpfs nor a process")
+	}
+}
+
 func TestCacheAtTheLimitIsNoApproach(t *testing.T) {
 	t.Parallel()
 	c := newContainer(t, controllerVersion, "", "memory")

@@ -22,7 +22,7 @@ const (
 
 // A Rise is how one part of a task's memory grew.
 type Rise struct {
-	// Process is empty for memory that no process holds, such as files in tmpfs.
+	// Process is empty for memory that none of the task's processes holds.
 	Process   string `json:"process,omitempty"`
 	FromBytes uint64 `json:"from_bytes"`
 	ToBytes   uint64 `json:"to_bytes"`
@@ -30,6 +30,9 @@ type Rise struct {
 	// last in which it went on.
 	Began float64 `json:"began"`
 	Ended float64 `json:"ended"`
+	// Shared means that there is no Process, and that most of the rise is known to be
+	// shared memory, as files in tmpfs are.
+	Shared bool `json:"shared,omitempty"`
 }
 
 func (r Rise) bytes() uint64 { return r.ToBytes - r.FromBytes }
@@ -54,10 +57,10 @@ type Growth struct {
 type snapshot struct {
 	time         float64
 	total, limit uint64
-	// whole is the history of the total, and parts that of each Rise.Process.
-	whole *level
-	parts map[string]*level
-	climb []Step
+	// The histories of the total, of the shared memory in it, and of each Rise.Process.
+	whole, shared *level
+	parts         map[string]*level
+	climb         []Step
 }
 
 // Add counts a sample. Samples come oldest first.
@@ -71,6 +74,9 @@ func (g *Growth) Add(s *usage.Sample) {
 	before := cmp.Or(g.latest.time, g.started)
 	nothing := &level{reached: before, left: before}
 	next.whole = cmp.Or(g.latest.whole, nothing).add(next.total, next.time)
+	if next.shared = g.latest.shared; s.MemSharedBytes != nil {
+		next.shared = next.shared.add(*s.MemSharedBytes, next.time)
+	}
 	unheld := next.total
 	for _, p := range s.ByProcess {
 		if p.MemRssBytes != nil {
@@ -146,5 +152,6 @@ func (g *Growth) Cause() (cause Rise, found bool) {
 	if causeGain < mostGain/2 {
 		return Rise{}, false // The climb was that of parts too small to blame.
 	}
+	cause.Shared = found && cause.Process == "" && last.shared.gainSince(cause.Began) > cause.bytes()/2
 	return cause, found
 }

@@ -67,7 +67,7 @@ func describeMemory(rise *sizing.Rise, reached, reserved uint64) []string {
 	if rise == nil {
 		return []string{end, "no sample shows what grew"}
 	}
-	who := "memory that no process holds, such as files in tmpfs,"
+	who := "memory " + verdict.Unheld(*rise) + ","
 	if rise.Process != "" {
 		who = label(rise.Process)
 	}

@@ -113,9 +113,17 @@ func (m *OutOfMemory) describeGrowth() string {
 	case m.Growth == nil:
 		return ""
 	case m.Growth.Process == "":
-		return "Memory that no process holds, such as files in tmpfs, " + Grew(*m.Growth) + "."
+		return "Memory " + Unheld(*m.Growth) + ", " + Grew(*m.Growth) + "."
 	}
 	return fmt.Sprintf("Process %.255q %s.", m.Growth.Process, Grew(*m.Growth))
+}
+
+// Unheld describes the memory of a rise that has no process, to follow the word "memory".
+func Unheld(rise sizing.Rise) string {
+	if rise.Shared {
+		return "that no process holds, such as files in tmpfs"
+	}
+	return "outside the task's processes, such as a health check's"
 }
 
 // Grew describes a rise, as in "grew from 2.0 MiB to 90.0 MiB within 1.5s".

@@ -185,3 +185,29 @@ func TestVerdicts(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlySharedMemoryIsBlamedOnTmpfs(t *testing.T) {
+	const check, tmpfs = "such as a health check's, grew from", "such as files in tmpfs, grew from"
+	// The memory that hog does not hold goes from 32 MiB to 89.
+	for name, c := range map[string]struct {
+		sharedMiB []uint64
+		want      string
+	}{
+		"files":                        {[]uint64{30, 87}, tmpfs},
+		"a check":                      {[]uint64{0, 0}, check},
+		"a check beside earlier files": {[]uint64{30, 30}, check},
+		"shared memory is unknown":     {nil, check},
+	} {
+		all := []*usage.Sample{sample(0, 42, 0), sample(5, 99, 0)}
+		for i, s := range all {
+			s.ByProcess[0].MemRssBytes = new(uint64(10 * mib))
+			if c.sharedMiB != nil {
+				s.MemSharedBytes = new(c.sharedMiB[i] * mib)
+			}
+		}
+		v := Decide(Evidence{Checkpoint: &checkpoint.State{}, AbandonedAt: at(40), Samples: samples(all...)})
+		if !strings.Contains(v.Cause, c.want) || strings.Contains(v.Cause, "tmpfs") != (c.want == tmpfs) {
+			t.Errorf("%s: %s", name, v.Cause)
+		}
+	}
+}

@@ -81,7 +81,7 @@ func TestV2Leaf(t *testing.T) {
 	want := Stats{
 		CPU:   &CPU{V2, 3 * time.Microsecond, 2 * time.Microsecond, time.Microsecond},
 		Cores: new(0.5), ThrottledSecs: new(2.0), Periods: new(uint64(10)), ThrottledPeriods: new(uint64(4)),
-		Memory: &Memory{V2, 120, 30, 11, 8, 2 << 20}, LimitBytes: new(uint64(4096)),
+		Memory: &Memory{V2, 120, 30, 11, 8, 2 << 20, 20}, LimitBytes: new(uint64(4096)),
 		ReadBytes: new(uint64(11)), WriteBytes: new(uint64(22)), CPUPressureSecs: new(1.5),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -103,7 +103,7 @@ func TestThrottlingIsUnknownWhereTheQuotaIsHidden(t *testing.T) {
 
 func TestSharedMemoryBeforeLinux412(t *testing.T) {
 	got := memoryV1([]byte("total_cache 100\ntotal_rss 7\ntotal_inactive_anon 67\ntotal_inactive_file 30\ntotal_active_file 10\n"))
-	if got.ResidentBytes != 67 || got.CacheBytes != 40 {
+	if got.ResidentBytes != 67 || got.SharedBytes != 60 || got.CacheBytes != 40 {
 		t.Errorf("%+v", got)
 	}
 }

@@ -48,6 +48,8 @@ type Memory struct {
 	// FaultedBytes is the total that page faults have brought in. In v1 a huge page
 	// counts as a small one.
 	FaultedBytes uint64
+	// SharedBytes is the part of ResidentBytes that is shared memory.
+	SharedBytes uint64
 }
 
 // Stats is one reading. What is nil is unknown, or for a limit, not set.
@@ -217,7 +219,7 @@ func memory(source string, text []byte, anonKey, cacheKey, faultsKey string, shm
 		return nil
 	}
 	return &Memory{
-		Source: source, ResidentBytes: anon + shmem, CacheBytes: cache - min(shmem, cache),
+		Source: source, ResidentBytes: anon + shmem, SharedBytes: shmem, CacheBytes: cache - min(shmem, cache),
 		FaultedBytes: total(text, faultsKey) * uint64(os.Getpagesize()),
 	}
 }
