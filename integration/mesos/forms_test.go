@@ -10,6 +10,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
+	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/integration/internal/harness"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
@@ -39,7 +40,13 @@ func TestSchedulerForms(t *testing.T) {
 			p.executor.Command.Environment = harness.Variables("PORT0", "31000")
 			p.executor.Command.URIs = append(p.executor.Command.URIs, s.fetched("app.sh", "#!/bin/sh\n"+`echo "$@" $(id -un)`))
 			k := s.launch(p)
-			k.finishes()
+			// A cgroup cannot shrink to no resources, so the agent destroys the container
+			// at the terminal update. All must be written by then.
+			k.ends(finished, "Task finished.")
+			k.awaitExit()
+			if state := k.State().Current().State; state != checkpoint.TaskSuccess || k.endStatus().Summary == nil {
+				t.Errorf("the checkpoint ends with %v, and the status is %+v", state, k.endStatus())
+			}
 			const want = "31000 {{name}} nobody"
 			if !slices.Contains(k.Lines("../stdout"), want) || !slices.Contains(k.Lines("../stderr"), "to stderr") {
 				t.Errorf("the sandbox lacks the task's output; its stdout holds %q", k.Read("../stdout"))
@@ -63,9 +70,10 @@ func TestMarathonChmodNeedsItsOwnCopy(t *testing.T) {
 	}
 }
 
-func TestCookGetsItsMessages(t *testing.T) {
-	t.Parallel()
-	s := newScheduler(t, plainAgent(t))
+func TestCookGetsItsMessages(t *testing.T) { onEachAgent(t, testCookGetsItsMessages) }
+
+func testCookGetsItsMessages(t *testing.T, a *agent) {
+	s := newScheduler(t, a)
 	k := s.launch(s.sentAs(harness.Cook, `echo "$MESOS_DIRECTORY" >trace; exit 42`))
 	k.ends("STARTING RUNNING FAILED", "42")
 	testenv.Until(t, "two messages", func() bool { return len(k.messages()) == 2 })

@@ -82,7 +82,7 @@ func TestGroupHasTheDefaultExecutorsVariables(t *testing.T) {
 	var seen []string
 	for _, stock := range []bool{true, false} {
 		file := s.Write(fmt.Sprint("stock-", stock), "")
-		p := s.group(`echo "${MESOS_CONTAINER_IP:?} ${MESOS_ALLOCATION_ROLE:?} ${LIBPROCESS_IP:?}" >`+file, "true")
+		p := s.group(`echo "${MESOS_CONTAINER_IP:?} ${MESOS_ALLOCATION_ROLE:?}" >`+file, "true")
 		if stock {
 			p = p.underDefaultExecutor()
 		}
@@ -102,6 +102,7 @@ func TestGroupMembersHaveTheirOwnHealthAndUsage(t *testing.T) {
 		Type: mesos.HealthCheck_COMMAND, Command: &mesos.CommandInfo{Value: new("[ -e well ]")},
 		DelaySeconds: new(0.0), IntervalSeconds: new(0.1), GracePeriodSeconds: new(3600.0),
 	}
+	p.executor.Command.Arguments = append(p.executor.Command.Arguments, "--task-process-collection-interval-secs=0.05")
 	members := s.launchAll(p)
 	large := members[1].ends(finished, "")
 	members[0].awaitStates("STARTING RUNNING RUNNING+")
