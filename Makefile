@@ -61,8 +61,10 @@ soak: ## Run the fault campaign at length (ROUNDS=2000, SEED=1)
 	$(GO) test ./integration/faults -count 1 -run TestCampaign -v -parallel 8 -timeout 0 -rounds $(or $(ROUNDS),2000) -seed $(or $(SEED),1) > .cache/soak.log; \
 	  status=$$?; grep -E -e '--- FAIL' -e 'map\[' -e '^(ok|FAIL|panic)' .cache/soak.log; echo 'The whole log is .cache/soak.log.'; exit $$status
 
-soak-disk: ## Run the disk campaign at length (ROUNDS=1000, SEED=1)
-	$(GO) test ./monitor/internal/disk -count 1 -run TestCampaign -v -timeout 0 -rounds $(or $(ROUNDS),1000) -seed $(or $(SEED),1) | grep -v -e '=== ' -e '--- PASS'
+soak-disk: ## Run the disk campaign at length, and fail on a late stop (ROUNDS=1000, SEED=1)
+	@mkdir -p .cache
+	$(GO) test ./monitor/internal/disk -count 1 -run TestCampaign -v -timeout 0 -timed -rounds $(or $(ROUNDS),1000) -seed $(or $(SEED),1) >.cache/soak-disk.log; \
+	  status=$$?; grep -v -e '=== ' -e '--- PASS' .cache/soak-disk.log; exit $$status
 
 test-kernel: ## Run the monitor's tests on cgroup v2 and XFS, in QEMU (Debian; installs what it needs)
 	GO='$(GO)' scripts/test-kernel

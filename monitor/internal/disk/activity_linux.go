@@ -24,12 +24,10 @@ type activity struct {
 	// listed, or unread for one that was new then.
 	cpu map[int]time.Duration
 
-	writes  writeCounter
-	written writeCount // when the processes were last listed
-
-	// When taskWrote last looked, and the count when it last said yes.
-	askedAt time.Time
-	told    int64
+	writes    writeCounter
+	written   writeCount // when the processes were last listed
+	accounted int64      // the writes that the last completed sample has seen
+	askedAt   time.Time  // when taskWrote last read the counters
 }
 
 const unread time.Duration = -1
@@ -100,17 +98,18 @@ func (a *activity) taskRan() bool {
 // processCPU is unread for a process that has gone.
 func processCPU(pid int) time.Duration { return cmp.Or(procs.CPUClock(pid), unread) }
 
-// taskWrote says whether the task wrote more than bytes since listTask, and since
-// it last said so.
+// taskWrote says whether the task has written more than bytes that no completed
+// sample accounts for. Its counts may be half a poll old.
 func (a *activity) taskWrote(bytes int64) bool {
-	if time.Since(a.askedAt) < pollPeriod/2 {
-		return false
+	if time.Since(a.askedAt) >= pollPeriod/2 {
+		a.askedAt = time.Now()
+		a.writes.update(a.pids())
 	}
-	a.askedAt = time.Now()
-	written := a.writes.update(a.pids()).bytes
-	if written-max(a.told, a.written.bytes) <= bytes {
-		return false
-	}
-	a.told = written
-	return true
+	return a.writes.bytes-a.accounted > bytes
+}
+
+// account follows a completed sample, given what spaceLost returned as it began.
+func (a *activity) account(lost int64) {
+	a.lost -= lost
+	a.accounted = a.written.bytes
 }

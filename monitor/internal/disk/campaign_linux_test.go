@@ -3,6 +3,7 @@ package disk
 import (
 	"flag"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -14,11 +15,18 @@ import (
 var (
 	rounds = flag.Int("rounds", 16, "rounds of TestCampaign")
 	seed   = flag.Uint64("seed", 1, "the seed of TestCampaign's first round")
+	timed  = flag.Bool("timed", false, "fail TestCampaign if an overrun is reported later than docs/disk.md says")
+)
+
+// The time allowed for an overrun to be reported.
+const (
+	promisedDelay = 2 * time.Second
+	movingDelay   = 5 * time.Second // if the space is renamed over and over
 )
 
 // TestCampaign runs mixes of writers whose total is known. In a round with an even
 // seed they stay inside the limit, and with an odd one they stay over it. The
-// time to an overrun is logged and not checked, as it depends on the machine.
+// time to an overrun depends on the machine, so it is checked only with -timed.
 func TestCampaign(t *testing.T) {
 	var (
 		group     sync.WaitGroup
@@ -36,7 +44,11 @@ func TestCampaign(t *testing.T) {
 					confirmed.Add(stayInside(t, *seed+i))
 					return
 				}
-				delay := stayOver(t, *seed+i)
+				round := stayOver
+				if (*seed+i)%16 == 15 {
+					round = unpackAndSleep
+				}
+				delay := round(t, *seed+i)
 				mu.Lock()
 				defer mu.Unlock()
 				delays = append(delays, delay)
@@ -46,7 +58,7 @@ func TestCampaign(t *testing.T) {
 	group.Wait()
 	t.Logf("inside: %d samples had a pass over the limit", confirmed.Load())
 	if slices.Sort(delays); len(delays) > 0 {
-		inTime, _ := slices.BinarySearch(delays, 2*time.Second)
+		inTime, _ := slices.BinarySearch(delays, promisedDelay)
 		t.Logf("over: %d stopped, %d of them within 2 s; median %v, longest %v", len(delays), inTime, delays[len(delays)/2], delays[len(delays)-1])
 	}
 }
@@ -74,14 +86,17 @@ func newRound(t *testing.T, seed uint64, budget float64, limit func(least, most 
 		watches.minWeight, watches.minHotEntries = 0, 2
 	}
 	c.sampler.polling.movedAt = time.Time{} // as for a task that has long been quiet
-	return c, func() time.Time {
-		var nanos int64
-		_, err := fmt.Fprintln(in)
-		must(t, err)
-		_, err = fmt.Fscanln(out, &nanos)
-		must(t, err)
-		return time.Unix(0, nanos)
-	}
+	return c, func() time.Time { return startWriting(t, in, out) }
+}
+
+// startWriting releases a task, and returns the time that it prints.
+func startWriting(t *testing.T, in io.Writer, out io.Reader) time.Time {
+	var nanos int64
+	_, err := fmt.Fprintln(in)
+	must(t, err)
+	_, err = fmt.Fscanln(out, &nanos)
+	must(t, err)
+	return time.Unix(0, nanos)
 }
 
 // stayInside samples without a pause, and returns how many samples needed confirmation.
@@ -109,9 +124,37 @@ func stayOver(t *testing.T, seed uint64) time.Duration {
 	await(t, readings, anyReading)
 	over := begin()
 	await(t, readings, isOverrun)
-	delay := time.Since(over)
-	if delay > 2*time.Second {
-		t.Logf("stopped after %v: %v", delay, newMix(seed))
+	delay, allowed := time.Since(over), promisedDelay
+	if newMix(seed).moves() {
+		allowed = movingDelay
 	}
+	checkDelay(t, delay, allowed, newMix(seed).String())
 	return delay
+}
+
+// unpackAndSleep is like stayOver, for a tree that one sample's credit does not cover.
+func unpackAndSleep(t *testing.T, seed uint64) time.Duration {
+	dir := t.TempDir()
+	unpackPackage(dir + "/first")
+	pids, in, out := play(t, "unpacker", dir)
+	readings, _ := running(t, Config{
+		Dir: dir, LimitBytes: du(t, dir) + packagesInLimit*du(t, dir+"/first"), PIDs: pids,
+		Interval: time.Hour, Origin: time.Now().Add(time.Duration(rand.New(rand.NewPCG(seed, 2)).Int64N(int64(pollPeriod)))),
+	})
+	await(t, readings, anyReading)
+	over := startWriting(t, in, out)
+	await(t, readings, isOverrun)
+	stopped := time.Now()
+	du(t, dir)
+	checkDelay(t, stopped.Sub(over), promisedDelay+4*time.Since(stopped), "unpacks a tree")
+	return stopped.Sub(over)
+}
+
+func checkDelay(t *testing.T, delay, allowed time.Duration, writers string) {
+	t.Helper()
+	if *timed && delay > allowed {
+		t.Errorf("stopped after %v, want at most %v", delay, allowed)
+	} else if delay > promisedDelay {
+		t.Logf("stopped after %v: %s", delay, writers)
+	}
 }

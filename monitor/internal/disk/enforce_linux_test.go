@@ -581,3 +581,46 @@ func TestSweptFileCountsThoughThePassMissesIt(t *testing.T) {
 		t.Errorf("got %+v, after a pass of %d", got, s.tree.bytes)
 	}
 }
+
+// A sample that has to pause must hurry instead if two signs point to an overrun.
+func TestSampleOfATaskThatMayBeOverHurries(t *testing.T) {
+	if !withOwnMounts(t) {
+		return
+	}
+	const write, allocate = "head -c 8M /dev/zero >", "fallocate -l 8M "
+	for name, test := range map[string]struct {
+		task, neighbour string
+		want            bool
+	}{
+		"it wrote before the sample":       {write + "d0/big", ":", true},
+		"it grew without writing":          {allocate + "d0/big; " + allocate + "first; truncate -s 1M first", ":", true},
+		"a neighbour's deletion hides it":  {write + "d0/big; " + allocate + "first; truncate -s 1M first", "rm old", true},
+		"only a neighbour wrote":           {"echo >d0/small", write + "new", false},
+		"it overwrote, and no space went":  {write + "d0/big; : >d0/big", ":", false},
+		"it grew by less than it had left": {"head -c 1M /dev/zero >first", ":", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			disk := t.TempDir()
+			mount(t, "tmpfs", disk, "tmpfs", 0)
+			grow(t, disk+"/old", 20*mib)
+			populate(t, disk+"/task", 1, 2*stepsPerCheck)
+			pids, run := shell(t, disk+"/task", nil)
+			_, neighbour := shell(t, disk, nil)
+			s := testSampler(t, Config{Dir: disk + "/task", LimitBytes: 5 * mib, PIDs: pids})
+			take(t, s)
+			run(test.task)
+			neighbour(test.neighbour)
+			s.polling.paidUntil = time.Now().Add(time.Hour) // as if samples were dear
+			s.poll(true)
+			var urgent bool
+			betweenReads(t, s, func() {
+				if s.tree.roots[0].children[0].onPath && !s.over(s.tree.bytes) { // in the middle of d0
+					urgent = s.urgent()
+				}
+			})
+			if urgent != test.want {
+				t.Errorf("urgent is %v", urgent)
+			}
+		})
+	}
+}

@@ -44,6 +44,8 @@ func TestMain(m *testing.M) {
 		outliveMainThread()
 	case "writers":
 		runWriters()
+	case "unpacker":
+		runUnpacker()
 	default:
 		goleak.VerifyTestMain(m)
 	}

@@ -90,13 +90,17 @@ func (s *sampler) over(bytes int64) bool {
 
 func (s *sampler) headroom() int64 { return max(0, s.config.LimitBytes-s.used) }
 
-// urgent says whether a sample that is about to pause should hurry instead.
-// A neighbour's writes alone never make it so.
+// urgent says whether a sample that is about to pause should hurry instead. That
+// takes two of three signs, as each can mislead or be missing: free space moves with
+// the neighbours; the task's writes may go elsewhere, and leave out fallocate and a
+// journal's new directories; and the pass may not have reached what grew.
 func (s *sampler) urgent() bool {
 	if s.config.LimitBytes == 0 {
 		return false
 	}
-	return s.over(s.tree.bytes) || s.activity.spaceLost() > s.headroom() && s.activity.taskWrote(s.headroom())
+	lost := s.activity.spaceLost() > s.headroom()
+	grew := s.tree.bytes+s.open.deletedBytes-s.used > s.notableChange()
+	return s.over(s.tree.bytes) || lost && grew || (lost || grew) && s.activity.taskWrote(s.headroom())
 }
 
 // sample fails if ctx ends or the directory itself cannot be read.
@@ -118,7 +122,7 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 	if err != nil {
 		return Reading{}, err
 	}
-	s.activity.lost -= lost // the reading accounts for it
+	s.activity.account(lost)
 	s.noteSample(reading, why, s.pace.used()-began)
 	changed := s.walker.sawChange || heldDeleted || len(s.open.deleted) > 0 || reading.Method == MethodQuota
 	s.peak.add(reading, s.activity.written, changed)

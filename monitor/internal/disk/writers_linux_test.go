@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -194,6 +196,13 @@ func (m mix) ledger() (least, most int64) {
 	return least, most + int64(m.turns)*turnBytes
 }
 
+// moves says whether a holder keeps giving its space a new name, which a pass can miss.
+func (m mix) moves() bool {
+	return slices.ContainsFunc(m.holders, func(h holder) bool {
+		return strings.HasPrefix(h.name, "renames") || strings.HasPrefix(h.name, "links")
+	})
+}
+
 func (m mix) String() string {
 	var names []string
 	for _, h := range m.holders {
@@ -245,5 +254,28 @@ func runWriters() {
 			}
 		}()
 	}
+	_, _ = fmt.Scanln() // until the test has gone
+}
+
+// The unpacker makes this many packages, and is over its limit after the first so many.
+const packages, packagesInLimit = 2500, 2000
+
+func unpackPackage(path string) {
+	check(os.MkdirAll(path+"/lib/util", 0o755))
+	check(os.WriteFile(path+"/lib/util/i.js", []byte("x"), 0o644))
+}
+
+// runUnpacker waits for a line, unpacks a tree of many directories as tar would, prints
+// the time at which it passed its limit, and sleeps.
+func runUnpacker() {
+	_, err := fmt.Scanln()
+	check(err)
+	var over time.Time
+	for i := range packages {
+		if unpackPackage(fmt.Sprint("p", i)); i == packagesInLimit {
+			over = time.Now()
+		}
+	}
+	fmt.Println(over.UnixNano())
 	_, _ = fmt.Scanln() // until the test has gone
 }
