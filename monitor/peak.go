@@ -30,8 +30,8 @@ func groupReading(stats cgroup.Stats, threads uint64) memoryReading {
 	r.pinned = m.KernelBytes - m.InodeBytes
 	if m.Source == cgroup.V1 {
 		// Version 1 does not tell cached inodes apart. This is generous for a
-		// process's stack and descriptors, and for the page tables.
-		r.pinned = min(r.pinned, max(threads, orZero(stats.PIDs))*(128<<10)+r.resident/256)
+		// process's stack, for the page tables, and for pipes and sockets.
+		r.pinned = min(r.pinned, max(threads, orZero(stats.PIDs))*(128<<10)+r.resident/256+m.BufferBytes)
 	}
 	r.cache = m.CacheBytes + m.KernelBytes - r.pinned
 	return r

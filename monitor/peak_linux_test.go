@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -51,5 +52,44 @@ func TestScratchFileIsMemoryOnlyInTmpfs(t *testing.T) {
 		if counted := max(s.GetMemPeakBytes(), s.GetMemPeakBoundBytes()) > 62*mib; counted != strings.HasPrefix(path, "/dev/shm") {
 			t.Errorf("%s: %v", path, s)
 		}
+	}
+}
+
+// fillBuffers queues 64 MiB in pipes or in sockets, as its argument says, and waits.
+const fillBuffers = `python3 -c 'import fcntl, os, socket, sys
+def pipe():
+    r, w = os.pipe(); fcntl.fcntl(w, 1031, 1 << 20); return w  # F_SETPIPE_SZ
+def sockets():
+    return [end.detach() for end in socket.socketpair()][0]
+queued = 0
+while queued < 64 << 20:
+    fd = globals()[sys.argv[1]](); os.set_blocking(fd, False)
+    try:
+        while True: queued += os.write(fd, bytes(32768))
+    except BlockingIOError: pass
+open("ready", "w"); os.read(3, 1)' `
+
+func TestBoundHasTheKernelMemoryThatCannotBeDropped(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "python3")
+	for name, test := range map[string]struct {
+		script string
+		pinned bool
+	}{
+		"pipes":   {fillBuffers + "pipe", true},
+		"sockets": {fillBuffers + "sockets", true},
+		"cached names": {`python3 -c 'import os
+for i in range(350000): os.access(str(i), 0)
+open("ready", "w"); os.read(3, 1)'`, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := job{Scripts: []string{test.script}}.start(t, newContainer(t, controllerVersion, "", "memory").members...)
+			r.await("ready")
+			resident := r.fresh().GetMemRssBytes()
+			o, _ := r.finish()
+			if counted := o.Summary.GetMemPeakBoundBytes() >= resident+56*mib; counted != test.pinned {
+				t.Errorf("with %d MiB resident: %v", resident/mib, o.Summary)
+			}
+		})
 	}
 }

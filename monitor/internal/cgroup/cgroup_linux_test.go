@@ -81,7 +81,7 @@ func TestV2Leaf(t *testing.T) {
 	want := Stats{
 		CPU:   &CPU{V2, 3 * time.Microsecond, 2 * time.Microsecond, time.Microsecond},
 		Cores: new(0.5), ThrottledSecs: new(2.0), Periods: new(uint64(10)), ThrottledPeriods: new(uint64(4)),
-		Memory: &Memory{V2, 120, 30, 11, 8, 2 << 20, 20}, LimitBytes: new(uint64(4096)),
+		Memory: &Memory{V2, 120, 30, 11, 8, 0, 2 << 20, 20}, LimitBytes: new(uint64(4096)),
 		ReadBytes: new(uint64(11)), WriteBytes: new(uint64(22)), CPUPressureSecs: new(1.5),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -98,6 +98,13 @@ func TestThrottlingIsUnknownWhereTheQuotaIsHidden(t *testing.T) {
 	files["cg/c/leaf/cpu.max"] = "50000 100000\n"
 	if got, _ := read(t, Owner{}, v2Member, leafOnly, files); got.ThrottledSecs == nil {
 		t.Errorf("the group has the quota itself: %+v", got)
+	}
+}
+
+func TestV2KernelMemoryIncludesPipes(t *testing.T) {
+	got := memoryV2([]byte("anon 1\nfile 1\nkernel 100\nkernel_stack 2\nsock 5\nslab_reclaimable 8\n"))
+	if got.KernelBytes != 105 || got.InodeBytes != 8 {
+		t.Errorf("%+v", got)
 	}
 }
 

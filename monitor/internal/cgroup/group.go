@@ -45,6 +45,9 @@ type Memory struct {
 	// InodeBytes is the part of that which caches inodes and names, and can be
 	// dropped. Only v2 tells it apart.
 	InodeBytes uint64
+	// BufferBytes is the most of KernelBytes that pipes and sockets can hold. Only
+	// v1 needs it.
+	BufferBytes uint64
 	// FaultedBytes is the total that page faults have brought in. In v1 a huge page
 	// counts as a small one.
 	FaultedBytes uint64
@@ -76,6 +79,8 @@ type Group struct {
 	files  map[file]int // a descriptor, or -1 for a file that does not exist
 	buffer keyed.Buffer
 	oom    *cgroupfs.OOMCounter // nil until it is first needed
+
+	buffers buffers
 }
 
 type file struct{ dir, name string }

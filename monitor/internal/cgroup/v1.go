@@ -38,6 +38,7 @@ func (g *Group) readMemoryV1(s *Stats) {
 		s.PeakBytes = known(keyed.Uint(g.text(dir, "memory.max_usage_in_bytes")))
 		if s.Memory = memoryV1(g.text(dir, "memory.stat")); s.Memory != nil {
 			s.Memory.KernelBytes, _ = keyed.Uint(g.text(dir, "memory.kmem.usage_in_bytes"))
+			s.Memory.BufferBytes = g.bufferBytes(s.Memory.KernelBytes)
 		}
 		s.LimitBytes = limit(g.text(dir, "memory.limit_in_bytes"))
 	}

@@ -84,7 +84,9 @@ func memoryV2(text []byte) *Memory {
 	m := memory(V2, text, "anon ", "file ", "pgfault ", total(text, "shmem "))
 	if m != nil {
 		m.InodeBytes = total(text, "slab_reclaimable ")
-		m.KernelBytes = m.InodeBytes + total(text, "slab_unreclaimable ", "kernel_stack ", "pagetables ", "sock ")
+		// Only the total, which is new in Linux 5.18, has the pages of pipes and Unix sockets.
+		parts := m.InodeBytes + total(text, "slab_unreclaimable ", "kernel_stack ", "pagetables ")
+		m.KernelBytes = max(parts, total(text, "kernel ")) + total(text, "sock ")
 		m.FaultedBytes += total(text, "thp_fault_alloc ") * hugePageBytes
 	}
 	return m
