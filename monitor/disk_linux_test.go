@@ -48,3 +48,19 @@ func TestWholeSandboxCountsLessWhatIsNamed(t *testing.T) {
 		t.Errorf("got %+v, %v", overrun, summary)
 	}
 }
+
+func TestDirectoryThatHadTheNameOnlyBetweenSamplesIsPartOfTheRest(t *testing.T) {
+	config, logs := newConfig(t)
+	config.WorkDir = config.Sandbox + "/sandbox"
+	config.DiskInterval, config.Reservation.DiskBytes = time.Hour, 2<<20
+	fill(t, config.WorkDir+"/data", 3<<20)
+	// No sample can come between these steps, as they are before the first.
+	testenv.Must(t, os.Rename(config.WorkDir, config.WorkDir+".old"))
+	testenv.Must(t, os.Mkdir(config.WorkDir, 0o755))
+	m := Start(config)
+	defer m.Stop()
+	testenv.Until(t, "the warning", func() bool { return logs.FilterMessageSnippet("whole sandbox").Len() > 0 })
+	if summary, overrun := m.Stop(); overrun != nil || summary.GetDiskRestPeakBytes()>>20 != 3 {
+		t.Errorf("got %v, %v", overrun, summary)
+	}
+}

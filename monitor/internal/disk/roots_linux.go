@@ -11,7 +11,7 @@ import (
 // maxRoots bounds the descriptors held for directories that were moved aside.
 const maxRoots = 64
 
-// root is a directory that has, or once had, the name of the working directory.
+// root is a directory that a sample has found under the name of the working directory.
 // A task may remove its directory, or move it aside and make another. Processes
 // can still write to the old one, so it counts until it leaves the parent.
 type root struct {
