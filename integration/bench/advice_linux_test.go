@@ -15,7 +15,7 @@ import (
 	"github.com/dewar/dewar/proto/usage"
 )
 
-// programs take a second or two each. The first word of a name is the command that it needs.
+// programs take a few seconds each. The first word of a name is the command that it needs.
 var programs = []struct{ name, script string }{
 	{"g++", `printf '#include <%s>\n' iostream map filesystem future >a.cc
 		echo 'int main() { std::map<int, std::string> m{{1, "a"}}; std::cout << m[1]; }' >>a.cc; g++ -O1 a.cc; ./a.out`},
@@ -25,6 +25,8 @@ var programs = []struct{ name, script string }{
 	{"tar", `tar cf a.tar -C /usr/include c++ linux; tar xf a.tar; gzip -1 a.tar; rm -r c++ linux`},
 	{"git", `cp -r /usr/include/linux .; git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a; git gc -q`},
 	{"sqlite3", `sqlite3 db 'pragma cache_size=-200000; create table t as select randomblob(200) b from generate_series(1, 250000); create index i on t(b)'`},
+	{"sqlite3 overwriting a row", `{ echo 'create table t(id integer primary key, b);'
+		yes 'replace into t values(1, randomblob(200000));' | head -n 400; } | sqlite3 db`},
 	{"javac", `echo 'class A { public static void main(String[] a) { System.out.println(1); } }' >A.java; javac A.java; java A`},
 	{"java -Xmx256m", `echo 'class A { public static void main(String[] a) {
 		var m = new java.util.HashMap<Integer, byte[]>(); for (int i = 0; i < 400000; i++) m.put(i % 100000, new byte[800]); } }' >A.java; java -Xmx256m A.java`},
@@ -103,7 +105,7 @@ func BenchmarkAdvice(b *testing.B) {
 			b.ReportMetric(math.Round(float64(first.Summary.GetMemPeakBytes())/(1<<20)), "mem-peak-MiB")
 			b.ReportMetric(float64(withoutCgroup.Advice.MemBytes>>20), "mem-without-cgroup-MiB")
 			compare("mem", first.Advice.MemBytes, &memRatios)
-			if first.Summary.GetDiskPeakBytes() >= 8<<20 {
+			if max(first.Summary.GetDiskPeakBytes(), first.Summary.GetDiskPeakBoundBytes()) >= 8<<20 {
 				compare("disk", first.Advice.DiskBytes, &diskRatios)
 			}
 		})
