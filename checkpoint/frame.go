@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -40,10 +39,8 @@ func appendFrame(dst, payload []byte) []byte {
 // An error from each is damage at that frame.
 func readFrames(r io.Reader, offset int64, each func(payload []byte) error) (end int64, torn []byte, err error) {
 	in := bufio.NewReader(r)
-	frame := &io.LimitedReader{R: in}
 	var length [lengthBytes]byte
-	// It grows with the bytes that exist, not with those that a length claims.
-	var payload bytes.Buffer
+	var payload []byte
 	for {
 		if _, err := io.ReadFull(in, length[:]); err != nil {
 			return offset, nil, unlessEOF(err)
@@ -52,16 +49,29 @@ func readFrames(r io.Reader, offset int64, each func(payload []byte) error) (end
 		if size > maxFrameBytes {
 			return offset, nil, &DamageError{offset, fmt.Errorf("its length, %d bytes, is above the limit of %d", size, maxFrameBytes)}
 		}
-		frame.N = size
-		payload.Reset()
-		if _, err := payload.ReadFrom(frame); err != nil || frame.N > 0 {
-			return offset, payload.Bytes(), unlessEOF(err)
+		if payload, err = readPayload(in, payload[:0], int(size)); err != nil {
+			return offset, payload, unlessEOF(err)
 		}
-		if err := each(payload.Bytes()); err != nil {
+		if err := each(payload); err != nil {
 			return offset, nil, &DamageError{offset, err}
 		}
 		offset += lengthBytes + size
 	}
+}
+
+// readPayload fills buffer to size. It grows with the bytes that exist, not with
+// those that a length claims. A bytes.Buffer allocates twice as much under the race detector.
+func readPayload(r io.Reader, buffer []byte, size int) ([]byte, error) {
+	for len(buffer) < size {
+		if len(buffer) == cap(buffer) {
+			buffer = append(make([]byte, 0, max(512, 2*cap(buffer))), buffer...)
+		}
+		n, err := io.ReadFull(r, buffer[len(buffer):min(size, cap(buffer))])
+		if buffer = buffer[:len(buffer)+n]; err != nil {
+			return buffer, err
+		}
+	}
+	return buffer, nil
 }
 
 func unlessEOF(err error) error {
