@@ -145,7 +145,7 @@ func (g *Growth) Cause() (cause Rise, found bool) {
 		if r.bytes() < least || unseen && stopped {
 			continue
 		}
-		if !found || cmp.Or(cmp.Compare(gain, causeGain), cmp.Compare(r.Process, cause.Process)) > 0 {
+		if !found || cmp.Or(cmp.Compare(gain, causeGain), cmp.Compare(r.bytes(), cause.bytes()), cmp.Compare(r.Process, cause.Process)) > 0 {
 			cause, causeGain, found = r, gain, true
 		}
 	}
