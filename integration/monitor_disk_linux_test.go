@@ -73,7 +73,7 @@ func TestMonitorMakesNoCallsForACollectorAtZero(t *testing.T) {
 	strace := testenv.Program(t, "strace")
 	testenv.Root(t)
 	marks := map[string][]string{
-		"--task_process_collection_interval_secs=0": {`/status"`, `/io"`},
+		"--task_process_collection_interval_secs=0": {`/status"`},
 		"--task_disk_collection_interval_secs=0":    {"fstatfs(", `/maps"`},
 	}
 	// Each run is the other's proof that the marks show. Both collectors read

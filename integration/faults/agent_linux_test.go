@@ -15,7 +15,6 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/integration/internal/harness"
 	"github.com/dewar/dewar/internal/mesos/agent"
-	"github.com/dewar/dewar/internal/mesos/protocol"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
@@ -144,8 +143,7 @@ func TestOtherTasksAreRefusedWithAReason(t *testing.T) {
 	testenv.Must(t, r.Launch(true, other("g1"), other("g2")))
 	testenv.Until(t, "three refusals", func() bool { return len(r.Statuses()) == 5 })
 	for _, status := range r.Statuses() {
-		want := map[string]string{"second": "already running", "g1": "one task an executor", "g2": "one task an executor"}[status.TaskID.Value]
-		if want != "" && (!protocol.Terminal(status.GetState()) || !strings.Contains(status.GetMessage(), want)) {
+		if status.TaskID.Value != r.TaskID && (status.GetState() != mesos.TASK_LOST || !strings.Contains(status.GetMessage(), "already running")) {
 			t.Errorf("update: %v", status)
 		}
 	}
