@@ -228,6 +228,10 @@ func (g *graph) verifyCutShort(r *rig) {
 	ran, _ := g.expect()
 	for _, p := range g.processes {
 		got := strings.Fields(runs(state, p.name))
+		// The stop fails a run that is waiting for a pid, and that run has not started.
+		if n := len(got); n > 0 && ran[p.name] && strings.Contains(state.Process(p.name).Last().StartError, "pids.max") {
+			got = got[:n-1]
+		}
 		if started := len(r.Files.Read(p.name + ".runs")); started > len(got) || (len(got) > 0 && !ran[p.name]) {
 			r.t.Errorf("%s started %d times, and has the runs %v", p.name, started, got)
 		}
