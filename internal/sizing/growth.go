@@ -12,8 +12,9 @@ const (
 	// explains nothing.
 	noiseBytes, leastRiseBytes = 1 << 20, 8 << 20
 	// aftermathSecs is how long samples may go on once the kernel has killed the
-	// process that grew.
-	aftermathSecs = 1
+	// process that grew. If they show the kill they may go on for destroySecs, since a
+	// busy agent is slow to destroy the container.
+	aftermathSecs, destroySecs = 1, 30
 	// From nearLimit of the limit on, little can have grown unseen.
 	nearLimit = 0.9
 	// Each step of a climb is stepRatio times as high as the one before.
@@ -52,6 +53,9 @@ type Growth struct {
 	// started is the time of the first sample of any kind. That of the disk comes
 	// as the task starts, and that of its processes later.
 	started float64
+	// kills is the count of the kernel's kills, and killed the time at which it last rose.
+	kills  uint64
+	killed float64
 }
 
 type snapshot struct {
@@ -89,9 +93,18 @@ func (g *Growth) Add(s *usage.Sample) {
 	}
 	// What is unheld at first is Dewar's own.
 	next.parts[""] = g.latest.parts[""].add(unheld, next.time)
-	if g.latest = next; next.total >= g.fullest.total || next.time-g.fullest.time > aftermathSecs {
+	if s.GetMemOomKills() > g.kills {
+		g.kills, g.killed = s.GetMemOomKills(), next.time
+	}
+	if g.latest = next; next.total >= g.fullest.total || !g.inAftermath(next) {
 		g.fullest = next
 	}
+}
+
+// inAftermath reports whether a lower reading may be only what a kill has left.
+func (g *Growth) inAftermath(next snapshot) bool {
+	emptied := g.kills > 0 && next.time-g.killed <= destroySecs && float64(next.total) < nearLimit*float64(g.fullest.total)
+	return emptied || next.time-g.fullest.time <= aftermathSecs
 }
 
 // climbTo returns the steps that lead to a reading. Each has the last time at

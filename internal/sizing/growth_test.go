@@ -111,6 +111,23 @@ func TestSmallWorkersPutNoBlameOnAnIdleServer(t *testing.T) {
 	}
 }
 
+func TestSamplesAfterAKillKeepItsCause(t *testing.T) {
+	var g Growth
+	add := func(time float64, kills, a, b uint64) string {
+		g.Add(&usage.Sample{Timestamp: time, MemRssBytes: new((5 + a + b) << 20), MemLimitBytes: new(uint64(300 << 20)), MemOomKills: &kills,
+			ByProcess: []*usage.Process{{Name: "a", MemRssBytes: new(a << 20)}, {Name: "b", MemRssBytes: new(b << 20)}}})
+		cause, _ := g.Cause()
+		return cause.Process
+	}
+	add(1, 0, 0, 0)
+	add(6, 0, 140, 0)
+	add(11, 0, 290, 0)
+	got := []string{add(14, 1, 0, 0), add(19, 1, 0, 0), add(24, 1, 0, 280), add(25, 2, 0, 0), add(100, 2, 0, 0)}
+	if want := []string{"a", "a", "b", "b", ""}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestClimb(t *testing.T) {
 	// Samples are 2 s apart, from 2 on. Sizes are in MiB.
 	for name, test := range map[string]struct {
