@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
@@ -99,7 +98,7 @@ func (c *control) listenInDirectory(dir *dirfd.Dir) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		defer requests.Close()
-		if requests.Await(ctx, records.KillRequest) {
+		if requests.Await(ctx, checkpoint.KillFile) {
 			c.requestKill()
 		}
 	}()

@@ -13,9 +13,6 @@ import (
 	"io/fs"
 )
 
-// KillRequest is the file that asks for a stop where checkpoint.ControlFile is a directory.
-const KillRequest = "kill"
-
 // ErrNotRegular is the refusal to open a directory, FIFO, socket or device.
 var ErrNotRegular = errors.New("not a regular file")
 

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
-	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/internal/text/ansi"
@@ -117,7 +116,7 @@ func leaveRequest(requests *dirfd.Dir, kill bool) error {
 	if !kill {
 		return nil
 	}
-	file, err := requests.Create(records.KillRequest, os.O_WRONLY, 0o644)
+	file, err := requests.Create(checkpoint.KillFile, os.O_WRONLY, 0o644)
 	if err != nil {
 		return errors.Unwrap(err)
 	}
