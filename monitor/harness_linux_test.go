@@ -62,6 +62,12 @@ func TestMain(m *testing.M) {
 		}
 		os.Exit(0)
 	}
+	if kind := os.Getenv(holdVariable); kind != "" {
+		if err := holdKernelMemory(kind); err != nil {
+			panic(err)
+		}
+		os.Exit(0)
+	}
 	os.Exit(m.Run())
 }
 

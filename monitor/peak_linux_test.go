@@ -1,10 +1,15 @@
 package monitor
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/usage"
@@ -55,39 +60,50 @@ func TestScratchFileIsMemoryOnlyInTmpfs(t *testing.T) {
 	}
 }
 
-// fillBuffers queues 64 MiB in pipes or in sockets, as its argument says, and waits.
-const fillBuffers = `python3 -c 'import fcntl, os, socket, sys
-def pipe():
-    r, w = os.pipe(); fcntl.fcntl(w, 1031, 1 << 20); return w  # F_SETPIPE_SZ
-def sockets():
-    return [end.detach() for end in socket.socketpair()][0]
-queued = 0
-while queued < 64 << 20:
-    fd = globals()[sys.argv[1]](); os.set_blocking(fd, False)
-    try:
-        while True: queued += os.write(fd, bytes(32768))
-    except BlockingIOError: pass
-open("ready", "w"); os.read(3, 1)' `
+// holdVariable names the kind of kernel memory that the test binary is to hold.
+const holdVariable = "DEWAR_TEST_HOLD"
+
+// holdKernelMemory takes 64 MiB or more, and waits at the gate.
+func holdKernelMemory(kind string) (err error) {
+	if kind == "names" {
+		for i := range 350_000 {
+			_ = unix.Access(strconv.Itoa(i), unix.F_OK) // the kernel caches that it is missing
+		}
+	}
+	chunk := make([]byte, 32<<10)
+	for queued := 0; kind != "names" && queued < 64*mib; {
+		var ends [2]int
+		if kind == "sockets" {
+			ends, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK, 0)
+		} else if err = unix.Pipe2(ends[:], unix.O_NONBLOCK); err == nil {
+			_, err = unix.FcntlInt(uintptr(ends[1]), unix.F_SETPIPE_SZ, mib)
+		}
+		for n := 0; err == nil; n, err = unix.Write(ends[1], chunk) {
+			queued += n
+		}
+		if !errors.Is(err, unix.EAGAIN) {
+			return err
+		}
+	}
+	if err := os.WriteFile("ready", nil, 0o644); err != nil {
+		return err
+	}
+	_, _ = os.NewFile(3, "gate").Read(chunk[:1]) // its end opens the gate too
+	return nil
+}
 
 func TestBoundHasTheKernelMemoryThatCannotBeDropped(t *testing.T) {
 	t.Parallel()
-	testenv.Program(t, "python3")
-	for name, test := range map[string]struct {
-		script string
-		pinned bool
-	}{
-		"pipes":   {fillBuffers + "pipe", true},
-		"sockets": {fillBuffers + "sockets", true},
-		"cached names": {`python3 -c 'import os
-for i in range(350000): os.access(str(i), 0)
-open("ready", "w"); os.read(3, 1)'`, false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := job{Scripts: []string{test.script}}.start(t, newContainer(t, controllerVersion, "", "memory").members...)
+	self, err := os.Executable()
+	testenv.Must(t, err)
+	for kind, pinned := range map[string]bool{"pipes": true, "sockets": true, "names": false} {
+		t.Run(kind, func(t *testing.T) {
+			script := holdVariable + "=" + kind + " '" + self + "'"
+			r := job{Scripts: []string{script}}.start(t, newContainer(t, controllerVersion, "", "memory").members...)
 			r.await("ready")
 			resident := r.fresh().GetMemRssBytes()
 			o, _ := r.finish()
-			if counted := o.Summary.GetMemPeakBoundBytes() >= resident+56*mib; counted != test.pinned {
+			if counted := o.Summary.GetMemPeakBoundBytes() >= resident+56*mib; counted != pinned {
 				t.Errorf("with %d MiB resident: %v", resident/mib, o.Summary)
 			}
 		})

@@ -95,7 +95,7 @@ func TestWarningNamesTheLargestProcess(t *testing.T) {
 func TestWarningBlamesNoProcessForFilesInTmpfs(t *testing.T) {
 	t.Parallel()
 	c := newContainer(t, controllerVersion, "", "memory")
-	r := job{Interval: time.Hour, Reservation: Reservation{MemBytes: 100 << 20}, Scripts: []string{"head -c 95M /dev/zero >" + tmpfsFile(t)}}.start(t, c.members...)
+	r := job{Interval: time.Hour, Reservation: Reservation{MemBytes: 100 << 20}, Scripts: []string{"dd if=/dev/zero bs=1M count=95 2>/dev/null >" + tmpfsFile(t)}}.start(t, c.members...)
 	r.warnings = 1
 	r.finish()
 	if log := r.output.String(); !strings.Contains(log, "in_tmpfs_or_no_process") || strings.Contains(log, "largest_process") {
