@@ -15,12 +15,13 @@ import (
 	"github.com/dewar/dewar/proto/usage"
 )
 
-// burst has three processes hold 40 MiB each at once, for two seconds.
-var burst = `for i in 1 2 3; do
-	dd if=/dev/zero bs=40M count=1 2>/dev/null | (head -c1 >/dev/null; : >held$i; until [ -e enough ]; do sleep 0.1; done) &
+// burst has three processes hold 40 MiB each at once, for two seconds. Each sleep is a
+// fork whose page faults add to the bound, so the sleeps slow down as the readings do.
+var burst = fmt.Sprintf(`for i in 1 2 3; do
+	dd if=/dev/zero bs=40M count=1 2>/dev/null | (head -c1 >/dev/null; : >held$i; until [ -e enough ]; do sleep %[1]g; done) &
 done
-until [ -e held1 -a -e held2 -a -e held3 ]; do sleep 0.1; done; sleep ` + fmt.Sprint(2*slowness) + `; : >enough; wait
-`
+until [ -e held1 -a -e held2 -a -e held3 ]; do sleep %[1]g; done; sleep %[2]d; : >enough; wait
+`, 0.1*slowness, 2*slowness)
 
 // peakAfterFirstSample runs a script where no sample is due, and returns the summary.
 func peakAfterFirstSample(t *testing.T, groups []string, before, script string) *usage.Summary {
