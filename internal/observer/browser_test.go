@@ -220,6 +220,16 @@ func browseLogs(b *tab) {
 	b.shows(".log", "x\none\ntwo\nthree\n")
 	b.until(`(e => e.scrollTop > 0 && e.scrollHeight - e.scrollTop - e.clientHeight < 8)(document.querySelector(".log"))`)
 
+	// The event of the page's own scrolling may come after a pause, and must not end it.
+	b.until(`(document.querySelector(".follow").click(), document.querySelector(".log").dispatchEvent(new Event("scroll")))`)
+	b.showsOnly(".follow", "Paused")
+	b.press(".follow")
+	b.showsOnly(".follow", "Following")
+	b.until(`(document.querySelector(".log").scrollTop = 0, true)`)
+	b.showsOnly(".follow", "Paused")
+	b.until(`(document.querySelector(".log").scrollTop = 1e9, true)`)
+	b.showsOnly(".follow", "Following")
+
 	b.press(".earlier")
 	b.shows(".log", "the first line\nx")
 	b.showsOnly(".follow", "Paused")

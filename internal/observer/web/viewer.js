@@ -24,6 +24,8 @@ export class Viewer {
   /** Where to read on. @type {Chunk | undefined} */
   #last;
   #following = true;
+  /** Where the text was scrolled to when last seen. */
+  #top = 0;
   #active = true;
   #problem = "";
 
@@ -35,6 +37,9 @@ export class Viewer {
     this.refresh = poll(() => this.#step());
     // Scrolling up to read pauses it, and scrolling to the end resumes.
     this.#text.onscroll = () => {
+      // The page's own scrolling is announced a frame later, perhaps after a pause.
+      if (this.#text.scrollTop === this.#top) return;
+      this.#top = this.#text.scrollTop;
       const atEnd = this.#text.scrollHeight - this.#text.scrollTop - this.#text.clientHeight < 8;
       if (atEnd !== this.#following) this.#follow(atEnd);
     };
@@ -100,7 +105,7 @@ export class Viewer {
       const below = this.#text.scrollHeight;
       this.#text.prepend(node);
       this.#pieces.unshift({ chunk, node });
-      this.#text.scrollTop = Math.max(0, this.#text.scrollHeight - below - this.#text.clientHeight / 2);
+      this.#scrollTo(this.#text.scrollHeight - below - this.#text.clientHeight / 2);
     }
     this.#render();
   }
@@ -114,7 +119,13 @@ export class Viewer {
   }
 
   #stayAtEnd() {
-    if (this.#following) this.#text.scrollTop = this.#text.scrollHeight;
+    if (this.#following) this.#scrollTo(this.#text.scrollHeight);
+  }
+
+  /** @param {number} top */
+  #scrollTo(top) {
+    this.#text.scrollTop = top;
+    this.#top = this.#text.scrollTop;
   }
 
   #render() {
