@@ -16,6 +16,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	api "github.com/mesos/mesos-go/api/v1/lib/executor"
+	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/integration/internal/harness"
@@ -86,6 +87,9 @@ func playRound(t *testing.T, seed uint64, tally *tally) {
 	r := startPlan(t, m, m.PlanTask(g.json(t), "--task_process_collection_interval_secs=0.05"), s)
 	t.Logf("%+v, runners dying at %v, %+v", g, points, limits)
 
+	if disk != "" && limits.pidless > 0 {
+		r.reserveLog() // which alone tells a starved successor from a crash
+	}
 	squeezed := limits.squeeze(r, tally)
 	stopped := strike(r, rng, disk, tally)
 	squeezed()
@@ -108,6 +112,13 @@ func playRound(t *testing.T, seed uint64, tally *tally) {
 	default:
 		r.wantFile(checkpoint.LogsDir, false)
 	}
+}
+
+// reserveLog allots the executor's log its space, so that it stays whole on a full disk.
+func (r *rig) reserveLog() {
+	log, err := os.OpenFile(filepath.Join(r.Sandbox, "stderr"), os.O_WRONLY, 0)
+	testenv.Must(r.t, err)
+	testenv.Must(r.t, errors.Join(unix.Fallocate(int(log.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, 1<<20), log.Close()))
 }
 
 // roundLimits are what a round's executor shares with its task.
