@@ -59,6 +59,11 @@ func (s *State) applyTask(t *thermos.TaskStatus) error {
 	if t.State == nil || state < TaskActive || state > TaskFinalizing {
 		return errors.New("a task status without a known state")
 	}
+	if t.RunEvent != nil || t.Health != nil {
+		s.applyRunEvent(t.RunEvent)
+		s.applyHealth(t.Health)
+		return nil
+	}
 	outcome := TaskState(t.GetOutcome())
 	if !outcome.Terminal() {
 		outcome = TaskActive
@@ -111,6 +116,7 @@ func (s *State) applyProcess(u *thermos.ProcessStatus) error {
 		run.PID, run.Started = int(*u.CoordinatorPid), fromSeconds(u.ForkTime)
 	case RunRunning:
 		run.PID, run.Started = int(*u.Pid), fromSeconds(u.StartTime)
+		run.StartedMonotonic = time.Duration(u.GetMonotonicNs())
 	default:
 		run.end(u)
 		if run.Failed() {
@@ -134,6 +140,7 @@ func (s *State) addRun(p *Process, u *thermos.ProcessStatus) {
 	run := Run{State: RunWaiting}
 	if u.Run != nil {
 		run.Number, p.Failures = int(*u.Run), int(u.GetFailures())
+		p.Restarts, p.WasReady = int(u.GetRestarts()), u.GetWasReady()
 	} else if len(p.Runs) > 0 {
 		run.Number = p.Last().Number + 1
 	}

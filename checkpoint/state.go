@@ -14,8 +14,8 @@ import (
 // State is what a checkpoint's records add up to. The zero State is that of an
 // empty checkpoint.
 type State struct {
-	// KeepRuns, if above zero, is how many of each process's newest runs to
-	// keep in memory. Set it before folding.
+	// KeepRuns, if above zero, is how many of each process's newest runs, and of
+	// each check's newest verdicts, to keep in memory. Set it before folding.
 	KeepRuns int
 
 	// Header is nil until its record, the second, has been folded.
@@ -30,6 +30,9 @@ type State struct {
 	// ExitCode goes with Reason. It is the ReturnCode of the run that decided the
 	// end, zero for a task that finished, and otherwise nil.
 	ExitCode *int
+	// Health holds the verdicts of the task's health check, oldest first. The oldest
+	// of a long history may be missing, but never a member's newest.
+	Health []Health
 
 	byName map[string]*Process
 }
@@ -77,6 +80,10 @@ type Process struct {
 	Runs []Run
 	// Failures counts the failed runs, missing ones too.
 	Failures int
+	// Restarts counts the runs that were restarted on request, missing ones too.
+	Restarts int
+	// WasReady is set once any run has passed the process's readiness check.
+	WasReady bool
 	// Seq is the sequence number of the process's last record.
 	Seq int64
 }
@@ -94,7 +101,9 @@ type Run struct {
 	// Started and Stopped are zero until known.
 	Started time.Time
 	Stopped time.Time
-	// StoppedMonotonic is the machine's monotonic clock at the end, or zero.
+	// StartedMonotonic and StoppedMonotonic are the machine's monotonic clock at
+	// those times, or zero.
+	StartedMonotonic time.Duration
 	StoppedMonotonic time.Duration
 	// ReturnCode is the exit code, or minus the signal, or nil.
 	ReturnCode *int
@@ -104,11 +113,19 @@ type Run struct {
 	StartError string
 	// Stop is set if the run is a member's, and ended after a request to stop.
 	Stop *Stop
+	// Ready is when the run passed its readiness check, or zero.
+	Ready time.Time
+	// Interruption is the runner's first reason to stop the run, or nil.
+	Interruption *Interruption
+	// Restarted is set if someone has asked for another run in place of this one.
+	Restarted bool
 }
 
 // Failed reports whether the run counts against its process's max_failures.
-// Death by a signal does not, unless it was for lack of memory.
-func (r *Run) Failed() bool { return r.State == RunFailed || r.OutOfMemory }
+// Death by a signal does not, unless it was for lack of memory or of time.
+func (r *Run) Failed() bool {
+	return r.State == RunFailed || r.OutOfMemory || r.State.Terminal() && r.Overdue()
+}
 
 // Current returns the task's newest status: ACTIVE if there is none yet.
 func (s *State) Current() Status {

@@ -1646,6 +1646,8 @@ func (p *RunnerHeader) String() string {
 //   - StopOutcome
 //   - StopCause
 //   - StopReason
+//   - Restarts
+//   - WasReady
 type ProcessStatus struct {
 	Seq *int64 `thrift:"seq,1" db:"seq" json:"seq,omitempty"`
 	// unused field # 2
@@ -1668,6 +1670,9 @@ type ProcessStatus struct {
 	StopOutcome *TaskState `thrift:"stop_outcome,140" db:"stop_outcome" json:"stop_outcome,omitempty"`
 	StopCause   *string    `thrift:"stop_cause,141" db:"stop_cause" json:"stop_cause,omitempty"`
 	StopReason  *string    `thrift:"stop_reason,142" db:"stop_reason" json:"stop_reason,omitempty"`
+	// unused fields # 143 to 149
+	Restarts *int64 `thrift:"restarts,150" db:"restarts" json:"restarts,omitempty"`
+	WasReady *bool  `thrift:"was_ready,151" db:"was_ready" json:"was_ready,omitempty"`
 }
 
 func NewProcessStatus() *ProcessStatus {
@@ -1826,6 +1831,24 @@ func (p *ProcessStatus) GetStopReason() string {
 	}
 	return *p.StopReason
 }
+
+var ProcessStatus_Restarts_DEFAULT int64
+
+func (p *ProcessStatus) GetRestarts() int64 {
+	if !p.IsSetRestarts() {
+		return ProcessStatus_Restarts_DEFAULT
+	}
+	return *p.Restarts
+}
+
+var ProcessStatus_WasReady_DEFAULT bool
+
+func (p *ProcessStatus) GetWasReady() bool {
+	if !p.IsSetWasReady() {
+		return ProcessStatus_WasReady_DEFAULT
+	}
+	return *p.WasReady
+}
 func (p *ProcessStatus) IsSetSeq() bool {
 	return p.Seq != nil
 }
@@ -1892,6 +1915,14 @@ func (p *ProcessStatus) IsSetStopCause() bool {
 
 func (p *ProcessStatus) IsSetStopReason() bool {
 	return p.StopReason != nil
+}
+
+func (p *ProcessStatus) IsSetRestarts() bool {
+	return p.Restarts != nil
+}
+
+func (p *ProcessStatus) IsSetWasReady() bool {
+	return p.WasReady != nil
 }
 
 func (p *ProcessStatus) Read(ctx context.Context, iprot thrift.TProtocol) error {
@@ -2078,6 +2109,26 @@ func (p *ProcessStatus) Read(ctx context.Context, iprot thrift.TProtocol) error 
 					return err
 				}
 			}
+		case 150:
+			if fieldTypeId == thrift.I64 {
+				if err := p.ReadField150(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 151:
+			if fieldTypeId == thrift.BOOL {
+				if err := p.ReadField151(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
 		default:
 			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
 				return err
@@ -2248,6 +2299,24 @@ func (p *ProcessStatus) ReadField142(ctx context.Context, iprot thrift.TProtocol
 	return nil
 }
 
+func (p *ProcessStatus) ReadField150(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI64(ctx); err != nil {
+		return thrift.PrependError("error reading field 150: ", err)
+	} else {
+		p.Restarts = &v
+	}
+	return nil
+}
+
+func (p *ProcessStatus) ReadField151(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadBool(ctx); err != nil {
+		return thrift.PrependError("error reading field 151: ", err)
+	} else {
+		p.WasReady = &v
+	}
+	return nil
+}
+
 func (p *ProcessStatus) Write(ctx context.Context, oprot thrift.TProtocol) error {
 	if err := oprot.WriteStructBegin(ctx, "ProcessStatus"); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
@@ -2302,6 +2371,12 @@ func (p *ProcessStatus) Write(ctx context.Context, oprot thrift.TProtocol) error
 			return err
 		}
 		if err := p.writeField142(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField150(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField151(ctx, oprot); err != nil {
 			return err
 		}
 	}
@@ -2569,6 +2644,36 @@ func (p *ProcessStatus) writeField142(ctx context.Context, oprot thrift.TProtoco
 	return err
 }
 
+func (p *ProcessStatus) writeField150(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetRestarts() {
+		if err := oprot.WriteFieldBegin(ctx, "restarts", thrift.I64, 150); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 150:restarts: ", p), err)
+		}
+		if err := oprot.WriteI64(ctx, int64(*p.Restarts)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.restarts (150) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 150:restarts: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *ProcessStatus) writeField151(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetWasReady() {
+		if err := oprot.WriteFieldBegin(ctx, "was_ready", thrift.BOOL, 151); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 151:was_ready: ", p), err)
+		}
+		if err := oprot.WriteBool(ctx, bool(*p.WasReady)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.was_ready (151) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 151:was_ready: ", p), err)
+		}
+	}
+	return err
+}
+
 func (p *ProcessStatus) Equals(other *ProcessStatus) bool {
 	if p == other {
 		return true
@@ -2711,6 +2816,22 @@ func (p *ProcessStatus) Equals(other *ProcessStatus) bool {
 			return false
 		}
 	}
+	if p.Restarts != other.Restarts {
+		if p.Restarts == nil || other.Restarts == nil {
+			return false
+		}
+		if (*p.Restarts) != (*other.Restarts) {
+			return false
+		}
+	}
+	if p.WasReady != other.WasReady {
+		if p.WasReady == nil || other.WasReady == nil {
+			return false
+		}
+		if (*p.WasReady) != (*other.WasReady) {
+			return false
+		}
+	}
 	return true
 }
 
@@ -2719,6 +2840,800 @@ func (p *ProcessStatus) String() string {
 		return "<nil>"
 	}
 	return fmt.Sprintf("ProcessStatus(%+v)", *p)
+}
+
+// Attributes:
+//   - Process
+//   - Run
+//   - Kind
+//   - TimestampMs
+//   - MonotonicNs
+//   - Detail
+type RunEvent struct {
+	Process     *string `thrift:"process,1" db:"process" json:"process,omitempty"`
+	Run         *int64  `thrift:"run,2" db:"run" json:"run,omitempty"`
+	Kind        *string `thrift:"kind,3" db:"kind" json:"kind,omitempty"`
+	TimestampMs *int64  `thrift:"timestamp_ms,4" db:"timestamp_ms" json:"timestamp_ms,omitempty"`
+	MonotonicNs *int64  `thrift:"monotonic_ns,5" db:"monotonic_ns" json:"monotonic_ns,omitempty"`
+	Detail      *string `thrift:"detail,6" db:"detail" json:"detail,omitempty"`
+}
+
+func NewRunEvent() *RunEvent {
+	return &RunEvent{}
+}
+
+var RunEvent_Process_DEFAULT string
+
+func (p *RunEvent) GetProcess() string {
+	if !p.IsSetProcess() {
+		return RunEvent_Process_DEFAULT
+	}
+	return *p.Process
+}
+
+var RunEvent_Run_DEFAULT int64
+
+func (p *RunEvent) GetRun() int64 {
+	if !p.IsSetRun() {
+		return RunEvent_Run_DEFAULT
+	}
+	return *p.Run
+}
+
+var RunEvent_Kind_DEFAULT string
+
+func (p *RunEvent) GetKind() string {
+	if !p.IsSetKind() {
+		return RunEvent_Kind_DEFAULT
+	}
+	return *p.Kind
+}
+
+var RunEvent_TimestampMs_DEFAULT int64
+
+func (p *RunEvent) GetTimestampMs() int64 {
+	if !p.IsSetTimestampMs() {
+		return RunEvent_TimestampMs_DEFAULT
+	}
+	return *p.TimestampMs
+}
+
+var RunEvent_MonotonicNs_DEFAULT int64
+
+func (p *RunEvent) GetMonotonicNs() int64 {
+	if !p.IsSetMonotonicNs() {
+		return RunEvent_MonotonicNs_DEFAULT
+	}
+	return *p.MonotonicNs
+}
+
+var RunEvent_Detail_DEFAULT string
+
+func (p *RunEvent) GetDetail() string {
+	if !p.IsSetDetail() {
+		return RunEvent_Detail_DEFAULT
+	}
+	return *p.Detail
+}
+func (p *RunEvent) IsSetProcess() bool {
+	return p.Process != nil
+}
+
+func (p *RunEvent) IsSetRun() bool {
+	return p.Run != nil
+}
+
+func (p *RunEvent) IsSetKind() bool {
+	return p.Kind != nil
+}
+
+func (p *RunEvent) IsSetTimestampMs() bool {
+	return p.TimestampMs != nil
+}
+
+func (p *RunEvent) IsSetMonotonicNs() bool {
+	return p.MonotonicNs != nil
+}
+
+func (p *RunEvent) IsSetDetail() bool {
+	return p.Detail != nil
+}
+
+func (p *RunEvent) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.I64 {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 3:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField3(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 4:
+			if fieldTypeId == thrift.I64 {
+				if err := p.ReadField4(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 5:
+			if fieldTypeId == thrift.I64 {
+				if err := p.ReadField5(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 6:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField6(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *RunEvent) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Process = &v
+	}
+	return nil
+}
+
+func (p *RunEvent) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI64(ctx); err != nil {
+		return thrift.PrependError("error reading field 2: ", err)
+	} else {
+		p.Run = &v
+	}
+	return nil
+}
+
+func (p *RunEvent) ReadField3(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 3: ", err)
+	} else {
+		p.Kind = &v
+	}
+	return nil
+}
+
+func (p *RunEvent) ReadField4(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI64(ctx); err != nil {
+		return thrift.PrependError("error reading field 4: ", err)
+	} else {
+		p.TimestampMs = &v
+	}
+	return nil
+}
+
+func (p *RunEvent) ReadField5(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI64(ctx); err != nil {
+		return thrift.PrependError("error reading field 5: ", err)
+	} else {
+		p.MonotonicNs = &v
+	}
+	return nil
+}
+
+func (p *RunEvent) ReadField6(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 6: ", err)
+	} else {
+		p.Detail = &v
+	}
+	return nil
+}
+
+func (p *RunEvent) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "RunEvent"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *RunEvent) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetProcess() {
+		if err := oprot.WriteFieldBegin(ctx, "process", thrift.STRING, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:process: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Process)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.process (1) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:process: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *RunEvent) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetRun() {
+		if err := oprot.WriteFieldBegin(ctx, "run", thrift.I64, 2); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:run: ", p), err)
+		}
+		if err := oprot.WriteI64(ctx, int64(*p.Run)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.run (2) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 2:run: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *RunEvent) writeField3(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetKind() {
+		if err := oprot.WriteFieldBegin(ctx, "kind", thrift.STRING, 3); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 3:kind: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Kind)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.kind (3) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 3:kind: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *RunEvent) writeField4(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetTimestampMs() {
+		if err := oprot.WriteFieldBegin(ctx, "timestamp_ms", thrift.I64, 4); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 4:timestamp_ms: ", p), err)
+		}
+		if err := oprot.WriteI64(ctx, int64(*p.TimestampMs)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.timestamp_ms (4) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 4:timestamp_ms: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *RunEvent) writeField5(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetMonotonicNs() {
+		if err := oprot.WriteFieldBegin(ctx, "monotonic_ns", thrift.I64, 5); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 5:monotonic_ns: ", p), err)
+		}
+		if err := oprot.WriteI64(ctx, int64(*p.MonotonicNs)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.monotonic_ns (5) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 5:monotonic_ns: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *RunEvent) writeField6(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetDetail() {
+		if err := oprot.WriteFieldBegin(ctx, "detail", thrift.STRING, 6); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 6:detail: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Detail)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.detail (6) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 6:detail: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *RunEvent) Equals(other *RunEvent) bool {
+	if p == other {
+		return true
+	} else if p == nil || other == nil {
+		return false
+	}
+	if p.Process != other.Process {
+		if p.Process == nil || other.Process == nil {
+			return false
+		}
+		if (*p.Process) != (*other.Process) {
+			return false
+		}
+	}
+	if p.Run != other.Run {
+		if p.Run == nil || other.Run == nil {
+			return false
+		}
+		if (*p.Run) != (*other.Run) {
+			return false
+		}
+	}
+	if p.Kind != other.Kind {
+		if p.Kind == nil || other.Kind == nil {
+			return false
+		}
+		if (*p.Kind) != (*other.Kind) {
+			return false
+		}
+	}
+	if p.TimestampMs != other.TimestampMs {
+		if p.TimestampMs == nil || other.TimestampMs == nil {
+			return false
+		}
+		if (*p.TimestampMs) != (*other.TimestampMs) {
+			return false
+		}
+	}
+	if p.MonotonicNs != other.MonotonicNs {
+		if p.MonotonicNs == nil || other.MonotonicNs == nil {
+			return false
+		}
+		if (*p.MonotonicNs) != (*other.MonotonicNs) {
+			return false
+		}
+	}
+	if p.Detail != other.Detail {
+		if p.Detail == nil || other.Detail == nil {
+			return false
+		}
+		if (*p.Detail) != (*other.Detail) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *RunEvent) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("RunEvent(%+v)", *p)
+}
+
+// Attributes:
+//   - Process
+//   - Healthy
+//   - TimestampMs
+//   - Failures
+//   - Message
+type HealthVerdict struct {
+	Process     *string `thrift:"process,1" db:"process" json:"process,omitempty"`
+	Healthy     *bool   `thrift:"healthy,2" db:"healthy" json:"healthy,omitempty"`
+	TimestampMs *int64  `thrift:"timestamp_ms,3" db:"timestamp_ms" json:"timestamp_ms,omitempty"`
+	Failures    *int64  `thrift:"failures,4" db:"failures" json:"failures,omitempty"`
+	Message     *string `thrift:"message,5" db:"message" json:"message,omitempty"`
+}
+
+func NewHealthVerdict() *HealthVerdict {
+	return &HealthVerdict{}
+}
+
+var HealthVerdict_Process_DEFAULT string
+
+func (p *HealthVerdict) GetProcess() string {
+	if !p.IsSetProcess() {
+		return HealthVerdict_Process_DEFAULT
+	}
+	return *p.Process
+}
+
+var HealthVerdict_Healthy_DEFAULT bool
+
+func (p *HealthVerdict) GetHealthy() bool {
+	if !p.IsSetHealthy() {
+		return HealthVerdict_Healthy_DEFAULT
+	}
+	return *p.Healthy
+}
+
+var HealthVerdict_TimestampMs_DEFAULT int64
+
+func (p *HealthVerdict) GetTimestampMs() int64 {
+	if !p.IsSetTimestampMs() {
+		return HealthVerdict_TimestampMs_DEFAULT
+	}
+	return *p.TimestampMs
+}
+
+var HealthVerdict_Failures_DEFAULT int64
+
+func (p *HealthVerdict) GetFailures() int64 {
+	if !p.IsSetFailures() {
+		return HealthVerdict_Failures_DEFAULT
+	}
+	return *p.Failures
+}
+
+var HealthVerdict_Message_DEFAULT string
+
+func (p *HealthVerdict) GetMessage() string {
+	if !p.IsSetMessage() {
+		return HealthVerdict_Message_DEFAULT
+	}
+	return *p.Message
+}
+func (p *HealthVerdict) IsSetProcess() bool {
+	return p.Process != nil
+}
+
+func (p *HealthVerdict) IsSetHealthy() bool {
+	return p.Healthy != nil
+}
+
+func (p *HealthVerdict) IsSetTimestampMs() bool {
+	return p.TimestampMs != nil
+}
+
+func (p *HealthVerdict) IsSetFailures() bool {
+	return p.Failures != nil
+}
+
+func (p *HealthVerdict) IsSetMessage() bool {
+	return p.Message != nil
+}
+
+func (p *HealthVerdict) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.BOOL {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 3:
+			if fieldTypeId == thrift.I64 {
+				if err := p.ReadField3(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 4:
+			if fieldTypeId == thrift.I64 {
+				if err := p.ReadField4(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 5:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField5(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *HealthVerdict) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Process = &v
+	}
+	return nil
+}
+
+func (p *HealthVerdict) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadBool(ctx); err != nil {
+		return thrift.PrependError("error reading field 2: ", err)
+	} else {
+		p.Healthy = &v
+	}
+	return nil
+}
+
+func (p *HealthVerdict) ReadField3(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI64(ctx); err != nil {
+		return thrift.PrependError("error reading field 3: ", err)
+	} else {
+		p.TimestampMs = &v
+	}
+	return nil
+}
+
+func (p *HealthVerdict) ReadField4(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI64(ctx); err != nil {
+		return thrift.PrependError("error reading field 4: ", err)
+	} else {
+		p.Failures = &v
+	}
+	return nil
+}
+
+func (p *HealthVerdict) ReadField5(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 5: ", err)
+	} else {
+		p.Message = &v
+	}
+	return nil
+}
+
+func (p *HealthVerdict) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "HealthVerdict"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *HealthVerdict) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetProcess() {
+		if err := oprot.WriteFieldBegin(ctx, "process", thrift.STRING, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:process: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Process)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.process (1) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:process: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *HealthVerdict) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetHealthy() {
+		if err := oprot.WriteFieldBegin(ctx, "healthy", thrift.BOOL, 2); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:healthy: ", p), err)
+		}
+		if err := oprot.WriteBool(ctx, bool(*p.Healthy)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.healthy (2) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 2:healthy: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *HealthVerdict) writeField3(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetTimestampMs() {
+		if err := oprot.WriteFieldBegin(ctx, "timestamp_ms", thrift.I64, 3); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 3:timestamp_ms: ", p), err)
+		}
+		if err := oprot.WriteI64(ctx, int64(*p.TimestampMs)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.timestamp_ms (3) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 3:timestamp_ms: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *HealthVerdict) writeField4(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetFailures() {
+		if err := oprot.WriteFieldBegin(ctx, "failures", thrift.I64, 4); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 4:failures: ", p), err)
+		}
+		if err := oprot.WriteI64(ctx, int64(*p.Failures)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.failures (4) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 4:failures: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *HealthVerdict) writeField5(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetMessage() {
+		if err := oprot.WriteFieldBegin(ctx, "message", thrift.STRING, 5); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 5:message: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Message)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.message (5) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 5:message: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *HealthVerdict) Equals(other *HealthVerdict) bool {
+	if p == other {
+		return true
+	} else if p == nil || other == nil {
+		return false
+	}
+	if p.Process != other.Process {
+		if p.Process == nil || other.Process == nil {
+			return false
+		}
+		if (*p.Process) != (*other.Process) {
+			return false
+		}
+	}
+	if p.Healthy != other.Healthy {
+		if p.Healthy == nil || other.Healthy == nil {
+			return false
+		}
+		if (*p.Healthy) != (*other.Healthy) {
+			return false
+		}
+	}
+	if p.TimestampMs != other.TimestampMs {
+		if p.TimestampMs == nil || other.TimestampMs == nil {
+			return false
+		}
+		if (*p.TimestampMs) != (*other.TimestampMs) {
+			return false
+		}
+	}
+	if p.Failures != other.Failures {
+		if p.Failures == nil || other.Failures == nil {
+			return false
+		}
+		if (*p.Failures) != (*other.Failures) {
+			return false
+		}
+	}
+	if p.Message != other.Message {
+		if p.Message == nil || other.Message == nil {
+			return false
+		}
+		if (*p.Message) != (*other.Message) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *HealthVerdict) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("HealthVerdict(%+v)", *p)
 }
 
 // Attributes:
@@ -2731,6 +3646,8 @@ func (p *ProcessStatus) String() string {
 //   - Cause
 //   - Reason
 //   - ExitCode
+//   - RunEvent
+//   - Health
 type TaskStatus struct {
 	State       *TaskState `thrift:"state,1" db:"state" json:"state,omitempty"`
 	TimestampMs *int64     `thrift:"timestamp_ms,2" db:"timestamp_ms" json:"timestamp_ms,omitempty"`
@@ -2743,6 +3660,9 @@ type TaskStatus struct {
 	// unused fields # 103 to 109
 	Reason   *string `thrift:"reason,110" db:"reason" json:"reason,omitempty"`
 	ExitCode *int32  `thrift:"exit_code,111" db:"exit_code" json:"exit_code,omitempty"`
+	// unused fields # 112 to 149
+	RunEvent *RunEvent      `thrift:"run_event,150" db:"run_event" json:"run_event,omitempty"`
+	Health   *HealthVerdict `thrift:"health,151" db:"health" json:"health,omitempty"`
 }
 
 func NewTaskStatus() *TaskStatus {
@@ -2829,6 +3749,24 @@ func (p *TaskStatus) GetExitCode() int32 {
 	}
 	return *p.ExitCode
 }
+
+var TaskStatus_RunEvent_DEFAULT *RunEvent
+
+func (p *TaskStatus) GetRunEvent() *RunEvent {
+	if !p.IsSetRunEvent() {
+		return TaskStatus_RunEvent_DEFAULT
+	}
+	return p.RunEvent
+}
+
+var TaskStatus_Health_DEFAULT *HealthVerdict
+
+func (p *TaskStatus) GetHealth() *HealthVerdict {
+	if !p.IsSetHealth() {
+		return TaskStatus_Health_DEFAULT
+	}
+	return p.Health
+}
 func (p *TaskStatus) IsSetState() bool {
 	return p.State != nil
 }
@@ -2863,6 +3801,14 @@ func (p *TaskStatus) IsSetReason() bool {
 
 func (p *TaskStatus) IsSetExitCode() bool {
 	return p.ExitCode != nil
+}
+
+func (p *TaskStatus) IsSetRunEvent() bool {
+	return p.RunEvent != nil
+}
+
+func (p *TaskStatus) IsSetHealth() bool {
+	return p.Health != nil
 }
 
 func (p *TaskStatus) Read(ctx context.Context, iprot thrift.TProtocol) error {
@@ -2969,6 +3915,26 @@ func (p *TaskStatus) Read(ctx context.Context, iprot thrift.TProtocol) error {
 					return err
 				}
 			}
+		case 150:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField150(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 151:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField151(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
 		default:
 			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
 				return err
@@ -3067,6 +4033,22 @@ func (p *TaskStatus) ReadField111(ctx context.Context, iprot thrift.TProtocol) e
 	return nil
 }
 
+func (p *TaskStatus) ReadField150(ctx context.Context, iprot thrift.TProtocol) error {
+	p.RunEvent = &RunEvent{}
+	if err := p.RunEvent.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.RunEvent), err)
+	}
+	return nil
+}
+
+func (p *TaskStatus) ReadField151(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Health = &HealthVerdict{}
+	if err := p.Health.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Health), err)
+	}
+	return nil
+}
+
 func (p *TaskStatus) Write(ctx context.Context, oprot thrift.TProtocol) error {
 	if err := oprot.WriteStructBegin(ctx, "TaskStatus"); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
@@ -3097,6 +4079,12 @@ func (p *TaskStatus) Write(ctx context.Context, oprot thrift.TProtocol) error {
 			return err
 		}
 		if err := p.writeField111(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField150(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField151(ctx, oprot); err != nil {
 			return err
 		}
 	}
@@ -3244,6 +4232,36 @@ func (p *TaskStatus) writeField111(ctx context.Context, oprot thrift.TProtocol) 
 	return err
 }
 
+func (p *TaskStatus) writeField150(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetRunEvent() {
+		if err := oprot.WriteFieldBegin(ctx, "run_event", thrift.STRUCT, 150); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 150:run_event: ", p), err)
+		}
+		if err := p.RunEvent.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.RunEvent), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 150:run_event: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *TaskStatus) writeField151(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetHealth() {
+		if err := oprot.WriteFieldBegin(ctx, "health", thrift.STRUCT, 151); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 151:health: ", p), err)
+		}
+		if err := p.Health.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Health), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 151:health: ", p), err)
+		}
+	}
+	return err
+}
+
 func (p *TaskStatus) Equals(other *TaskStatus) bool {
 	if p == other {
 		return true
@@ -3321,6 +4339,12 @@ func (p *TaskStatus) Equals(other *TaskStatus) bool {
 		if (*p.ExitCode) != (*other.ExitCode) {
 			return false
 		}
+	}
+	if !p.RunEvent.Equals(other.RunEvent) {
+		return false
+	}
+	if !p.Health.Equals(other.Health) {
+		return false
 	}
 	return true
 }

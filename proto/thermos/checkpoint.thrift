@@ -76,7 +76,7 @@ struct ProcessStatus {
   // the records of earlier runs can be dropped.
   100: optional i64 run
   101: optional i64 failures
-  // With the end of a run: CLOCK_MONOTONIC, which delays are counted on.
+  // With RUNNING and the end of a run: CLOCK_MONOTONIC, which delays are counted on.
   102: optional i64 monotonic_ns
   // The kernel killed it for lack of memory.
   103: optional bool out_of_memory
@@ -87,6 +87,33 @@ struct ProcessStatus {
   140: optional TaskState stop_outcome
   141: optional string stop_cause
   142: optional string stop_reason
+
+  // With WAITING, like 101: how many earlier runs were restarted on request, and
+  // whether one of them became ready.
+  150: optional i64 restarts
+  151: optional bool was_ready
+}
+
+// Something that happened to a process's newest run, and is no state of Thermos's.
+struct RunEvent {
+  1: optional string process
+  2: optional i64 run
+  // "ready", or a checkpoint.InterruptionKind.
+  3: optional string kind
+  4: optional i64 timestamp_ms
+  5: optional i64 monotonic_ns
+  6: optional string detail
+}
+
+// A verdict of the task's health check.
+struct HealthVerdict {
+  // Set if the check is that of one member of a group.
+  1: optional string process
+  2: optional bool healthy
+  3: optional i64 timestamp_ms
+  // How many checks in a row have failed.
+  4: optional i64 failures
+  5: optional string message
 }
 
 struct TaskStatus {
@@ -104,6 +131,11 @@ struct TaskStatus {
   // code, or minus the signal, of the process that decided the end, if one did.
   110: optional string reason
   111: optional i32 exit_code
+
+  // A record with one of these is no change of state. Thermos refuses any new kind
+  // of record, so they travel in a copy of the task's current status.
+  150: optional RunEvent run_event
+  151: optional HealthVerdict health
 }
 
 union RunnerCkpt {

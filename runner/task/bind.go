@@ -44,7 +44,7 @@ func (b Bindings) Expand(text string) (string, error) {
 	return resolver.Expand(text)
 }
 
-// Ports returns the sorted names of the ports that the task's templates use.
+// Ports returns the sorted names of the ports that the task's templates and checks use.
 // For an invalid task the list may be incomplete.
 func (t *Task) Ports() []string {
 	if !t.hasTemplates() {
@@ -99,7 +99,7 @@ func (t *Task) resolve(resolver *schema.Resolver) (*Task, error) {
 		return resolved, nil
 	}
 
-	data, err := t.MarshalJSON()
+	data, err := t.withPortTemplates().MarshalJSON()
 	if err != nil {
 		return nil, err
 	}
@@ -115,23 +115,48 @@ func (t *Task) resolve(resolver *schema.Resolver) (*Task, error) {
 }
 
 func (t *Task) hasTemplates() bool {
-	has := func(text string) bool { return strings.Contains(text, "{{") }
-	return has(t.Name) ||
-		slices.ContainsFunc(t.Processes, func(p Process) bool { return has(p.Name) || has(p.Cmdline) }) ||
-		slices.ContainsFunc(t.Constraints, func(c Constraint) bool { return slices.ContainsFunc(c.Order, has) })
+	return hasTemplate(t.Name) || t.Env.hasTemplates() ||
+		slices.ContainsFunc(t.Processes, func(p Process) bool {
+			return hasTemplate(p.Name) || hasTemplate(p.Cmdline) || hasTemplate(p.WorkingDir) || p.Env.hasTemplates()
+		}) ||
+		slices.ContainsFunc(t.Constraints, func(c Constraint) bool { return slices.ContainsFunc(c.Order, hasTemplate) }) ||
+		slices.ContainsFunc(t.probes(), (*Probe).needsBinding)
+}
+
+func hasTemplate(text string) bool { return strings.Contains(text, "{{") }
+
+// withPortTemplates returns a copy in which each check's named port is a template.
+func (t *Task) withPortTemplates() *Task {
+	c := t.clone()
+	for _, probe := range c.probes() {
+		if port := probe.port(); port != nil && isPortName(*port) {
+			*port = portTemplate(*port)
+		}
+	}
+	return c
 }
 
 func (t *Task) clone() *Task {
 	c := *t
 	c.Processes = slices.Clone(t.Processes)
-	for i, p := range c.Processes {
-		if p.Logger != nil {
-			c.Processes[i].Logger = new(*p.Logger)
-		}
+	c.Env, c.HealthCheck = t.Env.clone(), copyOf(t.HealthCheck)
+	for i := range c.Processes {
+		p := &c.Processes[i]
+		p.Logger, p.Env, p.Ready, p.Stop = copyOf(p.Logger), p.Env.clone(), copyOf(p.Ready), copyOf(p.Stop)
+	}
+	for _, probe := range c.probes() {
+		probe.HTTP, probe.TCP = copyOf(probe.HTTP), copyOf(probe.TCP)
 	}
 	c.Constraints = slices.Clone(t.Constraints)
 	for i, constraint := range c.Constraints {
 		c.Constraints[i].Order = slices.Clone(constraint.Order)
 	}
 	return &c
+}
+
+func copyOf[T any](value *T) *T {
+	if value == nil {
+		return nil
+	}
+	return new(*value)
 }

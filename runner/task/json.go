@@ -9,7 +9,7 @@ import (
 )
 
 // These are Thermos's JSON. Thermos refuses null and unknown fields, and wants
-// all of cpu, ram and disk or none.
+// all of cpu, ram and disk or none. So Dewar's own fields are left out unless set.
 type (
 	taskJSON struct {
 		Name             string           `json:"name"`
@@ -19,6 +19,9 @@ type (
 		MaxFailures      int              `json:"max_failures"`
 		MaxConcurrency   int              `json:"max_concurrency"`
 		FinalizationWait float64          `json:"finalization_wait"`
+
+		Env         *Env             `json:"env,omitempty"`
+		HealthCheck *healthCheckJSON `json:"health_check,omitempty"`
 	}
 	processJSON struct {
 		Name        string      `json:"name"`
@@ -29,6 +32,12 @@ type (
 		Final       bool        `json:"final"`
 		MinDuration float64     `json:"min_duration"`
 		Logger      *loggerJSON `json:"logger,omitempty"`
+
+		Env        *Env       `json:"env,omitempty"`
+		WorkingDir string     `json:"working_dir,omitempty"`
+		Timeout    float64    `json:"timeout,omitempty"`
+		Ready      *readyJSON `json:"ready,omitempty"`
+		Stop       *stopJSON  `json:"stop,omitempty"`
 	}
 	constraintJSON struct {
 		Order []string `json:"order"`
@@ -61,6 +70,8 @@ func (t Task) MarshalJSON() ([]byte, error) {
 		MaxFailures:      t.MaxFailures,
 		MaxConcurrency:   t.MaxConcurrency,
 		FinalizationWait: t.FinalizationWait.Seconds(),
+		Env:              t.Env,
+		HealthCheck:      t.HealthCheck.json(),
 	}
 	for i, p := range t.Processes {
 		out.Processes[i] = processJSON{
@@ -71,6 +82,11 @@ func (t Task) MarshalJSON() ([]byte, error) {
 			Ephemeral:   p.Ephemeral,
 			Final:       p.Final,
 			MinDuration: p.MinDuration.Seconds(),
+			Env:         p.Env,
+			WorkingDir:  p.WorkingDir,
+			Timeout:     p.Timeout.Seconds(),
+			Ready:       p.Ready.json(),
+			Stop:        p.Stop.json(),
 		}
 		if l := p.Logger; l != nil {
 			out.Processes[i].Logger = &loggerJSON{l.Destination, l.Mode, rotationJSON(l.Rotate)}

@@ -60,8 +60,25 @@ func (t *Task) checkOrder() *document.Problem {
 			}
 		}
 	}
+	if p := t.checkRoom(next); p != nil {
+		return p
+	}
 	if cycle := findCycle(next); cycle != nil {
 		return problem("constraints", "the order has a cycle, %s; remove one of these steps", t.describeCycle(cycle))
+	}
+	return nil
+}
+
+// checkRoom refuses a task in which the daemons that others follow leave those no place to run.
+func (t *Task) checkRoom(next [][]int) *document.Problem {
+	daemons := map[bool]int{} // by whether they are final
+	for i, p := range t.Processes {
+		if !p.Daemon || len(next[i]) == 0 {
+			continue
+		}
+		if daemons[p.Final]++; daemons[p.Final] == t.MaxConcurrency {
+			return problem("max_concurrency", "daemons take all %d places, so what follows %s could never start; raise it", t.MaxConcurrency, document.Quote(p.Name))
+		}
 	}
 	return nil
 }
@@ -72,10 +89,12 @@ func whyNotInOrder(before, after *Process) string {
 	switch {
 	case before.Final != after.Final:
 		why = "only one of them is final; order final processes among themselves, as they run after all others anyway"
+	case before.Ready != nil:
+		return ""
 	case before.Daemon:
-		why = "a daemon never finishes; put the daemon last, or take it out of the order"
+		why = "a daemon never finishes; give it a ready check, put it last, or take it out of the order"
 	case before.Ephemeral && !after.Ephemeral:
-		why = "only an ephemeral process may wait for an ephemeral one; make both ephemeral, or neither"
+		why = "only an ephemeral process may wait for an ephemeral one; give that one a ready check, or make both ephemeral, or neither"
 	default:
 		return ""
 	}

@@ -75,6 +75,8 @@ func taskFrom(v *schema.Value) *Task {
 		MaxFailures:      v.Get("max_failures").Int(),
 		MaxConcurrency:   v.Get("max_concurrency").Int(),
 		FinalizationWait: v.Get("finalization_wait").Duration(),
+		Env:              envFrom(v.Get("env")),
+		HealthCheck:      healthCheckFrom(v.Get("health_check")),
 	}
 	for _, process := range v.Get("processes").Items() {
 		t.Processes = append(t.Processes, processFrom(process))
@@ -98,6 +100,11 @@ func processFrom(v *schema.Value) Process {
 		Ephemeral:   v.Get("ephemeral").Bool(),
 		Final:       v.Get("final").Bool(),
 		MinDuration: v.Get("min_duration").Duration(),
+		Env:         envFrom(v.Get("env")),
+		WorkingDir:  v.Get("working_dir").Text(),
+		Timeout:     v.Get("timeout").Duration(),
+		Ready:       readyFrom(v.Get("ready")),
+		Stop:        stopFrom(v.Get("stop")),
 	}
 	if logger := v.Get("logger"); logger != nil {
 		rotate := logger.Get("rotate")

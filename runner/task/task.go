@@ -1,5 +1,5 @@
 // Package task describes what Dewar runs: named processes, the order among
-// them, and their limits. It is Thermos's task, field for field.
+// them, and their limits. It is Thermos's task, with optional fields for services.
 //
 // A scheduler builds a task with [New] or reads one with [Parse], and sends its
 // JSON as TaskInfo.data. The executor fills in its templates with [Task.Bind].
@@ -22,6 +22,10 @@ type Task struct {
 	MaxConcurrency int
 	// FinalizationWait bounds stopping the processes and running the final ones.
 	FinalizationWait time.Duration
+	// Env, if not nil, is added to the environment of every process.
+	Env *Env
+	// HealthCheck, if not nil, applies unless the scheduler sends one of its own.
+	HealthCheck *HealthCheck
 	// Bound is set by Bind and UnmarshalJSON. It makes Validate take all text
 	// literally, since braces that were escaped now look like templates.
 	Bound bool
@@ -47,9 +51,22 @@ type Process struct {
 	MinDuration time.Duration
 	// Logger, if not nil, overrides all of the executor's logger flags.
 	Logger *Logger
+
+	// Env, if not nil, is added to the environment after the task's.
+	Env *Env
+	// WorkingDir is where the process starts, relative to the task's working directory.
+	WorkingDir string
+	// Timeout stops and fails a run that lasts longer. Zero is no limit.
+	Timeout time.Duration
+	// Ready, if not nil, is what the processes that follow this one wait for, in
+	// place of its end. It is then stopped after them.
+	Ready *Ready
+	// Stop, if not nil, says how to stop a run. Otherwise its top process gets SIGTERM.
+	Stop *Stop
 }
 
-// Constraint makes each named process wait until the one before it has finished.
+// Constraint makes each named process wait until the one before it has finished,
+// or is ready if it has a readiness check.
 type Constraint struct {
 	Order []string
 }

@@ -71,7 +71,7 @@ func (t *Task) check() *document.Problem {
 			return p
 		}
 	}
-	return t.checkOrder()
+	return cmp.Or(t.Env.checkText(), t.HealthCheck.checkText(), t.checkOrder())
 }
 
 // checkValues applies the rules that no template can affect.
@@ -87,6 +87,8 @@ func (t *Task) checkValues() *document.Problem {
 		checkAmount("resources.ram", float64(t.Resources.RAMBytes), "to ask for none"),
 		checkAmount("resources.disk", float64(t.Resources.DiskBytes), "to ask for none"),
 		checkAmount("resources.gpu", float64(t.Resources.GPU), "to ask for none"),
+		t.Env.checkValues(),
+		t.HealthCheck.checkValues(),
 	); p != nil {
 		return p
 	}
@@ -97,6 +99,11 @@ func (t *Task) checkValues() *document.Problem {
 			checkUTF8("name", process.Name),
 			checkUTF8("cmdline", process.Cmdline),
 			process.Logger.check(),
+			process.Env.checkValues(),
+			checkUTF8("working_dir", process.WorkingDir),
+			checkTime("timeout", process.Timeout, "for no limit"),
+			process.Ready.checkValues(),
+			process.Stop.checkValues(),
 		); p != nil {
 			p.Field = processField(i, p.Field)
 			return p
@@ -147,12 +154,20 @@ func (p *Process) checkText() *document.Problem {
 		return problem("name", "%s begins with a dot, and it names a log directory; remove the dot", document.Quote(p.Name))
 	case strings.Contains(p.Name, "/"):
 		return problem("name", `%s holds a slash, and it names a log directory; use "-" or "_"`, document.Quote(p.Name))
-	case len(p.Cmdline) > maxCmdlineBytes:
-		return problem("cmdline", "%d bytes are over Linux's limit of %d; move the script into a file", len(p.Cmdline), maxCmdlineBytes)
-	case strings.Contains(p.Cmdline, "\x00"):
-		return problem("cmdline", `holds a NUL byte, which no command can be given; have printf '\0' write it`)
+	case strings.Contains(p.WorkingDir, "\x00"):
+		return problem("working_dir", "holds a NUL byte, which no path can; remove it")
 	}
-	return checkName(p.Name)
+	return cmp.Or(checkCommand("cmdline", p.Cmdline), checkName(p.Name), p.Env.checkText(), p.Ready.checkText())
+}
+
+func checkCommand(field, command string) *document.Problem {
+	switch {
+	case len(command) > maxCmdlineBytes:
+		return problem(field, "%d bytes are over Linux's limit of %d; move the script into a file", len(command), maxCmdlineBytes)
+	case strings.Contains(command, "\x00"):
+		return problem(field, `holds a NUL byte, which no command can be given; have printf '\0' write it`)
+	}
+	return nil
 }
 
 func (l *Logger) check() *document.Problem {

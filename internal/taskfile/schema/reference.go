@@ -33,7 +33,7 @@ func parseReference(address string) (steps []step, ok bool) {
 			name = body[:len(body)-len(rest)]
 		case opener == '[':
 			name, rest, ok = strings.Cut(body, "]")
-			if !ok || name == "" || strings.TrimLeft(name, indexBytes) != "" {
+			if !ok || !IsIndex(name) {
 				return nil, false
 			}
 		default:
@@ -43,6 +43,9 @@ func parseReference(address string) (steps []step, ok bool) {
 	}
 	return steps, true
 }
+
+// IsIndex reports whether name can stand in a reference's brackets.
+func IsIndex(name string) bool { return name != "" && strings.TrimLeft(name, indexBytes) == "" }
 
 // find returns what a reference means beside v: the match in the nearest
 // Struct around it that has one. Each leading "super" skips a Struct.

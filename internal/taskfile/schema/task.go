@@ -1,12 +1,15 @@
 package schema
 
+import "slices"
+
 // The limits on a task's lists. docs/tasks.md states them.
 const (
 	MaxProcesses = 32768
 	MaxOrdered   = 4 * MaxProcesses // names in all the constraints together
+	MaxVariables = 1024             // in one env
 )
 
-// Task returns the type of Thermos's task. It is here because it is both a
+// Task returns the type of a task. It is here because it is both a
 // document of its own and a field of Aurora's job.
 func Task() Type {
 	resources := Type{Name: "resources", Kind: Struct, Fields: []Type{
@@ -15,6 +18,23 @@ func Task() Type {
 		{Name: "disk", Kind: Bytes},
 		{Name: "gpu", Kind: Integer, Default: "0"},
 	}}
+	env := Type{Name: "env", Kind: Map, Item: &Type{}, MaxItems: MaxVariables}
+	probe := []Type{
+		{Name: "command"},
+		{Name: "http", Kind: Struct, Fields: []Type{{Name: "port", Required: true}, {Name: "path", Default: "/"}}},
+		{Name: "tcp", Kind: Struct, Fields: []Type{{Name: "port", Required: true}}},
+	}
+	ready := Type{Name: "ready", Kind: Struct, Fields: append(slices.Clip(probe),
+		Type{Name: "interval", Kind: FloatSeconds, Default: "0.25"},
+		Type{Name: "timeout", Kind: FloatSeconds, Default: "60"},
+	)}
+	healthCheck := Type{Name: "health_check", Kind: Struct, Fields: append(slices.Clip(probe),
+		Type{Name: "consecutive_failures", Kind: Integer, Default: "3"},
+	)}
+	for _, name := range []string{"delay", "interval", "timeout", "grace_period"} {
+		// The longer names are Mesos's.
+		healthCheck.Fields = append(healthCheck.Fields, Type{Name: name, Kind: FloatSeconds}, Type{Name: name + "_seconds", Kind: FloatSeconds})
+	}
 	process := Type{Kind: Struct, Fields: []Type{
 		{Name: "name", Required: true},
 		{Name: "cmdline", Required: true},
@@ -31,6 +51,15 @@ func Task() Type {
 				{Name: "backups", Kind: Integer, Default: "5"},
 			}},
 		}},
+		env,
+		{Name: "working_dir"},
+		{Name: "timeout", Kind: FloatSeconds},
+		ready,
+		{Name: "stop", Kind: Struct, Fields: []Type{
+			{Name: "signal", Default: "TERM"},
+			{Name: "group", Kind: Boolean, Default: "false"},
+			{Name: "timeout", Kind: FloatSeconds},
+		}},
 		resources, // only templates see it
 	}}
 	constraint := Type{Kind: Struct, Fields: []Type{
@@ -44,6 +73,8 @@ func Task() Type {
 		{Name: "max_failures", Kind: Integer, Default: "1"},
 		{Name: "max_concurrency", Kind: Integer, Default: "0"},
 		{Name: "finalization_wait", Kind: Seconds, Default: "30"},
+		env,
+		healthCheck,
 		{Name: "user"}, // only templates see it
 	}}
 }
