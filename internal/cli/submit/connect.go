@@ -12,6 +12,7 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler/calls"
 
+	"github.com/dewar/dewar/internal/mesos/leader"
 	"github.com/dewar/dewar/internal/mesos/transport"
 	"github.com/dewar/dewar/internal/text/units"
 )
@@ -38,7 +39,7 @@ func (f *framework) connect(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		// At the start, an unreachable master is most likely a wrong address.
-		case errors.As(err, new(fatal)), first && !errors.As(err, new(temporary)):
+		case errors.As(err, new(fatal)), first && !errors.As(err, new(leader.Temporary)):
 			return err
 		case time.Now().After(deadline):
 			return fmt.Errorf("no master for %s: %w", units.Duration(timeout), err)
@@ -54,7 +55,7 @@ func (f *framework) connect(ctx context.Context) error {
 
 // subscribe tries each candidate once.
 func (f *framework) subscribe(ctx context.Context) error {
-	addresses, err := f.plan.masters.candidates(ctx)
+	addresses, err := f.plan.masters.Candidates(ctx)
 	if err != nil {
 		addresses = nil
 	}
@@ -74,7 +75,7 @@ func (f *framework) subscribe(ctx context.Context) error {
 		} else if errors.As(failure, new(fatal)) {
 			return failure
 		}
-		if err == nil || errors.As(failure, new(temporary)) {
+		if err == nil || errors.As(failure, new(leader.Temporary)) {
 			err = failure
 		}
 	}

@@ -76,7 +76,7 @@ func (o *output) onOutage(ctx context.Context, host string) func(error) bool {
 			o.view.note("the agent on %s is back, and so is the output", host)
 			return true
 		case errors.Is(err, records.ErrUnauthorized):
-			err = errors.New("the agent " + describeDenial(o.view.client))
+			err = errors.New("the agent " + o.view.client.DescribeDenial())
 		case !errors.Is(err, records.ErrForbidden):
 			if !warned {
 				warned = true

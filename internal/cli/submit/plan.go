@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/url"
 	"os"
@@ -16,6 +15,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
+	"github.com/dewar/dewar/internal/mesos/leader"
 	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
@@ -31,14 +31,13 @@ const (
 const (
 	megabyte = 1 << 20
 	// fetchedMB is disk for a fetched executor, which Mesos counts against the container.
-	fetchedMB      = 64
-	maxSecretBytes = 64 << 10
+	fetchedMB = 64
 )
 
 // Plan is a valid Config, with its defaults.
 type Plan struct {
 	cfg      Config
-	masters  masters
+	masters  leader.Masters
 	secret   string
 	executor mesos.ExecutorInfo
 	// defaulted holds the names of the resources that nobody asked for.
@@ -50,7 +49,7 @@ func NewPlan(cfg Config) (p *Plan, err error) {
 	cfg.Task = new(*cfg.Task)
 	p = &Plan{cfg: cfg}
 	if cfg.Master != "" {
-		if p.masters, err = parseMasters(cfg.Master, cfg.TLS); err != nil {
+		if p.masters, err = leader.ParseMasters(cfg.Master, cfg.TLS); err != nil {
 			return nil, err
 		}
 	}
@@ -109,40 +108,13 @@ func currentUser() string {
 	return os.Getenv("USER")
 }
 
-// readSecret names no file in its errors: that may be the secret, given by mistake.
-func (p *Plan) readSecret() error {
-	switch {
-	case p.cfg.SecretFile == "":
-		return nil
-	case p.cfg.Principal == "" || strings.Contains(p.cfg.Principal, ":"):
-		return errors.New("--secret-file needs a --principal, which holds no colon")
-	}
-	var data []byte
-	file, err := os.Open(p.cfg.SecretFile)
-	if err == nil {
-		defer file.Close()
-		data, err = io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
-	}
-	if err != nil {
-		return fmt.Errorf("--secret-file cannot be read: %w; name a file that holds the secret", errors.Unwrap(err))
-	}
-	p.secret = strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
-	if p.secret == "" || len(data) > maxSecretBytes || strings.Contains(p.secret, "\n") {
-		return errors.New("--secret-file must hold the secret alone, on one line")
-	}
-	return nil
+func (p *Plan) readSecret() (err error) {
+	p.secret, err = leader.ReadSecret(p.cfg.Principal, p.cfg.SecretFile)
+	return err
 }
 
 func (p *Plan) newClient() *transport.Client {
-	return transport.NewClient(p.masters.scheme, p.cfg.Principal, p.secret)
-}
-
-// describeDenial says what to do about a 401.
-func describeDenial(c *transport.Client) string {
-	if c.Secret == "" {
-		return "wants credentials; give --principal and --secret-file"
-	}
-	return fmt.Sprintf("does not accept the principal %q with that secret", c.Principal)
+	return transport.NewClient(p.masters.Scheme, p.cfg.Principal, p.secret)
 }
 
 func (p *Plan) describeExecutor() error {

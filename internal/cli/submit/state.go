@@ -40,7 +40,7 @@ func (f *framework) clusterState(ctx context.Context) (s clusterState) {
 	}
 	response, err := get(master.Call_GET_AGENTS)
 	if transport.StatusCode(err) == http.StatusUnauthorized {
-		err = errors.New("its operator API " + describeDenial(f.client))
+		err = errors.New("its operator API " + f.client.DescribeDenial())
 	}
 	if err != nil {
 		return clusterState{err: err}

@@ -32,7 +32,7 @@ const (
 // Config is what the user asked for.
 type Config struct {
 	Task *launch.Task
-	// Master is in any form that parseMasters takes. Only Run needs it.
+	// Master is in any form that leader.ParseMasters takes. Only Run needs it.
 	Master string
 	TLS    bool
 	Role   string

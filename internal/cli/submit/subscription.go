@@ -7,25 +7,21 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
 
+	"github.com/dewar/dewar/internal/mesos/leader"
 	"github.com/dewar/dewar/internal/mesos/transport"
 )
 
 const (
 	schedulerPath = "/api/v1/scheduler"
 	operatorPath  = "/api/v1"
-	maxRedirects  = 5
 	// missedHeartbeats in a row end a subscription, as Mesos advises.
 	missedHeartbeats = 5
 )
-
-// temporary marks a failure that may be due to an election.
-type temporary struct{ error }
 
 // fatal marks a failure that a retry would not fix.
 type fatal struct{ error }
@@ -43,35 +39,23 @@ type subscription struct {
 }
 
 // subscribeToLeader follows redirects to the leader. The subscription outlives ctx.
-func subscribeToLeader(ctx context.Context, c *transport.Client, address string, call *scheduler.Call) (*subscription, error) {
-	for redirects := 0; ; redirects++ {
-		s, err := subscribeAt(ctx, c, address, call)
-		refused, _ := errors.AsType[*transport.StatusError](err)
-		switch code := transport.StatusCode(err); {
-		case err == nil || errors.As(err, new(fatal)):
-			return s, err
-		case code == http.StatusTemporaryRedirect && redirects < maxRedirects:
-			// Mesos writes //HOST:PORT/PATH. The scheme stays ours, whatever this says.
-			to, err := url.Parse(refused.Location)
-			if err != nil || to.Host == "" {
-				return nil, fatal{fmt.Errorf("%s redirects to %q, which is no master's address", address, refused.Location)}
-			}
-			address = to.Host
-		case code == http.StatusUnauthorized:
-			return nil, fatal{fmt.Errorf("the master at %s %s", address, describeDenial(c))}
-		case code == http.StatusNotFound:
-			// A master that is starting answers so too.
-			return nil, fmt.Errorf("%s has no scheduler API (404); is it a Mesos master?", address)
-		case code >= 400 && code < 500 && code != http.StatusTooManyRequests:
-			return nil, fatal{fmt.Errorf("the master at %s refuses the framework: %w", address, err)}
-		case code != 0 || redirects > 0:
-			return nil, temporary{fmt.Errorf("the master at %s: %w", address, err)}
-		case errors.Is(err, io.EOF) && c.Scheme == "http":
-			return nil, fmt.Errorf("the master at %s hung up; if it wants TLS, give --tls", address)
-		default:
-			return nil, fmt.Errorf("cannot reach the master at %s: %w", address, err)
-		}
+func subscribeToLeader(ctx context.Context, c *transport.Client, address string, call *scheduler.Call) (s *subscription, err error) {
+	address, redirected, err := leader.Follow(address, func(address string) (err error) {
+		s, err = subscribeAt(ctx, c, address, call)
+		return err
+	})
+	switch code := transport.StatusCode(err); {
+	case err == nil || errors.As(err, new(fatal)):
+		return s, err
+	case errors.Is(err, leader.ErrBadRedirect), code == http.StatusUnauthorized:
+		return nil, fatal{leader.Explain(c, address, redirected, err)}
+	case code == http.StatusNotFound:
+		// A master that is starting answers so too.
+		return nil, fmt.Errorf("%s has no scheduler API (404); is it a Mesos master?", address)
+	case code >= 400 && code < 500 && code != http.StatusTooManyRequests:
+		return nil, fatal{fmt.Errorf("the master at %s refuses the framework: %w", address, err)}
 	}
+	return nil, leader.Explain(c, address, redirected, err)
 }
 
 func subscribeAt(ctx context.Context, c *transport.Client, address string, call *scheduler.Call) (s *subscription, err error) {

@@ -56,6 +56,14 @@ func NewClient(scheme, principal, secret string) *Client {
 	}}
 }
 
+// DescribeDenial completes a sentence about a server that has answered 401.
+func (c *Client) DescribeDenial() string {
+	if c.Secret == "" {
+		return "wants credentials; give --principal and --secret-file"
+	}
+	return fmt.Sprintf("does not accept the principal %q with that secret", c.Principal)
+}
+
 // TLSConfig returns Go's secure ciphers, and the only two of Mesos's defaults
 // that Go has. Go offers those only on request, since they use RSA key exchange.
 func TLSConfig() *tls.Config {

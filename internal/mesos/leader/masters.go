@@ -1,4 +1,6 @@
-package submit
+// Package leader finds a cluster's leading master from what the user gave:
+// addresses or ZooKeeper's, TLS and credentials.
+package leader
 
 import (
 	"cmp"
@@ -26,24 +28,30 @@ const (
 	zooKeeperTimeout = 10 * time.Second
 )
 
-// masters says where to look for the leader.
-type masters struct {
-	scheme string
+// Temporary marks a failure that may be due to an election.
+type Temporary struct{ Err error }
+
+func (t Temporary) Error() string { return t.Err.Error() }
+
+// Masters says where to look for the leader.
+type Masters struct {
+	// Scheme is for the agents too.
+	Scheme string
 	// addresses are ZooKeeper's if there is a node, and else the masters' own.
 	addresses []string
 	node      string
 }
 
-// parseMasters takes [http[s]://]HOST[:PORT],... or zk://HOST[:PORT],.../PATH.
+// ParseMasters takes [http[s]://]HOST[:PORT],... or zk://HOST[:PORT],.../PATH.
 // Its errors repeat nothing that could be a password.
-func parseMasters(text string, tls bool) (masters, error) {
-	m, port := masters{scheme: "http"}, masterPort
+func ParseMasters(text string, tls bool) (Masters, error) {
+	m, port := Masters{Scheme: "http"}, masterPort
 	scheme, hosts, found := strings.Cut(strings.TrimSpace(text), "://")
 	if !found {
 		scheme, hosts = "", scheme
 	}
 	if tls || scheme == "https" {
-		m.scheme = "https"
+		m.Scheme = "https"
 	}
 	switch {
 	case scheme == "zk":
@@ -56,7 +64,7 @@ func parseMasters(text string, tls bool) (masters, error) {
 		m.node, port = path.Join("/", node), zooKeeperPort
 	case strings.Contains(hosts, "@"):
 		return m, errors.New("--master holds credentials, which every user can read in a command line; use --principal and --secret-file")
-	case scheme != "" && scheme != m.scheme:
+	case scheme != "" && scheme != m.Scheme:
 		return m, errors.New("--master must be HOST:PORT, or begin with zk://, https:// or, without --tls, http://")
 	}
 	for host := range strings.SplitSeq(strings.TrimSuffix(hosts, "/"), ",") {
@@ -80,15 +88,15 @@ func withPort(host, defaultPort string) (address string, ok bool) {
 	return net.JoinHostPort(parsed.Hostname(), port), err == nil && number > 0 && bracketed
 }
 
-func (m masters) String() string {
+func (m Masters) String() string {
 	if m.node != "" {
 		return "zk://" + strings.Join(m.addresses, ",") + m.node
 	}
 	return strings.Join(m.addresses, ",")
 }
 
-// candidates returns the addresses of masters, the likeliest to lead first.
-func (m masters) candidates(ctx context.Context) ([]string, error) {
+// Candidates returns the addresses of masters, the likeliest to lead first.
+func (m Masters) Candidates(ctx context.Context) ([]string, error) {
 	if m.node == "" {
 		return m.addresses, nil
 	}
@@ -106,7 +114,7 @@ func (m masters) candidates(ctx context.Context) ([]string, error) {
 	return []string{leader}, err
 }
 
-func (m masters) readLeader(conn *zk.Conn) (string, error) {
+func (m Masters) readLeader(conn *zk.Conn) (string, error) {
 	nodes, _, err := conn.Children(m.node)
 	if errors.Is(err, zk.ErrNoNode) {
 		return "", fmt.Errorf("ZooKeeper has no node %s; give the path in the masters' --zk", m.node)
@@ -116,11 +124,11 @@ func (m masters) readLeader(conn *zk.Conn) (string, error) {
 	// The lowest number leads. The replicated log has nodes here too.
 	nodes = slices.DeleteFunc(nodes, func(name string) bool { return !strings.HasPrefix(name, electionPrefix) })
 	if len(nodes) == 0 {
-		return "", temporary{fmt.Errorf("no master is registered at %v", m)}
+		return "", Temporary{fmt.Errorf("no master is registered at %v", m)}
 	}
 	data, _, err := conn.Get(path.Join(m.node, slices.Min(nodes)))
 	if err != nil {
-		return "", temporary{fmt.Errorf("ZooKeeper at %v: %w", m, err)}
+		return "", Temporary{fmt.Errorf("ZooKeeper at %v: %w", m, err)}
 	}
 	return parseMasterInfo(data)
 }
