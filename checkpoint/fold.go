@@ -39,6 +39,8 @@ func (s *State) applyHeader(h *thermos.RunnerHeader) error {
 		Hostname:      h.GetHostname(),
 		User:          h.GetUser(),
 		Ports:         h.Ports,
+		Job:           h.GetJob(),
+		Labels:        h.Labels,
 		Members:       membersOf(h),
 		FormatVersion: int(h.GetFormatVersion()),
 		MemBytes:      max(0, h.GetMemBytes()),

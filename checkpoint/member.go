@@ -11,6 +11,9 @@ import (
 type Member struct {
 	TaskID  string
 	Process string
+	// Job and Labels are as in Header.
+	Job    string
+	Labels map[string]string
 
 	// Its part of the reservation.
 	CPUs      float64
@@ -30,7 +33,7 @@ type Stop struct {
 func membersOf(h *thermos.RunnerHeader) (members []Member) {
 	for _, m := range h.Members {
 		member := Member{
-			TaskID: m.GetTaskID(), Process: m.GetProcess(),
+			TaskID: m.GetTaskID(), Process: m.GetProcess(), Job: m.GetJob(), Labels: m.Labels,
 			MemBytes: max(0, m.GetMemBytes()), DiskBytes: max(0, m.GetDiskBytes()), GPUs: max(0, int(m.GetGpus())),
 		}
 		if cpus := m.GetCpus(); cpus > 0 && cpus <= math.MaxInt32 {

@@ -53,6 +53,10 @@ type Header struct {
 	Layout Layout
 	// Members is nil unless the task is a group of several.
 	Members []Member
+	// Job is what the task's runs have in common: Aurora's ROLE/ENVIRONMENT/NAME, or else
+	// the TaskInfo's name. Labels are the TaskInfo's. Thermos and the first release record neither.
+	Job    string
+	Labels map[string]string
 
 	// The reservation. Zero is none, or unknown.
 	CPUs      float64

@@ -183,7 +183,10 @@ func (e *executor) configureMembers(ctx context.Context, j *job, te *taskEnv) er
 
 func runnerMembers(j *job, te *taskEnv) (members []runner.Member) {
 	for i, m := range j.members {
-		members = append(members, runner.Member{Command: *te.members[i].command, Env: te.members[i].vars.list(), TaskID: m.id, Resources: m.reserved})
+		members = append(members, runner.Member{
+			Command: *te.members[i].command, Env: te.members[i].vars.list(),
+			TaskID: m.id, Job: m.name(), Labels: m.labels(maxLabelBytes / len(j.members)), Resources: m.reserved,
+		})
 	}
 	return members
 }

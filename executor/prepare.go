@@ -135,6 +135,8 @@ func (e *executor) runnerConfig(j *job, te *taskEnv) runner.Config {
 		Env:      te.vars.list(),
 		UserName: te.user.Name,
 		Hostname: j.hostname,
+		Job:      j.name(),
+		Labels:   j.labels(maxLabelBytes),
 		Ports:    j.ports,
 		Logger:   e.defaultLogger(j),
 		MaxRuns:  e.cfg.MaxProcessRuns,

@@ -15,9 +15,10 @@ type Member struct {
 	Command Command
 	// Env is its whole environment.
 	Env []string
-	// TaskID and Resources are only recorded.
-	TaskID    string
-	Resources task.Resources
+	// These are only recorded.
+	TaskID, Job string
+	Labels      map[string]string
+	Resources   task.Resources
 }
 
 // StopMember is Stop for the member with that index. The others go on.
@@ -29,7 +30,7 @@ func (r *Runner) StopMember(member int, outcome Outcome, grace time.Duration) {
 func (c *Config) memberRecords() (records []*thermos.Member) {
 	for i, m := range c.Members {
 		records = append(records, &thermos.Member{
-			TaskID: &m.TaskID, Process: &c.Task.Processes[i].Name,
+			TaskID: &m.TaskID, Process: &c.Task.Processes[i].Name, Job: optional(m.Job), Labels: m.Labels,
 			Cpus: &m.Resources.CPU, MemBytes: &m.Resources.RAMBytes, DiskBytes: &m.Resources.DiskBytes, Gpus: new(int32(m.Resources.GPU)),
 		})
 	}

@@ -60,9 +60,10 @@ type Config struct {
 	// Env is their whole environment.
 	Env []string
 
-	// UserName, Hostname and Ports are only recorded.
-	UserName, Hostname string
-	Ports              map[string]int
+	// These are only recorded.
+	UserName, Hostname, Job string
+	Ports                   map[string]int
+	Labels                  map[string]string
 
 	// Logger is for processes without their own. Nil is task.NewLogger.
 	Logger *task.Logger

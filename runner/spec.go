@@ -100,6 +100,8 @@ func (c *Config) header() *thermos.RunnerHeader {
 		LogDir:       new(filepath.Join(c.workDir(), checkpoint.LogsDir)),
 		Layout:       layout,
 		Members:      c.memberRecords(),
+		Job:          optional(c.Job),
+		Labels:       c.Labels,
 		Hostname:     &c.Hostname,
 		User:         &c.UserName,
 		UID:          new(int32(uid)),
@@ -109,4 +111,11 @@ func (c *Config) header() *thermos.RunnerHeader {
 		DiskBytes:    &reserved.DiskBytes,
 		Gpus:         new(int32(reserved.GPU)),
 	}
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
 }

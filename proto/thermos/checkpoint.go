@@ -193,13 +193,17 @@ func (p *ProcessState) Value() (driver.Value, error) {
 //   - MemBytes
 //   - DiskBytes
 //   - Gpus
+//   - Job
+//   - Labels
 type Member struct {
-	TaskID    *string  `thrift:"task_id,1" db:"task_id" json:"task_id,omitempty"`
-	Process   *string  `thrift:"process,2" db:"process" json:"process,omitempty"`
-	Cpus      *float64 `thrift:"cpus,3" db:"cpus" json:"cpus,omitempty"`
-	MemBytes  *int64   `thrift:"mem_bytes,4" db:"mem_bytes" json:"mem_bytes,omitempty"`
-	DiskBytes *int64   `thrift:"disk_bytes,5" db:"disk_bytes" json:"disk_bytes,omitempty"`
-	Gpus      *int32   `thrift:"gpus,6" db:"gpus" json:"gpus,omitempty"`
+	TaskID    *string           `thrift:"task_id,1" db:"task_id" json:"task_id,omitempty"`
+	Process   *string           `thrift:"process,2" db:"process" json:"process,omitempty"`
+	Cpus      *float64          `thrift:"cpus,3" db:"cpus" json:"cpus,omitempty"`
+	MemBytes  *int64            `thrift:"mem_bytes,4" db:"mem_bytes" json:"mem_bytes,omitempty"`
+	DiskBytes *int64            `thrift:"disk_bytes,5" db:"disk_bytes" json:"disk_bytes,omitempty"`
+	Gpus      *int32            `thrift:"gpus,6" db:"gpus" json:"gpus,omitempty"`
+	Job       *string           `thrift:"job,7" db:"job" json:"job,omitempty"`
+	Labels    map[string]string `thrift:"labels,8" db:"labels" json:"labels,omitempty"`
 }
 
 func NewMember() *Member {
@@ -259,6 +263,21 @@ func (p *Member) GetGpus() int32 {
 	}
 	return *p.Gpus
 }
+
+var Member_Job_DEFAULT string
+
+func (p *Member) GetJob() string {
+	if !p.IsSetJob() {
+		return Member_Job_DEFAULT
+	}
+	return *p.Job
+}
+
+var Member_Labels_DEFAULT map[string]string
+
+func (p *Member) GetLabels() map[string]string {
+	return p.Labels
+}
 func (p *Member) IsSetTaskID() bool {
 	return p.TaskID != nil
 }
@@ -281,6 +300,14 @@ func (p *Member) IsSetDiskBytes() bool {
 
 func (p *Member) IsSetGpus() bool {
 	return p.Gpus != nil
+}
+
+func (p *Member) IsSetJob() bool {
+	return p.Job != nil
+}
+
+func (p *Member) IsSetLabels() bool {
+	return p.Labels != nil
 }
 
 func (p *Member) Read(ctx context.Context, iprot thrift.TProtocol) error {
@@ -357,6 +384,26 @@ func (p *Member) Read(ctx context.Context, iprot thrift.TProtocol) error {
 					return err
 				}
 			}
+		case 7:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField7(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 8:
+			if fieldTypeId == thrift.MAP {
+				if err := p.ReadField8(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
 		default:
 			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
 				return err
@@ -426,6 +473,43 @@ func (p *Member) ReadField6(ctx context.Context, iprot thrift.TProtocol) error {
 	return nil
 }
 
+func (p *Member) ReadField7(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 7: ", err)
+	} else {
+		p.Job = &v
+	}
+	return nil
+}
+
+func (p *Member) ReadField8(ctx context.Context, iprot thrift.TProtocol) error {
+	_, _, size, err := iprot.ReadMapBegin(ctx)
+	if err != nil {
+		return thrift.PrependError("error reading map begin: ", err)
+	}
+	tMap := make(map[string]string, size)
+	p.Labels = tMap
+	for i := 0; i < size; i++ {
+		var _key0 string
+		if v, err := iprot.ReadString(ctx); err != nil {
+			return thrift.PrependError("error reading field 0: ", err)
+		} else {
+			_key0 = v
+		}
+		var _val1 string
+		if v, err := iprot.ReadString(ctx); err != nil {
+			return thrift.PrependError("error reading field 0: ", err)
+		} else {
+			_val1 = v
+		}
+		p.Labels[_key0] = _val1
+	}
+	if err := iprot.ReadMapEnd(ctx); err != nil {
+		return thrift.PrependError("error reading map end: ", err)
+	}
+	return nil
+}
+
 func (p *Member) Write(ctx context.Context, oprot thrift.TProtocol) error {
 	if err := oprot.WriteStructBegin(ctx, "Member"); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
@@ -447,6 +531,12 @@ func (p *Member) Write(ctx context.Context, oprot thrift.TProtocol) error {
 			return err
 		}
 		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
 			return err
 		}
 	}
@@ -549,6 +639,47 @@ func (p *Member) writeField6(ctx context.Context, oprot thrift.TProtocol) (err e
 	return err
 }
 
+func (p *Member) writeField7(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetJob() {
+		if err := oprot.WriteFieldBegin(ctx, "job", thrift.STRING, 7); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 7:job: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Job)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.job (7) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 7:job: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *Member) writeField8(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetLabels() {
+		if err := oprot.WriteFieldBegin(ctx, "labels", thrift.MAP, 8); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 8:labels: ", p), err)
+		}
+		if err := oprot.WriteMapBegin(ctx, thrift.STRING, thrift.STRING, len(p.Labels)); err != nil {
+			return thrift.PrependError("error writing map begin: ", err)
+		}
+		for k, v := range p.Labels {
+			if err := oprot.WriteString(ctx, string(k)); err != nil {
+				return thrift.PrependError(fmt.Sprintf("%T. (0) field write error: ", p), err)
+			}
+			if err := oprot.WriteString(ctx, string(v)); err != nil {
+				return thrift.PrependError(fmt.Sprintf("%T. (0) field write error: ", p), err)
+			}
+		}
+		if err := oprot.WriteMapEnd(ctx); err != nil {
+			return thrift.PrependError("error writing map end: ", err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 8:labels: ", p), err)
+		}
+	}
+	return err
+}
+
 func (p *Member) Equals(other *Member) bool {
 	if p == other {
 		return true
@@ -603,6 +734,23 @@ func (p *Member) Equals(other *Member) bool {
 			return false
 		}
 	}
+	if p.Job != other.Job {
+		if p.Job == nil || other.Job == nil {
+			return false
+		}
+		if (*p.Job) != (*other.Job) {
+			return false
+		}
+	}
+	if len(p.Labels) != len(other.Labels) {
+		return false
+	}
+	for k, _tgt := range p.Labels {
+		_src2 := other.Labels[k]
+		if _tgt != _src2 {
+			return false
+		}
+	}
 	return true
 }
 
@@ -629,6 +777,8 @@ func (p *Member) String() string {
 //   - Gpus
 //   - Layout
 //   - Members
+//   - Job
+//   - Labels
 type RunnerHeader struct {
 	TaskID       *string          `thrift:"task_id,1" db:"task_id" json:"task_id,omitempty"`
 	LaunchTimeMs *int64           `thrift:"launch_time_ms,2" db:"launch_time_ms" json:"launch_time_ms,omitempty"`
@@ -648,6 +798,9 @@ type RunnerHeader struct {
 	Layout *string `thrift:"layout,130" db:"layout" json:"layout,omitempty"`
 	// unused fields # 131 to 139
 	Members []*Member `thrift:"members,140" db:"members" json:"members,omitempty"`
+	// unused fields # 141 to 159
+	Job    *string           `thrift:"job,160" db:"job" json:"job,omitempty"`
+	Labels map[string]string `thrift:"labels,161" db:"labels" json:"labels,omitempty"`
 }
 
 func NewRunnerHeader() *RunnerHeader {
@@ -782,6 +935,21 @@ var RunnerHeader_Members_DEFAULT []*Member
 func (p *RunnerHeader) GetMembers() []*Member {
 	return p.Members
 }
+
+var RunnerHeader_Job_DEFAULT string
+
+func (p *RunnerHeader) GetJob() string {
+	if !p.IsSetJob() {
+		return RunnerHeader_Job_DEFAULT
+	}
+	return *p.Job
+}
+
+var RunnerHeader_Labels_DEFAULT map[string]string
+
+func (p *RunnerHeader) GetLabels() map[string]string {
+	return p.Labels
+}
 func (p *RunnerHeader) IsSetTaskID() bool {
 	return p.TaskID != nil
 }
@@ -840,6 +1008,14 @@ func (p *RunnerHeader) IsSetLayout() bool {
 
 func (p *RunnerHeader) IsSetMembers() bool {
 	return p.Members != nil
+}
+
+func (p *RunnerHeader) IsSetJob() bool {
+	return p.Job != nil
+}
+
+func (p *RunnerHeader) IsSetLabels() bool {
+	return p.Labels != nil
 }
 
 func (p *RunnerHeader) Read(ctx context.Context, iprot thrift.TProtocol) error {
@@ -1006,6 +1182,26 @@ func (p *RunnerHeader) Read(ctx context.Context, iprot thrift.TProtocol) error {
 					return err
 				}
 			}
+		case 160:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField160(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 161:
+			if fieldTypeId == thrift.MAP {
+				if err := p.ReadField161(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
 		default:
 			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
 				return err
@@ -1074,19 +1270,19 @@ func (p *RunnerHeader) ReadField6(ctx context.Context, iprot thrift.TProtocol) e
 	tMap := make(map[string]int64, size)
 	p.Ports = tMap
 	for i := 0; i < size; i++ {
-		var _key0 string
+		var _key3 string
 		if v, err := iprot.ReadString(ctx); err != nil {
 			return thrift.PrependError("error reading field 0: ", err)
 		} else {
-			_key0 = v
+			_key3 = v
 		}
-		var _val1 int64
+		var _val4 int64
 		if v, err := iprot.ReadI64(ctx); err != nil {
 			return thrift.PrependError("error reading field 0: ", err)
 		} else {
-			_val1 = v
+			_val4 = v
 		}
-		p.Ports[_key0] = _val1
+		p.Ports[_key3] = _val4
 	}
 	if err := iprot.ReadMapEnd(ctx); err != nil {
 		return thrift.PrependError("error reading map end: ", err)
@@ -1174,14 +1370,51 @@ func (p *RunnerHeader) ReadField140(ctx context.Context, iprot thrift.TProtocol)
 	tSlice := make([]*Member, 0, size)
 	p.Members = tSlice
 	for i := 0; i < size; i++ {
-		_elem2 := &Member{}
-		if err := _elem2.Read(ctx, iprot); err != nil {
-			return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", _elem2), err)
+		_elem5 := &Member{}
+		if err := _elem5.Read(ctx, iprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", _elem5), err)
 		}
-		p.Members = append(p.Members, _elem2)
+		p.Members = append(p.Members, _elem5)
 	}
 	if err := iprot.ReadListEnd(ctx); err != nil {
 		return thrift.PrependError("error reading list end: ", err)
+	}
+	return nil
+}
+
+func (p *RunnerHeader) ReadField160(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 160: ", err)
+	} else {
+		p.Job = &v
+	}
+	return nil
+}
+
+func (p *RunnerHeader) ReadField161(ctx context.Context, iprot thrift.TProtocol) error {
+	_, _, size, err := iprot.ReadMapBegin(ctx)
+	if err != nil {
+		return thrift.PrependError("error reading map begin: ", err)
+	}
+	tMap := make(map[string]string, size)
+	p.Labels = tMap
+	for i := 0; i < size; i++ {
+		var _key6 string
+		if v, err := iprot.ReadString(ctx); err != nil {
+			return thrift.PrependError("error reading field 0: ", err)
+		} else {
+			_key6 = v
+		}
+		var _val7 string
+		if v, err := iprot.ReadString(ctx); err != nil {
+			return thrift.PrependError("error reading field 0: ", err)
+		} else {
+			_val7 = v
+		}
+		p.Labels[_key6] = _val7
+	}
+	if err := iprot.ReadMapEnd(ctx); err != nil {
+		return thrift.PrependError("error reading map end: ", err)
 	}
 	return nil
 }
@@ -1234,6 +1467,12 @@ func (p *RunnerHeader) Write(ctx context.Context, oprot thrift.TProtocol) error 
 			return err
 		}
 		if err := p.writeField140(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField160(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField161(ctx, oprot); err != nil {
 			return err
 		}
 	}
@@ -1490,6 +1729,47 @@ func (p *RunnerHeader) writeField140(ctx context.Context, oprot thrift.TProtocol
 	return err
 }
 
+func (p *RunnerHeader) writeField160(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetJob() {
+		if err := oprot.WriteFieldBegin(ctx, "job", thrift.STRING, 160); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 160:job: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Job)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.job (160) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 160:job: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *RunnerHeader) writeField161(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetLabels() {
+		if err := oprot.WriteFieldBegin(ctx, "labels", thrift.MAP, 161); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 161:labels: ", p), err)
+		}
+		if err := oprot.WriteMapBegin(ctx, thrift.STRING, thrift.STRING, len(p.Labels)); err != nil {
+			return thrift.PrependError("error writing map begin: ", err)
+		}
+		for k, v := range p.Labels {
+			if err := oprot.WriteString(ctx, string(k)); err != nil {
+				return thrift.PrependError(fmt.Sprintf("%T. (0) field write error: ", p), err)
+			}
+			if err := oprot.WriteString(ctx, string(v)); err != nil {
+				return thrift.PrependError(fmt.Sprintf("%T. (0) field write error: ", p), err)
+			}
+		}
+		if err := oprot.WriteMapEnd(ctx); err != nil {
+			return thrift.PrependError("error writing map end: ", err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 161:labels: ", p), err)
+		}
+	}
+	return err
+}
+
 func (p *RunnerHeader) Equals(other *RunnerHeader) bool {
 	if p == other {
 		return true
@@ -1540,8 +1820,8 @@ func (p *RunnerHeader) Equals(other *RunnerHeader) bool {
 		return false
 	}
 	for k, _tgt := range p.Ports {
-		_src3 := other.Ports[k]
-		if _tgt != _src3 {
+		_src8 := other.Ports[k]
+		if _tgt != _src8 {
 			return false
 		}
 	}
@@ -1613,8 +1893,25 @@ func (p *RunnerHeader) Equals(other *RunnerHeader) bool {
 		return false
 	}
 	for i, _tgt := range p.Members {
-		_src4 := other.Members[i]
-		if !_tgt.Equals(_src4) {
+		_src9 := other.Members[i]
+		if !_tgt.Equals(_src9) {
+			return false
+		}
+	}
+	if p.Job != other.Job {
+		if p.Job == nil || other.Job == nil {
+			return false
+		}
+		if (*p.Job) != (*other.Job) {
+			return false
+		}
+	}
+	if len(p.Labels) != len(other.Labels) {
+		return false
+	}
+	for k, _tgt := range p.Labels {
+		_src10 := other.Labels[k]
+		if _tgt != _src10 {
 			return false
 		}
 	}

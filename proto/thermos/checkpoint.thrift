@@ -33,6 +33,8 @@ struct Member {
   4: optional i64 mem_bytes
   5: optional i64 disk_bytes
   6: optional i32 gpus
+  7: optional string job
+  8: optional map<string, string> labels
 }
 
 struct RunnerHeader {
@@ -58,6 +60,10 @@ struct RunnerHeader {
 
   // Set for a group of several tasks. Then task_id is the executor's id.
   140: optional list<Member> members
+
+  // What the runs of one job have in common, and the TaskInfo's labels.
+  160: optional string job
+  161: optional map<string, string> labels
 }
 
 struct ProcessStatus {

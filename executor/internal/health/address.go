@@ -3,7 +3,7 @@ package health
 import (
 	"fmt"
 
-	"github.com/dewar/dewar/executor/internal/loopback"
+	"github.com/dewar/dewar/internal/sys/loopback"
 )
 
 func newURL(scheme, host string, port int, path string) (loopback.URL, error) {

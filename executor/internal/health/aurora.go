@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dewar/dewar/executor/internal/loopback"
+	"github.com/dewar/dewar/internal/sys/loopback"
 )
 
 // Unchecked is Thermos's TASK_RUNNING message for a task without a health check.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/dewar/dewar/executor/internal/loopback"
+	"github.com/dewar/dewar/internal/sys/loopback"
 )
 
 // Result is what one run of a check found, without a verdict on it. The zero Result

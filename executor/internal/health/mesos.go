@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dewar/dewar/executor/internal/loopback"
+	"github.com/dewar/dewar/internal/sys/loopback"
 )
 
 // zeroInterval replaces an interval of zero, which Mesos allows but which would

@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/dewar/dewar/executor/internal/loopback"
+	"github.com/dewar/dewar/internal/sys/loopback"
 )
 
 // Config is Aurora's lifecycle.http, with its defaults filled in.

@@ -11,7 +11,9 @@ import (
 
 // Member is the verdict on one task of a group.
 type Member struct {
-	TaskID string `json:"task_id"`
+	TaskID string            `json:"task_id"`
+	Job    string            `json:"job,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
 	// Process names its run, its logs and its share of each sample.
 	Process  string               `json:"process"`
 	Reserved MemberReservation    `json:"reserved"`
@@ -52,7 +54,7 @@ func GroupUpdate(updates []*mesos.TaskStatus) *mesos.TaskStatus {
 // DecideMember returns the verdict on a member of a group that has the verdict given.
 // The member's terminal update and its process may be nil.
 func DecideMember(m checkpoint.Member, update *mesos.TaskStatus, p *checkpoint.Process, group Verdict) Member {
-	v := Member{TaskID: m.TaskID, Process: m.Process, Reserved: MemberReservation{m.CPUs, m.MemBytes, m.DiskBytes, m.GPUs}}
+	v := Member{TaskID: m.TaskID, Job: m.Job, Labels: m.Labels, Process: m.Process, Reserved: MemberReservation{m.CPUs, m.MemBytes, m.DiskBytes, m.GPUs}}
 	switch {
 	case update != nil && update.GetSource() == mesos.SOURCE_EXECUTOR:
 		sent := fromUpdate(update)
