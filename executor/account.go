@@ -41,7 +41,7 @@ func (e *executor) taskAccount(ctx context.Context, j *job) (account, error) {
 		return ownAccount(), nil
 	case named != "":
 		return e.lookupAccount(ctx, named)
-	case j.aurora == nil:
+	case j.aurora == nil || j.aurora.Role == "":
 		return ownAccount(), nil // Mesos has already switched to the framework's user
 	case os.Geteuid() == 0:
 		return e.lookupAccount(ctx, j.aurora.Role)
@@ -60,7 +60,7 @@ func (e *executor) checkAccount(ctx context.Context, j *job, task account) (acco
 	switch {
 	case e.cfg.NoSetuidHealthChecks || os.Geteuid() != 0:
 		return ownAccount(), nil
-	case task.switchUser:
+	case task.switchUser || j.aurora.Role == "":
 		return task, nil
 	}
 	user, err := e.lookupAccount(ctx, cmp.Or(e.cfg.ExecuteAsUser, j.aurora.Role))

@@ -46,6 +46,9 @@ func (e *executor) announcement(job *aurora.Job) (*announce.Config, error) {
 	if job.Announce.ZKPath != "" && !settings.AllowCustomPath {
 		return nil, errors.New("announce.zk_path needs an executor started with --announcer-allow-custom-serverset-path")
 	}
+	if job.Announce.ZKPath == "" && (job.Role == "" || job.Environment == "") {
+		return nil, errors.New("a job is announced under its role and environment: give it both")
+	}
 	ensemble, err := announce.ParseEnsemble(settings.Ensemble)
 	if err != nil {
 		return nil, err

@@ -23,8 +23,8 @@ type DataFormat string
 
 // The formats. The empty one is DataAuto.
 const (
-	// DataAuto is whatever shows its own form: a task, Aurora's payload, or the JSON
-	// of Singularity or Cook.
+	// DataAuto is whatever shows its own form: a task, an Aurora job or its payload,
+	// or the JSON of Singularity or Cook.
 	DataAuto DataFormat = "auto"
 	// DataCommand is a line for sh.
 	DataCommand DataFormat = "command"
@@ -87,7 +87,7 @@ func (j *job) setCommand(command *mesos.CommandInfo) {
 	j.task.FinalizationWait = commandGrace
 }
 
-// readTask reads data that is a task, or Aurora's payload.
+// readTask reads data that is a task, or an Aurora job in a payload or alone.
 func (j *job) readTask(log *zap.Logger) error {
 	data := j.info.Data
 	if len(data) == 0 {
@@ -100,9 +100,29 @@ func (j *job) readTask(log *zap.Logger) error {
 		}
 		return err
 	}
+	j.task, j.aurora = file.Task, file.Job
 	for _, warning := range file.Warnings {
+		if file.Config != nil {
+			warning.Line = 0 // run and submit send a job on one line
+		}
 		log.Warn("the task has a mistake, but can run", zap.Stringer("mistake", warning))
 	}
-	j.task, j.aurora = file.Task, file.Job
+	if file.Config == nil {
+		return nil
+	}
+	return j.assign(file)
+}
+
+// assign gives an Aurora job what its scheduler would have put in a payload.
+func (j *job) assign(file *taskfile.File) (err error) {
+	for _, name := range file.NeededPorts() {
+		if j.ports[name] == 0 {
+			return fmt.Errorf("the job needs the port %q: give it an entry of that name in TaskInfo.discovery.ports", name)
+		}
+	}
+	if j.aurora, err = file.Config.Assign(aurora.Assignment{TaskID: j.id, Host: j.hostname, Ports: j.ports}); err != nil {
+		return err
+	}
+	j.task = j.aurora.Task
 	return nil
 }

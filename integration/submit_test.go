@@ -75,6 +75,20 @@ constraints: [{order: [flaky, ports]}]
 	wantStdout(t, r, fmt.Sprintf("flaky | try\nflaky | try\nports | %s %s\n", ports[1], ports[2]))
 }
 
+func TestAnyClusterRunsAnAuroraJob(t *testing.T) {
+	t.Parallel()
+	c := anyCluster(t)
+	r := c.submit("--instance", "3", c.Write("job.yaml", `
+announce: {portmap: {web: http}}
+task: {processes: [{name: main, cmdline: 'echo {{mesos.instance}} {{thermos.ports[web]}}'}]}
+`)).Expect(0)
+	port := regexp.MustCompile(`with ports http:(\d+)`).FindStringSubmatch(r.Stderr)
+	if port == nil {
+		t.Fatal(r)
+	}
+	wantStdout(t, r, "3 "+port[1]+"\n")
+}
+
 func TestAnyClusterShowsUsageLiveAndKillsOnInterrupt(t *testing.T) {
 	t.Parallel()
 	c := anyCluster(t)

@@ -22,10 +22,10 @@ func newRun() *cobra.Command {
 		Short: "Run a task on this machine, and show what it uses",
 		Long: `Run a task on this machine, with the real executor under a small embedded agent.
 
-TASK is a JSON or YAML file, the binary payload of Aurora's scheduler, or "-"
-for standard input. The task's output goes to stdout and stderr; its states, its
-use of CPU, memory and disk, and a summary go to stderr. It works in a new
-sandbox, not in the current directory.
+TASK is a task or an Aurora job in JSON or YAML, the binary payload of Aurora's
+scheduler, or "-" for standard input. The task's output goes to stdout and
+stderr; its states, its use of CPU, memory and disk, and a summary go to stderr.
+It works in a new sandbox, not in the current directory.
 
 Ctrl-C kills the task as a scheduler would, and a second one hurries it. The exit
 code is 0 if the task finished, 1 if it failed or was killed, and 2 if it is
@@ -37,7 +37,7 @@ invalid. The executor's flags, and their DEWAR_<FLAG> variables, are passed on.`
 	taskFlags, executorFlags := addTaskFlags(cmd.Flags()), addExecutorFlags(cmd.Flags())
 	cmd.Flags().StringVar(&cfg.Root, "mesos-root", "",
 		"make the sandbox in `DIR`, as an agent would\n(default: ~/.local/state/dewar, which keeps the newest 50 runs)")
-	cmd.Flags().StringVar(&cfg.TaskFS, "taskfs", "", "the root `DIR` of the image that a payload names; it is not changed")
+	cmd.Flags().StringVar(&cfg.TaskFS, "taskfs", "", "the root `DIR` of the image that an Aurora job names; it is not changed")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if cfg.Executor, err = executorFlags.config(); err != nil {

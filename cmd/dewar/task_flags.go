@@ -16,6 +16,7 @@ import (
 // taskFlags are the flags of the commands that launch "TASK" or "-- COMMAND...".
 type taskFlags struct {
 	set             *pflag.FlagSet
+	job             *jobFlags
 	id              string
 	ports           []string
 	cpus, mem, disk float64
@@ -24,7 +25,7 @@ type taskFlags struct {
 }
 
 func addTaskFlags(fs *pflag.FlagSet) *taskFlags {
-	f := &taskFlags{set: fs}
+	f := &taskFlags{set: fs, job: addJobFlags(fs)}
 	fs.StringVar(&f.id, "task-id", "", "the task's `ID` (default: its name and a random suffix)")
 	fs.StringArrayVar(&f.ports, "port", nil, "a named port, as `NAME:NUMBER`; repeat it for several (others are allocated)")
 	fs.Float64Var(&f.cpus, "cpus", 0, "`CORES` to reserve (default: the task's own)")
@@ -50,7 +51,12 @@ func taskArgs(cmd *cobra.Command, args []string) error {
 
 // task returns the valid task that the arguments and flags describe.
 func (f *taskFlags) task(args []string) (*launch.Task, error) {
+	choice, err := f.job.choice()
+	if err != nil {
+		return nil, err
+	}
 	request := launch.Request{
+		Choice: choice,
 		TaskID: f.id,
 		Ports:  f.ports,
 		CPUs:   ifGiven(f.set, "cpus", &f.cpus),

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/dewar/dewar/internal/taskfile/aurora"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/runner/task"
 )
@@ -18,12 +19,18 @@ import (
 // then. A payload has its own bindings; other tasks get a made-up user and any
 // ports that they lack.
 func (f *File) TrialBind(taskID string, ports map[string]int) (*task.Task, error) {
-	if f.Job != nil {
-		return f.Task.Bind(f.Job.Bindings(f.Job.Role))
+	if job := f.Job; job != nil {
+		if f.Config != nil {
+			var err error
+			if job, err = f.Config.Assign(trial(taskID, ports)); err != nil {
+				return nil, err
+			}
+		}
+		return job.Task.Bind(job.Bindings(cmp.Or(job.Role, "USER")))
 	}
 	all := map[string]int{}
 	for i, name := range f.Task.Ports() {
-		all[name] = 31000 + i%1000 // Mesos's default range
+		all[name] = aurora.TrialPort(i)
 	}
 	maps.Copy(all, ports)
 	return f.Task.Bind(task.Bindings{TaskID: taskID, User: "USER", Ports: all})
@@ -38,10 +45,9 @@ func (f *File) Check(w io.Writer) error {
 
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "Task %s: %s\n", printable.Line(bound.Name), summary(bound))
-	if j := f.Job; j != nil {
-		fmt.Fprintf(table, "Aurora job %s, instance %d\n", printable.Line(j.Role+"/"+j.Environment+"/"+j.Name), j.Instance)
-	}
-	if ports := f.Task.Ports(); len(ports) > 0 {
+	if f.Job != nil {
+		describeJob(table, f.Job)
+	} else if ports := f.Task.Ports(); len(ports) > 0 {
 		fmt.Fprintf(table, "Ports: %s\n", strings.Join(ports, ", "))
 	}
 	if len(bound.Processes) > 0 {

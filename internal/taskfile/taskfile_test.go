@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/dewar/dewar/internal/taskfile"
+	"github.com/dewar/dewar/internal/taskfile/aurora"
 )
 
 const payloadPath = "aurora/testdata/ports/payload.bin"
@@ -20,7 +21,7 @@ func TestDataReadsBackAsTheSameTask(t *testing.T) {
 	if err := os.WriteFile(path, []byte("colour: red\nprocesses:\n- name: a\n  cmdline: "+cmdline), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	file, err := taskfile.Load(path)
+	file, err := taskfile.Load(path, aurora.Choice{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,7 +50,7 @@ func TestPayloadOnStandardInput(t *testing.T) {
 	defer func(stdin *os.File) { os.Stdin = stdin }(os.Stdin)
 	os.Stdin = in
 
-	file, err := taskfile.Load("-")
+	file, err := taskfile.Load("-", aurora.Choice{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -69,7 +70,7 @@ func TestLoadRefuses(t *testing.T) {
 		"missing.yaml": "missing.yaml: no such file",
 		".":            "is a directory",
 	} {
-		if _, err := taskfile.Load(path); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := taskfile.Load(path, aurora.Choice{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/dewar/dewar/internal/mesos/protocol"
 	"github.com/dewar/dewar/internal/taskfile"
+	"github.com/dewar/dewar/internal/taskfile/aurora"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -25,6 +26,8 @@ const CommandProcess = "main"
 type Request struct {
 	// Path names a task file, or is "-" for standard input.
 	Path string
+	// Choice picks from a file of Aurora jobs.
+	Choice aurora.Choice
 	// Command is a program and its arguments.
 	Command []string
 
@@ -59,7 +62,9 @@ func New(r Request) (*Task, error) {
 	}
 	switch {
 	case len(r.Command) == 0:
-		err = t.load(r.Path)
+		err = t.load(r.Path, r.Choice)
+	case r.Choice != aurora.Choice{}:
+		err = errors.New("--job and --instance are for Aurora jobs; leave them out for a command")
 	case r.Command[0] == "":
 		err = errors.New("the command after -- is empty; name a program")
 	default:
@@ -78,13 +83,17 @@ func New(r Request) (*Task, error) {
 	return t, nil
 }
 
-func (t *Task) load(path string) (err error) {
-	if t.File, err = taskfile.Load(path); err != nil {
+func (t *Task) load(path string, choice aurora.Choice) (err error) {
+	if t.File, err = taskfile.Load(path, choice); err != nil {
 		return err
 	}
 	t.Name, t.Reserved = t.File.Task.Name, t.File.Task.Resources
 	job := t.File.Job
 	if job == nil {
+		return nil
+	}
+	if !t.File.IsPayload() {
+		t.Name, t.Reserved = job.Name, job.Resources
 		return nil
 	}
 	if t.ID != "" && t.ID != job.TaskID {
@@ -116,10 +125,10 @@ func (t *Task) bind() error {
 // MissingPorts returns the sorted names of the ports that the task uses and
 // that have no number yet.
 func (t *Task) MissingPorts() []string {
-	if t.File == nil || t.File.Job != nil {
+	if t.File == nil {
 		return nil
 	}
-	return slices.DeleteFunc(t.File.Task.Ports(), func(name string) bool { return t.Ports[name] != 0 })
+	return slices.DeleteFunc(t.File.NeededPorts(), func(name string) bool { return t.Ports[name] != 0 })
 }
 
 // ProcessNames returns the names of the task's processes.

@@ -20,7 +20,7 @@ import (
 // imageDir is where in its sandbox an executor finds the task's image.
 const imageDir = "taskfs"
 
-// An image does the work of an agent's isolators for a payload that has one.
+// An image does the work of an agent's isolators for an Aurora job that has one.
 //
 // Mesos mounts each volume at its container path in the executor's own root.
 // Ours is the user's machine, so the volumes go into the sandbox instead, and the
@@ -45,7 +45,7 @@ func newImage(t *launch.Task, dir string) (*image, error) {
 	case !needed && dir == "":
 		return img, nil
 	case !needed:
-		return nil, errors.New("only a payload with an image has a use for --taskfs; leave it out")
+		return nil, errors.New("only an Aurora job with an image has a use for --taskfs; leave it out")
 	case dir == "":
 		return nil, fmt.Errorf("the task runs in the image %q; unpack that, and name its root directory with --taskfs", img.container.Image)
 	case runtime.GOOS != "linux" || os.Geteuid() != 0:

@@ -37,7 +37,7 @@ type Config struct {
 	Executor executor.Config
 	// Root holds the sandbox. If empty it is the state directory, which is pruned.
 	Root string
-	// TaskFS is the root file system for a payload with an image.
+	// TaskFS is the root file system for an Aurora job with an image.
 	TaskFS string
 
 	Stdout, Stderr io.Writer
@@ -59,6 +59,7 @@ func Run(ctx context.Context, cfg Config) (final *mesos.TaskStatus, err error) {
 	if err != nil {
 		return nil, UsageError{err}
 	}
+	roleNote := cfg.standInForRole(ctx)
 	workDir, err := chooseRoot(cfg.Root, index.SharedRoot, cfg.user())
 	if err != nil {
 		return nil, err
@@ -77,6 +78,9 @@ func Run(ctx context.Context, cfg Config) (final *mesos.TaskStatus, err error) {
 	screen.Begin(t)
 	if workDir.note != "" {
 		screen.Note(workDir.note)
+	}
+	if roleNote != "" {
+		screen.Warn(roleNote)
 	}
 	var locked *os.File
 	container, err := a.Launch(agent.Launch{
@@ -107,15 +111,6 @@ func Run(ctx context.Context, cfg Config) (final *mesos.TaskStatus, err error) {
 		screen.Warn("old runs could not be removed: " + pruneErr.Error())
 	}
 	return final, err
-}
-
-// user returns the user that a root executor runs the task as, or "" for root.
-func (cfg *Config) user() string {
-	file := cfg.Task.File
-	if cfg.Executor.ExecuteAsUser != "" || cfg.Executor.NoSetuid || file == nil || file.Job == nil || file.Job.Container.Docker {
-		return cfg.Executor.ExecuteAsUser
-	}
-	return file.Job.Role
 }
 
 // executorFlags makes the auth file's path absolute: the executor starts in its sandbox.

@@ -57,7 +57,7 @@ func NewPlan(cfg Config) (p *Plan, err error) {
 		return nil, errors.New("--failover-timeout-secs is 0, so any break in the connection would kill the task; give it more")
 	}
 	p.reserveDefaults()
-	if err := cmp.Or(checkRole(cfg.Role), p.checkPayload(), p.chooseUser(), p.readSecret(), p.describeExecutor()); err != nil {
+	if err := cmp.Or(checkRole(cfg.Role), p.checkImage(), p.chooseUser(), p.readSecret(), p.describeExecutor()); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -87,9 +87,9 @@ func checkRole(role string) error {
 	return nil
 }
 
-func (p *Plan) checkPayload() error {
+func (p *Plan) checkImage() error {
 	if file := p.cfg.Task.File; file != nil && file.Job != nil && file.Job.Container.Image != "" {
-		return fmt.Errorf("the payload runs in the image %q, and submit asks Mesos for no images; launch it through Aurora, or try it with dewar run", file.Job.Container.Image)
+		return fmt.Errorf("the job runs in the image %q, and submit asks Mesos for no images; launch it through Aurora, or try it with dewar run", file.Job.Container.Image)
 	}
 	return nil
 }

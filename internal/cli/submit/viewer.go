@@ -102,7 +102,7 @@ func (v *viewer) launched(at placement, info mesos.TaskInfo) {
 		ports = ", with ports" + ports
 	}
 	v.note("launching on %s as %s%s", at.host, v.plan.cfg.User, ports)
-	if file := v.plan.cfg.Task.File; file != nil && file.Job != nil && file.Job.Announce != nil && file.Job.Host != at.host {
+	if file := v.plan.cfg.Task.File; file != nil && file.IsPayload() && file.Job.Announce != nil && file.Job.Host != at.host {
 		v.warn("the payload was made for %s, and is announced under that name if it is announced; see --announcer-hostname", file.Job.Host)
 	}
 }

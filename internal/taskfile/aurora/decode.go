@@ -57,6 +57,9 @@ func decode(data []byte) (*Job, error) {
 	if err := job.readConfig(config.ExecutorConfig.Data); err != nil {
 		return nil, err
 	}
+	for i := range job.Warnings {
+		job.Warnings[i].Line = 0
+	}
 	job.Resources = resourcesFrom(config.Resources, job.Task.Resources)
 	return job, nil
 }
@@ -72,6 +75,20 @@ func (j *Job) readConfig(text string) error {
 	if err != nil {
 		return err
 	}
+	if err := j.readJob(config, &resolver); err != nil {
+		return err
+	}
+	if j.Role == "" {
+		return errors.New("role is missing from both the job's key and its JSON; set it to the user that runs the task")
+	}
+	if err := j.resolvePorts(config.Get("announce").Get("portmap")); err != nil {
+		return err
+	}
+	return j.readServices(config)
+}
+
+// readJob fills in the templates, and sets the task and what is missing of the key.
+func (j *Job) readJob(config *schema.Value, resolver *schema.Resolver) error {
 	// As in Thermos, the fields that the executor has no use for may hold anything.
 	for _, field := range []string{"role", "environment", "task", "announce", "health_check_config", "lifecycle"} {
 		if err := resolver.Resolve(config.Get(field)); err != nil {
@@ -79,7 +96,7 @@ func (j *Job) readConfig(text string) error {
 		}
 	}
 	for _, w := range resolver.Warnings {
-		j.Warnings = append(j.Warnings, task.Warning{Field: w.Field, Message: w.Message})
+		j.Warnings = append(j.Warnings, task.Warning(*w))
 	}
 	if err := j.readTask(config.Get("task")); err != nil {
 		return err
@@ -93,13 +110,7 @@ func (j *Job) readConfig(text string) error {
 		}
 		j.Name = config.Get("name").Text()
 	}
-	if j.Role == "" {
-		return errors.New("role is missing from both the job's key and its JSON; set it to the user that runs the task")
-	}
-	if err := j.resolvePorts(config.Get("announce").Get("portmap")); err != nil {
-		return err
-	}
-	return j.readServices(config)
+	return nil
 }
 
 // lookup binds what the assignment gives, so that it can stand in any field,
@@ -127,32 +138,13 @@ func (j *Job) readTask(v *schema.Value) error {
 	inTask := func(field string) string { return strings.TrimSuffix("task."+field, ".") }
 	t, warnings, err := task.Parse(v.AppendJSON(nil))
 	if p, ok := errors.AsType[*document.Problem](err); ok {
-		p.Field = inTask(p.Field)
+		p.Line, p.Field = v.LineOf(p.Field), inTask(p.Field)
 	}
 	for _, w := range warnings {
-		j.Warnings = append(j.Warnings, task.Warning{Field: inTask(w.Field), Message: w.Message})
+		j.Warnings = append(j.Warnings, task.Warning{Line: v.LineOf(w.Field), Field: inTask(w.Field), Message: w.Message})
 	}
 	j.Task = t
 	return err
-}
-
-func containerFrom(from *wire.Container) Container {
-	var c Container
-	switch {
-	case from == nil:
-	case from.Docker != nil:
-		c.Docker, c.Image = true, from.Docker.Image
-	case from.Mesos != nil:
-		if image := from.Mesos.Image; image != nil && image.Docker != nil {
-			c.Image = image.Docker.Name + ":" + image.Docker.Tag
-		} else if image != nil && image.Appc != nil {
-			c.Image = image.Appc.Name
-		}
-		for _, v := range from.Mesos.Volumes {
-			c.Volumes = append(c.Volumes, Volume{ContainerPath: v.ContainerPath, HostPath: v.HostPath, ReadOnly: v.Mode != wire.Mode_RW})
-		}
-	}
-	return c
 }
 
 // resourcesFrom overrides the task's resources with those that the scheduler reserved.

@@ -1,5 +1,6 @@
-// Package aurora decodes what Aurora's scheduler puts in TaskInfo.data: a
-// binary-Thrift AssignedTask with the job's configuration inside it as JSON.
+// Package aurora reads Aurora's jobs: a configuration as its owner keeps it, and
+// the payload that the scheduler puts in TaskInfo.data, which is a binary-Thrift
+// AssignedTask with that configuration inside it as JSON.
 package aurora
 
 import (
@@ -14,6 +15,7 @@ type Job struct {
 	Host     string
 	Instance int
 	// Role, Environment and Name are the job's key. The role is also its user.
+	// A Config may lack the first two.
 	Role        string
 	Environment string
 	Name        string
@@ -21,6 +23,8 @@ type Job struct {
 	// Task is valid. Its thermos.* templates and its escapes are left for
 	// Task.Bind, with Job.Bindings.
 	Task *task.Task
+	// NeededPorts are the sorted names that a scheduler must allocate for a Config.
+	NeededPorts []string
 	// AssignedPorts are those that the scheduler allocated.
 	AssignedPorts map[string]int
 	// Ports adds the aliases and fixed numbers of the announcer's port map.
@@ -38,6 +42,9 @@ type Job struct {
 	Resources task.Resources
 	Warnings  []task.Warning
 }
+
+// Key returns the parts of ROLE/ENVIRONMENT/NAME that the job has.
+func (j *Job) Key() string { return joinKey(j.Role, j.Environment, j.Name) }
 
 // Bindings returns what the job's templates mean when it runs as user.
 func (j *Job) Bindings(user string) task.Bindings {

@@ -51,3 +51,18 @@ func (j *Job) resolvePorts(portmap *schema.Value) error {
 	}
 	return nil
 }
+
+// neededPorts returns what Aurora's client asks the scheduler for: the names that
+// the task or the port map uses, and that the map does not define.
+func neededPorts(used []string, portmap *schema.Value) []string {
+	for _, entry := range portmap.Items() {
+		if _, err := strconv.Atoi(strings.TrimSpace(entry.Text())); err != nil {
+			used = append(used, entry.Text())
+		}
+	}
+	slices.Sort(used)
+	return slices.DeleteFunc(slices.Compact(used), func(name string) bool { return portmap.Member(name) != nil })
+}
+
+// TrialPort makes up the number of a task's ith port, in Mesos's default range.
+func TrialPort(i int) int { return 31000 + i%1000 }

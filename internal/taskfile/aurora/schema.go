@@ -35,11 +35,17 @@ func configType(older bool) *schema.Type {
 	} {
 		fields = append(fields, schema.Type{Name: name, Kind: schema.Any})
 	}
-	return &schema.Type{Kind: schema.Struct, Fields: fields}
+	misplaced := map[string]string{"processes": "task", "resources": "task", "finalization_wait": "task", "max_concurrency": "task"}
+	return &schema.Type{Kind: schema.Struct, Fields: fields, Misplaced: misplaced}
 }
 
 func healthCheckType() schema.Type {
-	return schema.Type{Name: "health_check_config", Kind: schema.Struct, Default: schema.Empty, Fields: []schema.Type{
+	// Aurora had the first three here until 0.13.
+	misplaced := map[string]string{
+		"endpoint": "health_checker.http", "expected_response": "health_checker.http", "expected_response_code": "health_checker.http",
+		"shell_command": "health_checker.shell", "http": "health_checker", "shell": "health_checker",
+	}
+	return schema.Type{Name: "health_check_config", Kind: schema.Struct, Default: schema.Empty, Misplaced: misplaced, Fields: []schema.Type{
 		{Name: "initial_interval_secs", Kind: schema.FloatSeconds, Default: "15"},
 		{Name: "interval_secs", Kind: schema.FloatSeconds, Default: "10"},
 		{Name: "timeout_secs", Kind: schema.FloatSeconds, Default: "1"},

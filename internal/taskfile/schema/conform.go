@@ -149,12 +149,11 @@ func (v *Value) warnAbout(member *document.Node, repeated bool, warnings *Warnin
 	if warnings.full() || strings.HasPrefix(member.Key, "x-") {
 		return
 	}
-	var p *document.Problem
-	if key := document.Quote(member.Key); repeated {
-		p = v.Problem("field %s is given twice and the last one counts; remove the other", key)
-	} else {
-		p = v.Problem("unknown field %s is ignored; the nearest known one is %q", key, v.typ.nearestField(member.Key))
+	message := "field " + document.Quote(member.Key) + " is given twice and the last one counts; remove the other"
+	if !repeated {
+		message = v.typ.explainUnknown(member.Key)
 	}
+	p := v.Problem("%s", message)
 	p.Line = int(member.Line)
 	warnings.Add(p)
 }

@@ -1,35 +1,77 @@
 package schema
 
-import "strings"
+import (
+	"fmt"
+	"strings"
 
-// nearestField returns the field whose name is most like name, for its length.
+	"github.com/dewar/dewar/internal/taskfile/document"
+)
+
+// synonyms are other programs' words for our fields.
+var synonyms = map[string]string{"command": "cmdline", "mem": "ram", "memory": "ram", "cwd": "working_dir"}
+
+// explainUnknown says what to do about a field that t lacks.
+func (t *Type) explainUnknown(name string) string {
+	quoted := document.Quote(name)
+	if place := t.Misplaced[name]; place != "" {
+		return fmt.Sprintf("field %s is ignored here; move it under %s", quoted, place)
+	}
+	advice := "remove it"
+	if space := document.OddSpace(name); space != "" {
+		advice = "its name holds " + space + ", so use plain spaces on this line"
+	} else if nearest := t.nearestField(name); nearest != "" {
+		advice = fmt.Sprintf("the nearest known one is %q", nearest)
+	}
+	return fmt.Sprintf("unknown field %s is ignored; %s", quoted, advice)
+}
+
+// nearestField returns the field that name could be a slip for, or "" if none is near.
 func (t *Type) nearestField(name string) string {
-	nearest, least := "", 2.0
+	const maxBytes = 64 // longer than any field
+	typed := foldName(name[:min(len(name), maxBytes)])
+	if meant := synonyms[typed]; t.field(meant) >= 0 {
+		return meant
+	}
+	nearest, least := "", maxBytes
 	for _, field := range t.Fields {
-		d := float64(distance(name, field.Name)) / float64(max(len(name), len(field.Name)))
-		if d < least {
+		known := foldName(field.Name)
+		if d := distance(typed, known); d < least && isNear(typed, known, d) {
 			nearest, least = field.Name, d
 		}
 	}
 	return nearest
 }
 
-// distance counts the single-byte edits from the start of typed, in any case, to known.
-func distance(typed, known string) int {
-	typed = strings.ToLower(typed[:min(len(typed), 64)])
-	row := make([]int, len(known)+1)
-	for j := range row {
-		row[j] = j
+// foldName makes max_failures, max-failures and maxFailures alike.
+func foldName(name string) string {
+	return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", ""))
+}
+
+// isNear allows an edit for every three letters, or a shortening such as cmd for cmdline.
+func isNear(a, b string, edits int) bool {
+	if len(a) > len(b) {
+		a, b = b, a
 	}
-	for i := range len(typed) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(known) {
-			if typed[i] != known[j] {
-				diagonal++
+	return 3*edits <= len(b) && edits <= 4 || len(a) >= 3 && 5*len(a) >= 2*len(b) && strings.HasPrefix(b, a)
+}
+
+// distance counts the bytes to add, remove, change or swap with a neighbour, to turn a into b.
+func distance(a, b string) int {
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			switch {
+			case i == 0 || j == 0:
+				d[i][j] = i + j
+			case a[i-1] == b[j-1]:
+				d[i][j] = d[i-1][j-1]
+			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
+				d[i][j] = 1 + min(d[i-2][j-2], d[i-1][j], d[i][j-1])
+			default:
+				d[i][j] = 1 + min(d[i-1][j-1], d[i-1][j], d[i][j-1])
 			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
 		}
 	}
-	return row[len(known)]
+	return d[len(a)][len(b)]
 }

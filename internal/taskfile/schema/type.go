@@ -36,6 +36,8 @@ type Type struct {
 	Item     *Type    // of a List or Map
 	MaxItems int      // the limit on the items of a List or Map
 	OneOf    []string // of a String
+	// Misplaced gives, for names that are often written in this Struct, the field they belong under.
+	Misplaced map[string]string
 }
 
 // Empty is the default that gives a Struct its fields' defaults.

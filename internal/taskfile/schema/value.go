@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"strconv"
@@ -31,6 +30,14 @@ func (v *Value) Get(name string) *Value {
 		return nil
 	}
 	return v.items[v.typ.field(name)]
+}
+
+// Member returns an item of a Map, or nil if it is absent or v is no Map.
+func (v *Value) Member(key string) *Value {
+	if v == nil || v.typ.Kind != Map {
+		return nil
+	}
+	return v.child(step{name: key})
 }
 
 // Items returns the items of a List or Map.
@@ -134,7 +141,7 @@ func (v *Value) child(s step) *Value {
 func (v *Value) AppendJSON(out []byte) []byte {
 	switch v.typ.Kind {
 	case String:
-		return appendString(out, v.text)
+		return document.AppendString(out, v.text)
 	case List:
 		return append(v.appendItems(append(out, '[')), ']')
 	case Struct, Map:
@@ -153,14 +160,9 @@ func (v *Value) appendItems(out []byte) []byte {
 			out = append(out, ',')
 		}
 		if v.typ.Kind != List {
-			out = append(appendString(out, item.key), ':')
+			out = append(document.AppendString(out, item.key), ':')
 		}
 		out = item.AppendJSON(out)
 	}
 	return out
-}
-
-func appendString(out []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) // a string always has an encoding
-	return append(out, quoted...)
 }
