@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -74,6 +75,25 @@ func sanitize(h checkpoint.Header) checkpoint.Header {
 	}
 	h.CPUs, h.MemBytes, h.DiskBytes, h.GPUs = max(0, h.CPUs), max(0, h.MemBytes), max(0, h.DiskBytes), max(0, h.GPUs)
 	return h
+}
+
+// clipStatus shortens the texts of a record, which may be nil.
+func clipStatus(status *thermos.TaskStatus) {
+	if status == nil {
+		return
+	}
+	texts := []*string{status.Cause}
+	if h := status.Health; h != nil {
+		texts = append(texts, h.Message, h.Process)
+	}
+	if e := status.RunEvent; e != nil {
+		texts = append(texts, e.Detail)
+	}
+	for _, text := range texts {
+		if text != nil {
+			*text = clip(*text)
+		}
+	}
 }
 
 func clip(text string) string {

@@ -60,7 +60,9 @@ func (r *readState) memberVerdicts(t *Task) (members []verdict.Member) {
 		if i < len(r.agent.members) {
 			update = r.agent.members[i].terminal
 		}
-		members = append(members, verdict.DecideMember(m, update, r.state.Process(m.Process), t.Verdict))
+		member := verdict.DecideMember(m, update, r.state.Process(m.Process), t.Verdict)
+		member.Health = verdict.HealthOf(r.state.LastHealth(m.Process))
+		members = append(members, member)
 	}
 	return members
 }

@@ -30,6 +30,8 @@ type Task struct {
 	// Verdict has the task's state, and how it ended. That is the agent's word
 	// where there is one, so it need not be the last of Statuses.
 	verdict.Verdict
+	// Condition has its health, its readiness and its crashed processes.
+	verdict.Condition
 	// Members is nil unless the task is a group of several. The rest is then their sum.
 	Members []verdict.Member
 	// Abandoned is set if no end is recorded, in the checkpoint or by the agent,

@@ -3,6 +3,7 @@ package index
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -22,6 +23,9 @@ import (
 	"github.com/dewar/dewar/proto/usage"
 )
 
+// keptRuns is what verdict.Assess needs of each process.
+const keptRuns = 2
+
 // tracker keeps up with one task's files.
 type tracker struct {
 	snapshot atomic.Pointer[Task]
@@ -37,6 +41,7 @@ type readState struct {
 	state         checkpoint.State
 	latest        usage.Latest
 	reserved      resources
+	defined       []verdict.Process // only the ephemeral ones, and those with a readiness check
 	summaryOnly   bool
 	described     bool
 	abandoned     bool
@@ -162,15 +167,16 @@ func (r *readState) release() {
 func (r *readState) fold(file io.ReaderAt, offset, size int64) (int64, error) {
 	r.bytesRead += size - offset
 	if offset == 0 {
-		r.state = checkpoint.State{KeepRuns: 1}
+		r.state = checkpoint.State{KeepRuns: keptRuns}
 	}
 	return checkpoint.ReadRecords(io.NewSectionReader(file, offset, size-offset), offset, func(record *thermos.RunnerCkpt) error {
 		if len(r.state.Statuses) >= maxStatuses || len(r.state.Processes) > maxProcesses {
 			return fmt.Errorf("more than %d task states or %d processes", maxStatuses, maxProcesses)
 		}
-		if status := record.TaskStatus; status != nil && status.Cause != nil {
-			status.Cause = new(clip(*status.Cause))
+		if len(r.state.Health) > keptRuns*(maxMembers+1) {
+			return fmt.Errorf("health checks of more than %d members", maxMembers)
 		}
+		clipStatus(record.TaskStatus)
 		return r.state.Apply(record)
 	})
 }
@@ -187,16 +193,27 @@ func (r *readState) sample(file io.ReaderAt, offset, size int64) (end int64, err
 	return end, err
 }
 
-// describe reads the two things that only the definition has. Task.Definition
+// describe reads what only the definition has. Task.Definition
 // tells why, if that fails.
 func (r *readState) describe() {
 	var definition struct {
 		Name      string
 		Resources resources
+		Processes []verdict.Process
 	}
 	data, err := r.base.DefinitionJSON()
-	if err == nil && json.Unmarshal(data, &definition) == nil {
+	if err == nil {
+		err = json.Unmarshal(data, &definition)
+	}
+	// A field of another type costs only that field.
+	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err == nil || mistyped {
 		r.base.Name, r.reserved, r.described = clip(definition.Name), definition.Resources, true
+		for _, p := range definition.Processes[:min(len(definition.Processes), maxProcesses)] {
+			if p.Ephemeral || p.Ready != nil {
+				p.Name = clip(p.Name)
+				r.defined = append(r.defined, p)
+			}
+		}
 	}
 	r.bytesRead += int64(len(data)) // it may be half written, so the next record brings another try
 }
@@ -219,7 +236,7 @@ func (f *tracker) publish(folded bool) {
 		t.Processes = make([]checkpoint.Process, len(r.state.Processes))
 		for i, p := range r.state.Processes {
 			t.Processes[i] = *p
-			t.Processes[i].Runs = slices.Clone(p.Runs)
+			t.Processes[i].Runs = []checkpoint.Run{*p.Last()}
 		}
 	}
 
@@ -229,6 +246,7 @@ func (f *tracker) publish(folded bool) {
 	}
 
 	t.Members = r.memberVerdicts(&t)
+	t.Condition = verdict.Assess(t.State, &r.state, r.defined, t.Members)
 
 	t.Latest, t.Usage = r.latest, r.latest.Merged()
 	if r.summaryOnly && !t.Active() {

@@ -93,6 +93,8 @@ func (v *Verdict) blame(p *checkpoint.Process) {
 	}
 	if v.ExitCode = p.Last().ReturnCode; p.Last().OutOfMemory {
 		v.Reason = checkpoint.ReasonMemory
+	} else if p.Last().Overdue() {
+		v.Reason = checkpoint.ReasonTimeout
 	}
 	if v.Cause == "" && v.ExitCode != nil {
 		v.Cause = fmt.Sprintf("Process %.255q failed with exit code %d.", p.Name, *v.ExitCode)

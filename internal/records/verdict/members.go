@@ -18,6 +18,8 @@ type Member struct {
 	Process  string               `json:"process"`
 	Reserved MemberReservation    `json:"reserved"`
 	State    checkpoint.TaskState `json:"state"`
+	// Health is the newest verdict of its own health check, or nil.
+	Health *Health `json:"health,omitempty"`
 	// These are zero until State is terminal.
 	Reason   checkpoint.Reason `json:"reason,omitempty"`
 	ExitCode *int              `json:"exit_code,omitempty"`

@@ -22,9 +22,10 @@ import (
 type Sandbox struct {
 	ID, Dir string
 
-	t    testing.TB
-	lock *os.File
-	seq  map[string]int64
+	t         testing.TB
+	lock      *os.File
+	launched  time.Time
+	seq, runs map[string]int64
 }
 
 // Spec is what a new task says of itself. Only ID is needed.
@@ -37,7 +38,7 @@ type Spec struct {
 
 func empty(t testing.TB, root, id, container string) *Sandbox {
 	dir := filepath.Join(root, "slaves/agent/frameworks/framework/executors", "thermos-"+id, "runs", container)
-	s := &Sandbox{ID: id, Dir: dir, t: t, seq: map[string]int64{}}
+	s := &Sandbox{ID: id, Dir: dir, t: t, seq: map[string]int64{}, runs: map[string]int64{}}
 	s.must(os.MkdirAll(filepath.Join(dir, checkpoint.WorkDir), 0o755))
 	return s
 }
@@ -65,6 +66,7 @@ func New(t testing.TB, root string, spec Spec) *Sandbox {
 	if spec.Header != nil {
 		spec.Header(header)
 	}
+	s.launched = spec.Launched
 	s.status(checkpoint.TaskActive, spec.Launched, "")
 	s.record(&thermos.RunnerCkpt{RunnerHeader: header})
 	s.Lock()
@@ -169,6 +171,7 @@ func Seconds(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
 
 // Start records a new run of a process.
 func (s *Sandbox) Start(process string, at time.Time) {
+	s.runs[process]++
 	s.record(
 		s.step(process, checkpoint.RunWaiting, thermos.ProcessStatus{}),
 		s.step(process, checkpoint.RunForked, thermos.ProcessStatus{CoordinatorPid: new(int32(7)), ForkTime: new(Seconds(at))}),
