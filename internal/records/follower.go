@@ -39,7 +39,9 @@ type Config struct {
 	// Console is the same for the executor's own stdout and stderr.
 	Console func(stderr bool, data []byte) error
 	// Run is told when a run has started, and when it has ended.
-	Run    func(process string, run checkpoint.Run)
+	Run func(process string, run checkpoint.Run)
+	// Ready is told when a run has passed its readiness check.
+	Ready  func(process string, run checkpoint.Run)
 	Sample func(*usage.Sample)
 	// Warn is told of each gap in a log. It is also told of other trouble with a
 	// file, but not of the same twice in a row.
@@ -63,6 +65,7 @@ type Follower struct {
 	state             checkpoint.State
 	// lastSeq holds each process's newest sequence number that has been acted on.
 	lastSeq    map[string]int64
+	readyRuns  map[string]int     // one above the newest run that Ready was told of
 	lastSample map[string]float64 // the newest timestamp, by collector
 
 	running, lingering []*run
@@ -89,7 +92,7 @@ type run struct {
 // NewFollower returns a follower at the start of a task, which need not have
 // begun yet. The caller closes it.
 func NewFollower(cfg Config) *Follower {
-	f := &Follower{cfg: cfg, buffer: NewBuffer(agentReadBytes - markBytes), lastSeq: map[string]int64{}, lastSample: map[string]float64{}}
+	f := &Follower{cfg: cfg, buffer: NewBuffer(agentReadBytes - markBytes), lastSeq: map[string]int64{}, readyRuns: map[string]int{}, lastSample: map[string]float64{}}
 	dir := checkpoint.RecordDir(cfg.TaskID)
 	f.checkpoint, f.usage, f.console = f.file(dir, checkpoint.RunnerFile), f.file(dir, checkpoint.UsageFile), f.logsIn("")
 	return f
@@ -152,8 +155,11 @@ func (f *Follower) readCheckpoint(changed func(*checkpoint.Process) error) (chan
 			f.state = checkpoint.State{KeepRuns: keptRuns}
 		}
 		return checkpoint.ReadRecords(section(file, offset, size), offset, func(record *thermos.RunnerCkpt) error {
-			if err := f.state.Apply(record); err != nil || record.ProcessStatus == nil {
+			if err := f.state.Apply(record); err != nil {
 				return err
+			} else if record.ProcessStatus == nil {
+				f.tellReady(record.TaskStatus)
+				return nil
 			}
 			p := f.state.Process(record.ProcessStatus.GetProcess())
 			if seq, known := f.lastSeq[p.Name]; !known || p.Seq > seq {
@@ -166,6 +172,17 @@ func (f *Follower) readCheckpoint(changed func(*checkpoint.Process) error) (chan
 		f.warn(f.checkpoint, err)
 	}
 	return changedErr
+}
+
+// tellReady acts on a record that has been folded, or nil.
+func (f *Follower) tellReady(status *thermos.TaskStatus) {
+	if f.cfg.Ready == nil || status == nil || status.RunEvent == nil {
+		return
+	}
+	if p := f.state.Process(status.RunEvent.GetProcess()); p != nil && !p.Last().Ready.IsZero() && p.Last().Number >= f.readyRuns[p.Name] {
+		f.readyRuns[p.Name] = p.Last().Number + 1
+		f.cfg.Ready(p.Name, *p.Last())
+	}
 }
 
 func (f *Follower) readSamples() {

@@ -145,10 +145,7 @@ func (d *Display) status(status mesos.TaskStatus, s ansi.Style) {
 func (d *Display) Run(process string, run checkpoint.Run) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	name := label(process)
-	if run.Number > 0 {
-		name += fmt.Sprintf(" (run %d)", run.Number)
-	}
+	name := runName(process, run)
 	if !run.State.Terminal() {
 		d.printEvent(d.errs.Paint(ansi.Dim, name+" started"))
 		return
@@ -167,12 +164,29 @@ func (d *Display) Run(process string, run checkpoint.Run) {
 	if run.OutOfMemory {
 		how += ", out of memory"
 	}
+	if why := verdict.WhyStopped(&run); why != "" {
+		how += ", " + why
+	}
 	if run.Failed() {
 		s = ansi.Red
 	} else if run.State == checkpoint.RunSuccess {
 		s = ansi.Dim
 	}
 	d.printEvent(d.errs.Paint(s, name+" "+how))
+}
+
+// Ready shows that a run has passed its readiness check.
+func (d *Display) Ready(process string, run checkpoint.Run) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.printEvent(d.errs.Paint(ansi.Dim, runName(process, run)+" is ready after "+units.Duration(max(0, run.Ready.Sub(run.Started)))))
+}
+
+func runName(process string, run checkpoint.Run) string {
+	if run.Number > 0 {
+		return fmt.Sprintf("%s (run %d)", label(process), run.Number)
+	}
+	return label(process)
 }
 
 // Tick shows unfinished lines and redraws the usage. It fails once stdout can no

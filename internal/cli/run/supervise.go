@@ -150,6 +150,7 @@ func (v *viewer) follow(ctx context.Context) error {
 		Wants:   sorter.LeavesToFiles,
 		Output:  v.screen.Output,
 		Console: sorter.Write,
+		Ready:   v.screen.Ready,
 		Run: func(process string, run checkpoint.Run) {
 			v.showUpdates()
 			v.screen.Run(process, run)

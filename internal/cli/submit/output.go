@@ -117,7 +117,8 @@ func (o *output) show(ctx context.Context, files records.Sandbox) error {
 			}
 			return sorter.Write(stderr, data)
 		},
-		Run: screen.Run,
+		Run:   screen.Run,
+		Ready: screen.Ready,
 		Warn: func(err error) {
 			if ctx.Err() == nil {
 				screen.Warn(err.Error())
