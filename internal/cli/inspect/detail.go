@@ -36,6 +36,7 @@ func detailLines(t *index.Task, now time.Time, width int) []text {
 	if m := t.OutOfMemory; m != nil && len(m.Climb) > 1 {
 		addField("Climb", ansi.Plain, verdict.LastSteps(m.Climb, epoch(t.Ended))+" before the end")
 	}
+	lines = append(lines, conditionLines(t, now, width)...)
 	if t.Err != nil {
 		addField("Error", ansi.Red, t.Err.Error())
 	}
@@ -101,9 +102,9 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 	if err == nil {
 		planned = definition.Processes
 	}
-	commands := make(map[string]string, len(planned))
+	commands, checked := make(map[string]string, len(planned)), map[string]bool{}
 	for _, p := range planned {
-		commands[p.Name] = strings.Join(strings.Fields(p.Cmdline), " ")
+		commands[p.Name], checked[p.Name] = strings.Join(strings.Fields(p.Cmdline), " "), p.Ready != nil
 	}
 	shares := sharesOf(t)
 
@@ -116,7 +117,7 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 			cpu.used, memory.used = share.CpusRate, float(share.MemRssBytes)
 		}
 		rows = append(rows, []text{
-			plain(p.Name), runCell(t, run), styled(ansi.Plain, "%d", run.Number+1), plain(runTime(t, run, now)),
+			plain(p.Name), runCell(t, run, checked[p.Name]), runsCell(&p), plain(runTime(t, run, now)),
 			cpu.brief(), memory.brief(), plain(units.CPUTime(share.CpusUserTimeSecs, share.CpusSystemTimeSecs)),
 			dim(commands[p.Name]),
 		})
@@ -151,9 +152,14 @@ func processLines(t *index.Task, now time.Time, width int) []text {
 	return lines
 }
 
-// runCell is a run's state, and how it ended unless it succeeded.
-func runCell(t *index.Task, run *checkpoint.Run) text {
-	switch {
+// runCell is a run's state, and how it ended unless it succeeded. checked says
+// whether its process has a readiness check.
+func runCell(t *index.Task, run *checkpoint.Run, checked bool) text {
+	switch why := verdict.WhyStopped(run); {
+	case why != "" && run.Overdue():
+		return styled(ansi.Red, "%v %s", run.State, why)
+	case why != "":
+		return styled(ansi.Yellow, "%v %s", run.State, why)
 	case run.State == checkpoint.RunSuccess:
 		return styled(ansi.Green, "%v", run.State)
 	case run.Failed() || run.State == checkpoint.RunLost:
@@ -162,8 +168,20 @@ func runCell(t *index.Task, run *checkpoint.Run) text {
 		return styled(ansi.Yellow, "%s", joinNonEmpty(" ", run.State.String(), describeEnd(run)))
 	case !t.Active():
 		return styled(ansi.Yellow, "was %v", run.State)
+	case !run.Ready.IsZero():
+		return styled(ansi.Cyan, "%v ready", run.State)
+	case checked:
+		return styled(ansi.Yellow, "%v not ready", run.State)
 	}
 	return styled(ansi.Cyan, "%v", run.State)
+}
+
+func runsCell(p *checkpoint.Process) text {
+	cell := styled(ansi.Plain, "%d", p.Last().Number+1)
+	if p.Restarts > 0 {
+		cell = append(cell, styled(ansi.Dim, " (%d on request)", p.Restarts)...)
+	}
+	return cell
 }
 
 func runTime(t *index.Task, run *checkpoint.Run, now time.Time) string {

@@ -39,6 +39,11 @@ type runJSON struct {
 	StopTime    float64             `json:"stop_time,omitempty"`
 	OutOfMemory bool                `json:"out_of_memory,omitempty"`
 	StartError  string              `json:"start_error,omitempty"`
+
+	ReadyTime          float64                     `json:"ready_time,omitempty"`
+	Interruption       checkpoint.InterruptionKind `json:"interruption,omitempty"`
+	InterruptionDetail string                      `json:"interruption_detail,omitempty"`
+	Restarted          bool                        `json:"restarted,omitempty"`
 }
 
 func newStateJSON(state *checkpoint.State) stateJSON {
@@ -65,12 +70,21 @@ func newStateJSON(state *checkpoint.State) stateJSON {
 	}
 	for _, process := range state.Processes {
 		for _, run := range process.Runs {
-			out.Processes[process.Name] = append(out.Processes[process.Name], runJSON{
-				State: run.State, ReturnCode: run.ReturnCode, Run: run.Number, PID: run.PID,
-				StartTime: epoch(run.Started), StopTime: epoch(run.Stopped),
-				OutOfMemory: run.OutOfMemory, StartError: run.StartError,
-			})
+			out.Processes[process.Name] = append(out.Processes[process.Name], newRunJSON(run))
 		}
+	}
+	return out
+}
+
+func newRunJSON(run checkpoint.Run) runJSON {
+	out := runJSON{
+		State: run.State, ReturnCode: run.ReturnCode, Run: run.Number, PID: run.PID,
+		StartTime: epoch(run.Started), StopTime: epoch(run.Stopped),
+		OutOfMemory: run.OutOfMemory, StartError: run.StartError,
+		ReadyTime: epoch(run.Ready), Restarted: run.Restarted,
+	}
+	if i := run.Interruption; i != nil {
+		out.Interruption, out.InterruptionDetail = i.Kind, i.Detail
 	}
 	return out
 }

@@ -29,9 +29,14 @@ func partition(tasks []*index.Task) (active, finished []*index.Task) {
 
 // activeTable returns a line of titles and a line for each task and each member.
 func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []text {
+	health := column{title: "HEALTH", minWidth: 13}
+	if !slices.ContainsFunc(tasks, inTrouble) {
+		health.dropRank = 3
+	}
 	columns := []column{
 		{title: "TASK", minWidth: 26, sorted: by == byTask},
 		{title: "STATE", dropRank: 2},
+		health,
 		{title: "TIME", right: true, dropRank: 4, sorted: by == byTime},
 		{title: "CPU", right: true, sorted: by == byCPU},
 		{title: "MEMORY", right: true, sorted: by == byMemory},
@@ -50,12 +55,15 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 			procs = units.Optional(t.Usage.Processes, units.Count)
 		}
 		rows = append(rows, []text{
-			plain(t.ID), stateCell(t), plain(wholeSeconds(t.Elapsed(now))),
+			plain(t.ID), stateCell(t), conditionCell(t.Condition), plain(wholeSeconds(t.Elapsed(now))),
 			g.cpu.cell(), g.memory.cell(), g.disk.cell(), g.gpu.cell(), plain(procs),
 			styled(ansi.Plain, "%d", t.Restarts()), plain(cmp.Or(t.Header.User, units.Unknown)), remark,
 		})
 		rows = append(rows, memberRows(t, columns, now, activeMemberCells)...)
 		gpus, notes = gpus || t.Header.GPUs > 0 || g.gpu.used != nil, notes || remark.width() > 0
+	}
+	if !slices.ContainsFunc(tasks, hasCondition) {
+		columns, rows = dropColumn("HEALTH", columns, rows)
 	}
 	if !gpus {
 		columns, rows = dropColumn("GPU", columns, rows)
@@ -140,6 +148,8 @@ func note(t *index.Task) text {
 	switch {
 	case t.Err != nil:
 		return styled(ansi.Red, "%v", t.Err).fit(maxColumns)
+	case !t.Active() && t.Crashed != nil:
+		return slices.Concat(styled(ansi.Red, "crashed:%s ", firstOf(t.Crashed)), plain(cause)).fit(maxColumns)
 	case cause != "":
 		return plain(cause).fit(maxColumns)
 	case t.Thermos:

@@ -55,6 +55,8 @@ func sharesOf(t *index.Task) map[string]*usage.Process {
 
 func (v memberView) state() text { return styled(stateStyle(v.State), "%v", v.State) }
 
+func (v memberView) health() text { return conditionCell(verdict.Condition{Health: v.Health}) }
+
 func (v memberView) cpuTime() text {
 	return plain(units.CPUTime(v.share.CpusUserTimeSecs, v.share.CpusSystemTimeSecs))
 }
@@ -77,6 +79,7 @@ func memberRows(t *index.Task, columns []column, now time.Time, cells func(membe
 func activeMemberCells(v memberView) map[string]text {
 	cells := map[string]text{"TASK": v.listed(), "STATE": v.state(), "TIME": plain(v.time)}
 	if v.State == checkpoint.TaskActive {
+		cells["HEALTH"] = v.health()
 		cells["CPU"], cells["MEMORY"], cells["PROCS"] = v.cpu.cell(), v.memory.cell(), plain(units.Optional(v.share.Processes, units.Count))
 	}
 	return cells
@@ -100,6 +103,7 @@ func memberLines(t *index.Task, now time.Time, width int) []text {
 	columns := []column{
 		{title: "MEMBER", minWidth: 12},
 		{title: "STATE"},
+		{title: "HEALTH"},
 		{title: "REASON", dropRank: 1},
 		{title: "TIME", right: true, dropRank: 2},
 		{title: "CPU", right: true},
@@ -108,9 +112,12 @@ func memberLines(t *index.Task, now time.Time, width int) []text {
 		{title: "TASK", minWidth: 14, dropRank: 3},
 		{title: "COMMAND", minWidth: 14, dropRank: 5},
 	}
+	if !slices.ContainsFunc(t.Members, func(m verdict.Member) bool { return m.Health != nil }) {
+		columns, _ = dropColumn("HEALTH", columns, nil)
+	}
 	lines := table(columns, memberRows(t, columns, now, func(v memberView) map[string]text {
 		return map[string]text{
-			"MEMBER": plain(v.Process), "STATE": v.state(), "REASON": plain(reasonWord(v.Reason, v.ExitCode)), "TIME": plain(v.time),
+			"MEMBER": plain(v.Process), "STATE": v.state(), "HEALTH": v.health(), "REASON": plain(reasonWord(v.Reason, v.ExitCode)), "TIME": plain(v.time),
 			"CPU": v.cpu.cell(), "MEMORY": v.memory.cell(), "CPU-TIME": v.cpuTime(), "TASK": plain(v.TaskID), "COMMAND": dim(commands[v.Process]),
 		}
 	}), width)

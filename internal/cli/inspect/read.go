@@ -17,6 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/proto/thermos"
@@ -33,6 +35,21 @@ func Read(stdout, stderr io.Writer, path string, asJSON bool) error {
 		return err
 	}
 	defer file.Close()
+	return printCheckpoint(stdout, stderr, file, path, asJSON)
+}
+
+// ReadTask is Read for a task's checkpoint.
+func ReadTask(stdout, stderr io.Writer, t *index.Task, asJSON bool) error {
+	name := filepath.Join(checkpoint.RecordDir(t.ID), checkpoint.RunnerFile)
+	file, err := t.Open(name)
+	if err != nil {
+		return fmt.Errorf("read the checkpoint of task %s: %w", t.ID, err)
+	}
+	defer file.Close()
+	return printCheckpoint(stdout, stderr, file, filepath.Join(t.Sandbox, name), asJSON)
+}
+
+func printCheckpoint(stdout, stderr io.Writer, file io.Reader, path string, asJSON bool) error {
 	counted := &countingReader{r: file}
 	in := bufio.NewReader(counted)
 	if err := checkFirstRecord(in, path); err != nil {
@@ -52,8 +69,12 @@ func Read(stdout, stderr io.Writer, path string, asJSON bool) error {
 	if errors.As(readErr, &damage) && damage.Offset == 0 {
 		return notACheckpoint(path, readErr)
 	}
+	var err error
 	if asJSON {
-		result := readJSON{stateJSON: newStateJSON(&state)}
+		result := readJSON{stateJSON: newStateJSON(&state), Health: verdict.HealthOf(state.LastHealth(""))}
+		for i := range state.Health {
+			result.HealthHistory = append(result.HealthHistory, verdict.HealthOf(&state.Health[i]))
+		}
 		if damage != nil {
 			result.DamageOffset = &damage.Offset
 		}
@@ -74,7 +95,9 @@ func Read(stdout, stderr io.Writer, path string, asJSON bool) error {
 
 type readJSON struct {
 	stateJSON
-	DamageOffset *int64 `json:"damage_offset,omitempty"`
+	Health        *verdict.Health   `json:"health,omitempty"`
+	HealthHistory []*verdict.Health `json:"health_history,omitempty"`
+	DamageOffset  *int64            `json:"damage_offset,omitempty"`
 }
 
 // checkFirstRecord rejects other files, which would look like a torn first record.
@@ -127,6 +150,21 @@ func printRecord(w io.Writer, state *checkpoint.State, record *thermos.RunnerCkp
 	switch {
 	case record.RunnerHeader != nil:
 		line(state.Header.Launched, "header", describeHeader(state.Header))
+	case record.TaskStatus != nil && (record.TaskStatus.RunEvent != nil || record.TaskStatus.Health != nil):
+		if e := record.TaskStatus.RunEvent; e != nil {
+			var at time.Time
+			if e.GetTimestampMs() > 0 {
+				at = time.UnixMilli(e.GetTimestampMs())
+			}
+			line(at, printable.Line(e.GetKind()), joinNonEmpty(": ", fmt.Sprintf("process %s, run %d", e.GetProcess(), e.GetRun()), e.GetDetail()))
+		}
+		if record.TaskStatus.Health != nil {
+			h, who := state.Health[len(state.Health)-1], "task"
+			if h.Process != "" {
+				who = "process " + h.Process
+			}
+			line(h.Time, "health", joinNonEmpty(": ", who, describeHealth(verdict.HealthOf(&h)), h.Message))
+		}
 	case record.TaskStatus != nil:
 		status := state.Current()
 		line(status.Time, status.State.String(), joinNonEmpty(": ", "task", status.Cause))
@@ -136,6 +174,8 @@ func printRecord(w io.Writer, state *checkpoint.State, record *thermos.RunnerCkp
 		at, detail := run.Stopped, describeEnd(run)
 		if !run.State.Terminal() && run.PID != 0 {
 			at, detail = run.Started, fmt.Sprint("pid ", run.PID)
+		} else {
+			detail = joinNonEmpty(", ", detail, verdict.WhyStopped(run))
 		}
 		line(at, run.State.String(), joinNonEmpty(": ", fmt.Sprintf("process %s, run %d", process.Name, run.Number), detail))
 	}

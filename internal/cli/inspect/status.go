@@ -117,6 +117,7 @@ func Status(stdout io.Writer, t *index.Task, asJSON bool) (err error) {
 
 type taskJSON struct {
 	stateJSON
+	verdict.Condition
 	Name           string               `json:"name,omitempty"`
 	Active         bool                 `json:"active"`
 	Thermos        bool                 `json:"thermos"`
@@ -152,8 +153,8 @@ func newestRuns(t *index.Task) *checkpoint.State {
 
 func newTaskJSON(t *index.Task, state *checkpoint.State, now time.Time) taskJSON {
 	out := taskJSON{
-		stateJSON: newStateJSON(state),
-		Name:      t.Name, Active: t.Active(), Thermos: t.Thermos,
+		stateJSON: newStateJSON(state), Condition: t.Condition,
+		Name: t.Name, Active: t.Active(), Thermos: t.Thermos,
 		Sandbox: t.Sandbox, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID,
 		Restarts: t.Restarts(),
 		Reserved: reservedJSON{t.Header.CPUs, t.Header.MemBytes, t.Header.DiskBytes, t.Header.GPUs},

@@ -1,0 +1,95 @@
+package inspect
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/records/verdict"
+	"github.com/dewar/dewar/internal/text/ansi"
+	"github.com/dewar/dewar/internal/text/units"
+)
+
+// conditionCell is one word for a table: what is wrong, the worst first, or else what is right.
+func conditionCell(c verdict.Condition) (cell text) {
+	add := func(s ansi.Style, word string) {
+		if cell != nil {
+			word = "," + word
+		}
+		cell = append(cell, styled(s, "%s", word)...)
+	}
+	if c.Health != nil && !c.Health.Healthy {
+		add(ansi.Red, fmt.Sprint("unhealthy:", c.Health.Failures))
+	}
+	if c.Crashed != nil {
+		add(ansi.Red, "crashed:"+firstOf(c.Crashed))
+	}
+	if c.Unready != nil {
+		add(ansi.Yellow, "not-ready:"+firstOf(c.Unready))
+	}
+	switch {
+	case cell != nil:
+		return cell
+	case c.Health != nil:
+		return styled(ansi.Green, "healthy")
+	case c.Ready != nil:
+		return styled(ansi.Green, "ready")
+	}
+	return dim(units.Unknown)
+}
+
+// firstOf gives the first name, and how many others there are: "db+2".
+func firstOf(names []string) string {
+	first := plain(names[0]).fit(24)[0].chars
+	if len(names) > 1 {
+		return fmt.Sprintf("%s+%d", first, len(names)-1)
+	}
+	return first
+}
+
+func hasCondition(t *index.Task) bool { return t.Health != nil || t.Ready != nil || t.Crashed != nil }
+
+func inTrouble(t *index.Task) bool {
+	return t.Health != nil && !t.Health.Healthy || t.Unready != nil || t.Crashed != nil
+}
+
+// conditionLines are the fields of a task's page on its health, readiness and crashes.
+func conditionLines(t *index.Task, now time.Time, width int) (lines []text) {
+	if h := t.Health; h != nil {
+		s, when := ansi.Red, ""
+		if h.Healthy {
+			s = ansi.Green
+		}
+		if h.Time != 0 && t.Active() {
+			when = fmt.Sprintf(" (%s ago)", wholeSeconds(now.Sub(time.UnixMilli(int64(h.Time*1e3)))))
+		} else if !t.Active() {
+			when = " (the last verdict)"
+		}
+		lines = paragraph("Health", s, joinNonEmpty(": ", h.Process, describeHealth(h)+when, h.Message), width)
+	}
+	if t.Unready != nil {
+		lines = append(lines, paragraph("Ready", ansi.Yellow, "no, waiting for "+strings.Join(t.Unready, ", "), width)...)
+	} else if t.Ready != nil {
+		lines = append(lines, paragraph("Ready", ansi.Green, "yes", width)...)
+	}
+	lines = slices.Concat(lines, paragraph("Crashed", ansi.Red, strings.Join(t.Crashed, ", "), width))
+	var details []string
+	for _, p := range t.Processes {
+		if run := p.Last(); run.Overdue() && run.Interruption.Detail != "" {
+			details = append(details, fmt.Sprintf("%s: %s", p.Name, run.Interruption.Detail))
+		}
+	}
+	return slices.Concat(lines, paragraph("Check", ansi.Plain, strings.Join(details, "\n"), width))
+}
+
+func describeHealth(h *verdict.Health) string {
+	switch {
+	case h.Healthy:
+		return "healthy"
+	case h.Failures == 1:
+		return "unhealthy, 1 failed check"
+	}
+	return fmt.Sprintf("unhealthy, %d failed checks in a row", h.Failures)
+}
