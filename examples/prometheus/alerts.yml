@@ -37,6 +37,27 @@ groups:
         annotations:
           summary: "The processes of {{ $labels.task_id }} keep restarting"
 
+      - alert: DewarTaskUnhealthy
+        expr: dewar_task_healthy == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task_id }} is failing its health check"
+
+      - alert: DewarTaskNotReady
+        expr: dewar_task_ready == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A process of {{ $labels.task_id }} has not passed its readiness check"
+
+      - alert: DewarTaskProcessCrashed
+        expr: dewar_task_crashed_processes > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A process of {{ $labels.task_id }} has crashed, and the task goes on without it"
+
       - alert: DewarTaskGPUIdle
         expr: max_over_time(dewar_task_gpu_utilization_ratio[1h]) < 0.05 and dewar_task_gpu_utilization_ratio
         for: 1h

@@ -44,7 +44,7 @@ func TestInABrowser(t *testing.T) {
 	for name, test := range map[string]func(*tab){
 		"list": browseTheList, "task": browseATask, "logs": browseLogs, "rotated": browseRotated, "binary": browseBinary,
 		"rewritten": browseRewritten, "paused": browseAfterAPause, "out of memory": browseOutOfMemory,
-		"group": browseAGroup, "text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
+		"group": browseAGroup, "service": browseAService, "text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)

@@ -20,6 +20,9 @@ import (
 // the processes, and at least one of each.
 const maxRuns = 2000
 
+// maxVerdicts is how many of the newest verdicts of health checks it holds.
+const maxVerdicts = 500
+
 // detail is all that is known of a task, but for its samples and files.
 type detail struct {
 	row
@@ -30,6 +33,7 @@ type detail struct {
 	Sandbox        string               `json:"sandbox"`
 	Ports          map[string]int64     `json:"ports,omitempty"`
 	Statuses       []status             `json:"statuses"`
+	HealthHistory  []*verdict.Health    `json:"health_history,omitempty"`
 	Processes      []process            `json:"processes"`
 	Usage          *usage.Sample        `json:"usage,omitempty"`
 	Summary        *usage.Summary       `json:"summary,omitempty"`
@@ -45,14 +49,16 @@ type status struct {
 }
 
 type process struct {
-	Name      string         `json:"name"`
-	Cmdline   string         `json:"cmdline"`
-	Daemon    bool           `json:"daemon,omitempty"`
-	Ephemeral bool           `json:"ephemeral,omitempty"`
-	Final     bool           `json:"final,omitempty"`
-	Failures  int            `json:"failures"`
-	Runs      []run          `json:"runs"`
-	Usage     *usage.Process `json:"usage,omitempty"`
+	Name              string         `json:"name"`
+	Cmdline           string         `json:"cmdline"`
+	Daemon            bool           `json:"daemon,omitempty"`
+	Ephemeral         bool           `json:"ephemeral,omitempty"`
+	Final             bool           `json:"final,omitempty"`
+	ReadinessCheck    bool           `json:"readiness_check,omitempty"`
+	Failures          int            `json:"failures"`
+	RequestedRestarts int            `json:"requested_restarts,omitempty"`
+	Runs              []run          `json:"runs"`
+	Usage             *usage.Process `json:"usage,omitempty"`
 }
 
 type run struct {
@@ -64,6 +70,11 @@ type run struct {
 	ReturnCode  *int                `json:"return_code,omitempty"`
 	OutOfMemory bool                `json:"out_of_memory,omitempty"`
 	StartError  string              `json:"start_error,omitempty"`
+
+	Ready              float64                     `json:"ready,omitempty"`
+	Interruption       checkpoint.InterruptionKind `json:"interruption,omitempty"`
+	InterruptionDetail string                      `json:"interruption_detail,omitempty"`
+	Restarted          bool                        `json:"restarted,omitempty"`
 }
 
 func (o *Observer) taskDetail(t *index.Task, _ *http.Request) (any, error) {
@@ -114,6 +125,9 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 		definition = new(task.Task)
 	}
 
+	for _, h := range history.Health[max(0, len(history.Health)-maxVerdicts):] {
+		d.HealthHistory = append(d.HealthHistory, verdict.HealthOf(&h))
+	}
 	d.Processes = processesOf(definition, history)
 	if only != "" {
 		d.Processes = slices.DeleteFunc(d.Processes, func(p process) bool { return p.Name != only })
@@ -123,7 +137,7 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 		p := &d.Processes[i]
 		p.Usage, p.Runs = shareOf(latest.Process, p.Name), []run{}
 		if past := history.Process(p.Name); past != nil {
-			p.Failures = past.Failures
+			p.Failures, p.RequestedRestarts = past.Failures, past.Restarts
 			for _, r := range past.Runs[max(0, len(past.Runs)-each):] {
 				p.Runs = append(p.Runs, runOf(t, r))
 			}
@@ -140,7 +154,7 @@ func processesOf(definition *task.Task, history *checkpoint.State) []process {
 		processes[i].Name, place[p.Name] = p.Name, i
 	}
 	for _, p := range definition.Processes {
-		defined := process{Name: p.Name, Cmdline: p.Cmdline, Daemon: p.Daemon, Ephemeral: p.Ephemeral, Final: p.Final}
+		defined := process{Name: p.Name, Cmdline: p.Cmdline, Daemon: p.Daemon, Ephemeral: p.Ephemeral, Final: p.Final, ReadinessCheck: p.Ready != nil}
 		if i, started := place[p.Name]; started {
 			processes[i] = defined
 		} else {
@@ -158,5 +172,12 @@ func runOf(t *index.Task, r checkpoint.Run) run {
 			r.State = checkpoint.RunKilled // with its container
 		}
 	}
-	return run{r.Number, r.State, r.PID, seconds(r.Started), seconds(r.Stopped), r.ReturnCode, r.OutOfMemory, r.StartError}
+	out := run{
+		Number: r.Number, State: r.State, PID: r.PID, Started: seconds(r.Started), Stopped: seconds(r.Stopped), ReturnCode: r.ReturnCode,
+		OutOfMemory: r.OutOfMemory, StartError: r.StartError, Ready: seconds(r.Ready), Restarted: r.Restarted,
+	}
+	if i := r.Interruption; i != nil {
+		out.Interruption, out.InterruptionDetail = i.Kind, i.Detail
+	}
+	return out
 }

@@ -13,6 +13,7 @@ type families struct {
 
 	tasks, unreadable, refreshed, refreshTook                     family
 	info, started, restarts, stale                                family
+	healthy, failedChecks, ready, crashed                         family
 	cpu, throttled, cpuReserved, cpuWait                          family
 	rss, cache, memReserved, oomKills, memWait                    family
 	disk, diskReserved, read, written, ioWait                     family
@@ -32,6 +33,11 @@ func newFamilies() *families {
 	m.started = m.define("dewar_task_start_time_seconds", "When the task was launched.")
 	m.restarts = m.define("dewar_task_restarts_total", "Runs of the task's processes after each one's first.")
 	m.stale = m.define("dewar_task_usage_stale", "1 if a collector's sample is overdue, in which case its figures are left out.")
+
+	m.healthy = m.define("dewar_task_healthy", "1 if the newest verdict of the task's health check is healthy, else 0.")
+	m.failedChecks = m.define("dewar_task_health_check_failures", "How many health checks in a row have failed.")
+	m.ready = m.define("dewar_task_ready", "1 if every process that has a readiness check is ready, else 0.")
+	m.crashed = m.define("dewar_task_crashed_processes", "Processes whose last run ended badly, and that have not run again.")
 
 	m.cpu = m.define("dewar_task_cpu_seconds_total", "CPU time that the task has used, by mode.")
 	m.throttled = m.define("dewar_task_cpu_throttled_seconds_total", "Time for which the task was held to its CPU limit.")

@@ -124,6 +124,15 @@ func newestRuns(all, some []*index.Task) map[string]*index.Task {
 // matches reports whether each word is somewhere in what the task's row shows.
 func matches(t *index.Task, words []string) bool {
 	text := strings.ToLower(strings.Join([]string{t.ID, t.Name, t.Header.User, t.State.String(), string(t.Reason), t.Cause}, "\n"))
+	if t.Active() && t.Health != nil && !t.Health.Healthy {
+		text += "\nunhealthy"
+	}
+	if t.Unready != nil {
+		text += "\nnot ready"
+	}
+	if t.Crashed != nil {
+		text += "\ncrashed"
+	}
 	for _, m := range t.Members {
 		text += strings.ToLower("\n" + m.TaskID + "\n" + m.Process)
 	}

@@ -78,14 +78,18 @@ func (m *families) addTask(t *index.Task, id []*dto.LabelPair, now time.Time) {
 	m.memReserved.add(nonzero(float64(t.Header.MemBytes)), id...)
 	m.diskReserved.add(nonzero(float64(t.Header.DiskBytes)), id...)
 	m.gpusReserved.add(nonzero(float64(t.Header.GPUs)), id...)
+	if h := t.Health; h != nil {
+		m.healthy.add(oneIf(h.Healthy), id...)
+		m.failedChecks.add(new(float64(h.Failures)), id...)
+	}
+	if t.Ready != nil {
+		m.ready.add(oneIf(*t.Ready), id...)
+	}
+	m.crashed.add(new(float64(len(t.Crashed))), id...)
 	if t.Usage == nil {
 		return
 	}
-	stale := 0.0
-	if t.Stale(now) {
-		stale = 1
-	}
-	m.stale.add(&stale, id...)
+	m.stale.add(oneIf(t.Stale(now)), id...)
 
 	s := current(t, t.Latest.Process, now)
 	m.cpu.add(s.CpusSystemTimeSecs, m.system, id[0])
@@ -120,6 +124,13 @@ func label(name, value string) *dto.LabelPair { return &dto.LabelPair{Name: &nam
 
 func labelValue(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), maxLabelBytes)], "?")
+}
+
+func oneIf(holds bool) *float64 {
+	if holds {
+		return new(1.0)
+	}
+	return new(0.0)
 }
 
 func nonzero(figure float64) *float64 {

@@ -43,6 +43,7 @@ func TestMetrics(t *testing.T) {
 func TestMetricsAreWellFormedWhateverATaskWrites(t *testing.T) {
 	s := newSite(t)
 	s.populate()
+	s.addService()
 	for _, container := range []string{"a", "b"} {
 		twin := s.add(spec{ID: "tw\"i\nn", Container: container, Name: strings.Repeat("€", 1000), Header: func(h *thermos.RunnerHeader) {
 			h.User, h.Gpus = new("\xff\\"), new(int32(1))
@@ -76,6 +77,7 @@ func TestMetricsAreWellFormedWhateverATaskWrites(t *testing.T) {
 func TestExampleAlertsNameRealMetrics(t *testing.T) {
 	s := newSite(t)
 	s.populate()
+	s.addService()
 	exported := s.get("/metrics").body
 	data, err := os.ReadFile("../../examples/prometheus/alerts.yml")
 	testenv.Must(t, err)

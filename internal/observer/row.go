@@ -29,6 +29,7 @@ type row struct {
 	Members     []verdict.Member     `json:"members,omitempty"`
 	// Superseded is set if the id alone leads to a newer run.
 	Superseded bool `json:"superseded,omitempty"`
+	verdict.Condition
 	gauges
 }
 
@@ -65,6 +66,7 @@ func rowOf(t *index.Task, now time.Time) row {
 		Running:     running(t),
 		Restarts:    t.Restarts(),
 		Members:     t.Members,
+		Condition:   t.Condition,
 		gauges:      gaugesOf(t, now),
 	}
 	if t.Err != nil {

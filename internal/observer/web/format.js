@@ -60,8 +60,22 @@ export const optional = (figure, format) => (figure == null ? unknown : format(f
 /** Makes a sentence of one of Go's errors. @param {string} text */
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.!?]$/.test(text) ? "" : ".");
 
-/** How a run ended, or "" if it has not. @param {Run} run */
+/** Whether a run was stopped for missing a time limit. @param {Run} run */
+export const overdue = (run) => run.interruption === "timeout" || run.interruption === "not_ready";
+
+/** How a run ended or why it is ending, or else "". @param {Run} run */
 export function outcome(run) {
+  const why = run.interruption === "timeout" ? "timed out" : overdue(run) ? "never ready" : run.restarted && "restarted on request";
+  return [why, ending(run), run.interruption_detail].filter(Boolean).join(", ");
+}
+
+/** The outcome, or for a live run whether it is ready. @param {Process} process @param {Run} run */
+export function progress(process, run) {
+  return outcome(run) || (run.ready ? `ready after ${duration(run.ready - (run.started ?? run.ready))}` : process.readiness_check ? "not ready" : "");
+}
+
+/** @param {Run} run */
+function ending(run) {
   if (run.start_error) return `could not start: ${run.start_error}`;
   if (run.out_of_memory) return "out of memory";
   if (run.return_code == null) return run.state === "LOST" ? "end not recorded" : run.state === "KILLED" ? "with its container" : "";

@@ -1,6 +1,7 @@
 // What every page of one task has: its name, state and tabs.
 
 import { poll, Refusal } from "./api.js";
+import { conditionTags } from "./condition.js";
 import { byId, h, patch, visible } from "./dom.js";
 import { duration, sentence } from "./format.js";
 import { badge, notice, reasonTag, tag } from "./widgets.js";
@@ -48,7 +49,7 @@ function head(ref, task, tab) {
   const tabs = [["Overview", ref.page("task")], ["Files", ref.page("browse")], ["Definition", ref.page("rawtask")], ["Executor", ref.page("executor", "stderr")]];
   const elapsed = duration((task.ended ?? task.now) - (task.launched ?? task.now));
   return h("header", { class: "task-head" },
-    h("div", { class: "title" }, h("h1", {}, task.name || task.id), badge(task.state), reasonTag(task), task.executor === "thermos" && tag("Thermos"),
+    h("div", { class: "title" }, h("h1", {}, task.name || task.id), badge(task.state), reasonTag(task), conditionTags(task), task.executor === "thermos" && tag("Thermos"),
       task.members && tag(`group of ${task.members.length}`, "Its figures are the sum of its members'")),
     h("p", { class: "dim" }, h("span", { class: "mono id" }, task.id), task.user && h("span", {}, `as ${task.user}`), h("span", {}, task.ended ? `ran for ${elapsed}` : `up ${elapsed}`)),
     h("nav", { class: "tabs", "aria-label": "Task" }, tabs.map(([name, href]) => h("a", { href, "aria-current": name === tab && "page" }, name))));

@@ -1,6 +1,7 @@
 // The machine's page: its active and finished tasks.
 
 import { get, poll, Refusal, TaskRef, url } from "./api.js";
+import { conditionTags } from "./condition.js";
 import { byId, h, keep, patch } from "./dom.js";
 import { bytes, cores, count, duration, moment, optional, sentence } from "./format.js";
 import { badge, bar, card, empty, meter, notice, pager, reasonTag, table, tag } from "./widgets.js";
@@ -138,14 +139,14 @@ function columnsOf(list, active) {
   const name = { title: "Task", sort: "name", class: "lead", cell: nameOf };
   if (active) {
     return [name,
-      { title: "State", sort: "state", class: "state", cell: (t) => [badge(t.state), h("div", { class: "sub" }, `${count(t.running_processes)} running`)] },
+      { title: "State", sort: "state", class: "state", cell: (t) => [badge(t.state), h("div", { class: "sub" }, `${count(t.running_processes)} running`), conditionTags(t)] },
       { title: "User", sort: "user", class: "user", cell: (t) => h("div", { class: "clip" }, t.user) },
       ...use,
       { title: "Restarts", sort: "-restarts", class: "number", cell: (t) => h("span", { class: t.restarts ? "" : "dim" }, count(t.restarts)) },
       { title: "Started", sort: "-launched", class: "number when", cell: (t) => since(t.launched, " ago") }];
   }
   return [name,
-    { title: "Result", sort: "state", class: "result", cell: (t) => [badge(t.state), reasonTag(t), h("div", { class: "sub cause", title: t.cause }, t.cause)] },
+    { title: "Result", sort: "state", class: "result", cell: (t) => [badge(t.state), reasonTag(t), conditionTags(t), h("div", { class: "sub cause", title: t.cause }, t.cause)] },
     ...use,
     { title: "Ran for", sort: "-elapsed", class: "number", cell: (t) => duration((t.ended ?? 0) - (t.launched ?? 0)) },
     { title: "Ended", sort: "-ended", class: "number when", cell: (t) => since(t.ended, " ago") }];

@@ -1,5 +1,6 @@
 // The members of a task group, which take the place of its processes.
 
+import { healthTag } from "./condition.js";
 import { h } from "./dom.js";
 import { bytes, cores, cpuTime, duration, optional } from "./format.js";
 import { badge, meter, reasonTag, table } from "./widgets.js";
@@ -25,7 +26,7 @@ export function members(ref, task, shown, output) {
       h("div", { class: "clip" }, h("a", { href: ref.page("process", encodeURIComponent(process.name)) }, process.name)),
       h("div", { class: "sub clip mono", title: member.task_id }, member.task_id),
     ] },
-    { title: "State", class: "state", cell: ({ member }) => [badge(member.state), reasonTag(member)] },
+    { title: "State", class: "state", cell: ({ member }) => [badge(member.state), reasonTag(member), member.state === "ACTIVE" && h("span", { class: "condition" }, healthTag(member.health))] },
     { title: task.ended ? "Peak CPU" : "CPU", class: "use", cell: (item) => use(item, "cpus", cores) },
     { title: task.ended ? "Peak memory" : "Memory", class: "use", cell: (item) => use(item, "mem_bytes", bytes) },
     { title: "CPU time", class: "number", cell: ({ process }) => optional(cpuTime(process.usage), duration) },

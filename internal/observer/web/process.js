@@ -2,7 +2,7 @@
 
 import { decode } from "./api.js";
 import { h } from "./dom.js";
-import { count, duration, moment, optional, outcome, unknown } from "./format.js";
+import { count, duration, moment, optional, progress, unknown } from "./format.js";
 import { framed } from "./frame.js";
 import { kinds, logLinks } from "./task.js";
 import { Usage } from "./usage.js";
@@ -21,7 +21,7 @@ export function processPage(ref, name) {
     const rows = table("runs", [
       { title: "Run", class: "ordinal", cell: (/** @type {Run} */ run) => count(run.number) },
       { title: "State", class: "state", cell: (run) => badge(run.state) },
-      { title: "Result", cell: (run) => outcome(run) || unknown },
+      { title: "Result", cell: (run) => progress(process, run) || unknown },
       { title: "Started", cell: (run) => optional(run.started, moment) },
       { title: "Ran for", class: "number", cell: (run) => optional(run.state === "LOST" || (task.ended && !run.stopped) ? null : run.started, (time) => duration((run.stopped ?? task.now) - time)) },
       { title: "PID", class: "number", cell: (run) => h("span", { title: "In the task's own PID namespace" }, run.pid ?? unknown) },

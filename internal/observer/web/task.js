@@ -1,7 +1,8 @@
 // A task's overview, and its definition.
 
+import { describeHealth, healthNotice } from "./condition.js";
 import { h } from "./dom.js";
-import { bytes, clock, cores, count, cpuTime, duration, moment, optional, outcome, percent, plural, sentence } from "./format.js";
+import { bytes, clock, cores, count, cpuTime, duration, moment, optional, percent, plural, progress, sentence } from "./format.js";
 import { framed } from "./frame.js";
 import { members } from "./members.js";
 import { timeline } from "./timeline.js";
@@ -24,7 +25,7 @@ export function taskPage(ref) {
     });
     await usage.update(task);
     return [
-      h("div", {}, cause(task), task.error && notice("warn", "Part of this task's record cannot be read", sentence(task.error))),
+      h("div", {}, cause(task), healthNotice(task), task.error && notice("warn", "Part of this task's record cannot be read", sentence(task.error))),
       usage.element,
       card([task.members ? "Members" : "Processes", h("span", { class: "count" }, count(task.processes.length))], task.cpus.stale && staleTag(),
         shown.length ? [task.members ? members(ref, task, shown, (p) => output(ref, p)) : processes(ref, task, shown), pages] : empty("No process is on record.")),
@@ -65,9 +66,10 @@ function processes(ref, task, shown) {
     ] },
     { title: "State", class: "state", cell: (p) => {
       const run = p.runs.at(-1);
-      return run ? [badge(run.state), h("div", { class: "sub clip" }, outcome(run))] : h("span", { class: "dim" }, task.error ? "No run on record" : task.ended ? "Never ran" : "Not started");
+      return run ? [badge(run.state), h("div", { class: "sub cause", title: progress(p, run) }, progress(p, run))] : h("span", { class: "dim" }, task.error ? "No run on record" : task.ended ? "Never ran" : "Not started");
     } },
-    { title: "Runs", class: "number", cell: (p) => [count((p.runs.at(-1)?.number ?? -1) + 1), p.failures > 0 && h("div", { class: "sub error" }, `${count(p.failures)} failed`)] },
+    { title: "Runs", class: "number", cell: (p) => [count((p.runs.at(-1)?.number ?? -1) + 1), p.failures > 0 && h("div", { class: "sub error" }, `${count(p.failures)} failed`),
+      p.requested_restarts != null && h("div", { class: "sub" }, `${count(p.requested_restarts)} on request`)] },
     ...(task.ended || !task.usage ? [] : now),
     ...(task.usage ? [{ title: "CPU time", class: "use", cell: share(cpuTime, duration) }] : []),
     { title: "Output", class: "links", cell: (p) => output(ref, p) },
@@ -99,6 +101,7 @@ function details(task) {
     ["Ended", known(task.ended, moment)],
     ["Reason", task.reason],
     ["Exit code", known(task.exit_code, String)],
+    ["Health", task.health && describeHealth(task.health)],
     ["CPU time", known(task.summary?.cpus_time_secs ?? cpuTime(u), duration)],
     ["Throttled", known(u?.cpus_throttled_time_secs, duration)],
     ["Alive", !task.ended && u?.processes != null && u.threads != null && `${plural(u.processes, "process", "processes")}, ${plural(u.threads, "thread")}`],

@@ -3,11 +3,14 @@
 interface Gauge { used?: number; reserved?: number; stale?: boolean; at_least?: boolean }
 interface Gauges { cpus: Gauge; mem_bytes: Gauge; disk_bytes: Gauge; gpus: Gauge }
 
+interface Health { healthy: boolean; time?: number; failures: number; message?: string; process?: string }
+
 interface Member {
   task_id: string;
   process: string;
   reserved: { cpus?: number; mem_bytes?: number };
   state: string;
+  health?: Health;
   reason?: string;
   exit_code?: number;
 }
@@ -29,6 +32,10 @@ interface Row extends Gauges {
   restarts: number;
   members?: Member[];
   superseded?: boolean;
+  health?: Health;
+  ready?: boolean;
+  unready_processes?: string[];
+  crashed_processes?: string[];
 }
 
 interface TaskList {
@@ -84,6 +91,10 @@ interface Run {
   return_code?: number;
   out_of_memory?: boolean;
   start_error?: string;
+  ready?: number;
+  interruption?: "timeout" | "not_ready" | "restart" | "stop";
+  interruption_detail?: string;
+  restarted?: boolean;
 }
 
 interface Process {
@@ -92,7 +103,9 @@ interface Process {
   daemon?: boolean;
   ephemeral?: boolean;
   final?: boolean;
+  readiness_check?: boolean;
   failures: number;
+  requested_restarts?: number;
   runs: Run[];
   usage?: Share;
 }
@@ -105,6 +118,7 @@ interface Detail extends Row {
   sandbox: string;
   ports?: Record<string, number>;
   statuses: { state: string; time: number; cause?: string }[];
+  health_history?: Health[];
   processes: Process[];
   usage?: Sample;
   summary?: { cpus_time_secs?: number; gpus_peak_utilization_percent?: number; gpus_mem_peak_bytes?: number; mem_oom_kills?: number };

@@ -1,0 +1,33 @@
+// How well a task is doing: its health, its readiness and its crashed processes.
+
+import { h } from "./dom.js";
+import { clock, count, plural } from "./format.js";
+import { notice, tag } from "./widgets.js";
+
+/** @param {string[]} names */
+const some = (names) => names.slice(0, 10).join(", ") + (names.length > 10 ? ` and ${count(names.length - 10)} more` : "");
+
+/** @param {Health} health */
+export function describeHealth({ healthy, failures, time, message }) {
+  const when = time ? ` ${healthy ? "since" : "as of"} ${clock(time)}` : "";
+  return healthy ? `Healthy${when}` : `${plural(failures, "failed check")}${failures > 1 ? " in a row" : ""}${when}${message ? `: ${message}` : ""}`;
+}
+
+/** @param {Health | undefined} health */
+export const healthTag = (health) => health && tag(health.healthy ? "healthy" : "unhealthy", describeHealth(health), health.healthy ? "good" : "bad");
+
+/** What is wrong, or else what is right. Of a task that has ended, only its crashes. @param {Row} task */
+export function conditionTags({ ended, health, ready, unready_processes: unready, crashed_processes: crashed }) {
+  const wrong = [
+    !ended && health?.healthy === false && healthTag(health),
+    crashed && tag(`crashed: ${crashed[0]}${crashed.length > 1 ? ` +${count(crashed.length - 1)}` : ""}`, `Not running after a crash: ${some(crashed)}`, "bad"),
+    unready && tag("not ready", `Waiting for ${some(unready)}`, "warn"),
+  ].filter(Boolean);
+  const tags = wrong.length > 0 ? wrong : !ended && (healthTag(health) || (ready && tag("ready", "Every readiness check has passed", "good")));
+  return tags && h("span", { class: "condition" }, tags);
+}
+
+/** @param {Detail} task */
+export function healthNotice({ state, health }) {
+  return state === "ACTIVE" && health?.healthy === false && notice("bad", `${health.process ?? "The task"} is failing its health check`, describeHealth(health));
+}
