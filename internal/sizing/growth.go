@@ -17,6 +17,9 @@ const (
 	aftermathSecs, destroySecs = 1, 30
 	// From nearLimit of the limit on, little can have grown unseen.
 	nearLimit = 0.9
+	// A rise has not stopped until it has paused for pauseSecs. Near its limit, or on a busy
+	// machine, a process stalls for longer than the quickest samples are apart.
+	pauseSecs = 2
 	// Each step of a climb is stepRatio times as high as the one before.
 	stepRatio = 1.2
 )
@@ -154,7 +157,7 @@ func (g *Growth) Cause() (cause Rise, found bool) {
 		r, gain := part.lastRise(least), part.gainSince(climbBegan)
 		r.Process, mostGain = name, max(mostGain, gain)
 		// A slow leak shows in few of the samples.
-		stopped := last.time-r.Ended > (r.Ended-r.Began)/4
+		stopped := last.time-r.Ended > max(pauseSecs, (r.Ended-r.Began)/4)
 		if r.bytes() < least || unseen && stopped {
 			continue
 		}

@@ -55,6 +55,9 @@ func TestGrowthNamesTheCause(t *testing.T) {
 		"a slow leak and then a burst": {
 			[]reading{{1, 9, 4, 0}, {1000, 45, 40, 0}, {2000, 85, 80, 0}, {2001, 295, 290, 0}}, Rise{"a", 80 << 20, 290 << 20, 2000, 2001, false},
 		},
+		"a burst that stalls just below the limit": {
+			[]reading{{1, 45, 20, 20}, {1.1, 160, 20, 135}, {1.2, 268, 20, 243}, {1.3, 268, 20, 243}}, Rise{"b", 20 << 20, 243 << 20, 1, 1.2, false},
+		},
 		"nothing seen": {[]reading{{1, 20, 1, 0}}, Rise{}},
 	} {
 		var g Growth
