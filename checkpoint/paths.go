@@ -2,7 +2,7 @@ package checkpoint
 
 import "path"
 
-// Names in a Mesos sandbox. All except ControlFile and KillFile are Thermos's.
+// Names in a Mesos sandbox. All except ControlFile, KillFile and RestartFile are Thermos's.
 const (
 	// WorkDir is the task's working directory, in the sandbox, in LayoutThermos.
 	WorkDir = "sandbox"
@@ -14,11 +14,13 @@ const (
 	// holds an exclusive flock on it, and Dewar's executor one on the RecordDir.
 	RunnerFile = "runner"
 	// ControlFile is a FIFO in a RecordDir that a live executor reads. The line
-	// "kill" asks it to stop the task gracefully. In LayoutMesos it is a directory
-	// that a live executor has locked.
+	// "kill" asks it to stop the task gracefully, and "restart NAME" to restart a process.
+	// In LayoutMesos it is a directory that a live executor has locked.
 	ControlFile = "control"
 	// KillFile, created in that directory, is the request to stop.
 	KillFile = "kill"
+	// RestartFile, renamed into place in that directory, holds the name of a process to restart.
+	RestartFile = "restart"
 	// ActiveDir holds the bound task as JSON, named by its id, in the sandbox.
 	ActiveDir = "checkpoints/tasks/active"
 	// FinishedDir is where that file moves when the task ends.

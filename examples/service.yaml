@@ -13,12 +13,16 @@ processes:
     ephemeral: true  # and stopped when the others have ended
     max_failures: 3
     min_duration: 1  # seconds between runs
+    ready: {tcp: {port: http}}
     cmdline: |
       echo "It works" > index.html
       exec python3 -u -m http.server --bind 127.0.0.1 {{thermos.ports[http]}}
 
   - name: client
     cmdline: |
-      until exec 3<>/dev/tcp/127.0.0.1/{{thermos.ports[http]}}; do sleep 0.1; done 2>/dev/null
+      exec 3<>/dev/tcp/127.0.0.1/{{thermos.ports[http]}}
       printf 'GET / HTTP/1.0\r\n\r\n' >&3
       tail -n 1 <&3
+
+constraints:
+  - order: [server, client]  # the client starts when the server is ready

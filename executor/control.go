@@ -3,9 +3,11 @@ package executor
 import (
 	"bufio"
 	"context"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -14,12 +16,13 @@ import (
 	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
-// control is how "dewar kill" reaches the executor. Unlike a signal it works across
+// control is how "dewar kill" and "dewar restart" reach the executor. Unlike a signal it works across
 // PID namespaces, and unlike a socket at any path length. Only the executor's user,
 // and root, can use it.
 type control struct {
-	killRequests chan struct{}
-	close        func()
+	killRequests    chan struct{}
+	restartRequests chan string
+	close           func()
 }
 
 // openControl also creates the task's record directory, which the monitor needs
@@ -34,7 +37,7 @@ func openControl(sandbox, taskID string, layout checkpoint.Layout) (*control, er
 	if err != nil {
 		return nil, err
 	}
-	c := &control{killRequests: make(chan struct{}, 1)}
+	c := &control{killRequests: make(chan struct{}, 1), restartRequests: make(chan string, 64)}
 	listen := c.listenOnFIFO
 	if layout == checkpoint.LayoutMesos {
 		// The task works above the records, and "grep -R" or "cp -L" would hang on a FIFO.
@@ -59,6 +62,16 @@ func (c *control) requestKill() {
 	}
 }
 
+// maxRequestBytes has room for the longest name of a process.
+const maxRequestBytes = 512
+
+func (c *control) requestRestart(process string) {
+	select {
+	case c.restartRequests <- process:
+	default: // the sender sees that nothing happens
+	}
+}
+
 func (c *control) listenOnFIFO(dir *dirfd.Dir) (stop func(), err error) {
 	path := filepath.Join(dir.Path(), checkpoint.ControlFile)
 	_ = os.Remove(path) // if it is there and stays, Mkfifo says so
@@ -71,13 +84,15 @@ func (c *control) listenOnFIFO(dir *dirfd.Dir) (stop func(), err error) {
 		return nil, err
 	}
 	go func() {
-		for lines := bufio.NewReaderSize(fifo, 64); ; {
+		for lines := bufio.NewReaderSize(fifo, maxRequestBytes); ; {
 			line, _, err := lines.ReadLine()
 			if err != nil {
 				return
 			}
 			if string(line) == "kill" {
 				c.requestKill()
+			} else if process, ok := strings.CutPrefix(string(line), "restart "); ok {
+				c.requestRestart(process)
 			}
 		}
 	}()
@@ -98,7 +113,13 @@ func (c *control) listenInDirectory(dir *dirfd.Dir) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		defer requests.Close()
-		if requests.Await(ctx, checkpoint.KillFile) {
+		for requests.Await(ctx, checkpoint.KillFile, checkpoint.RestartFile) && !requests.Exists(checkpoint.KillFile) {
+			if c.takeRestartFile(requests) != nil {
+				requests.Await(ctx, checkpoint.KillFile) // the name stays taken, so only a kill can follow
+				break
+			}
+		}
+		if ctx.Err() == nil {
 			c.requestKill()
 		}
 	}()
@@ -106,4 +127,18 @@ func (c *control) listenInDirectory(dir *dirfd.Dir) (stop func(), err error) {
 		cancel()
 		_ = dir.RemoveDir(checkpoint.ControlFile)
 	}, nil
+}
+
+// takeRestartFile fails if the request cannot be removed.
+func (c *control) takeRestartFile(requests *dirfd.Dir) error {
+	file, openErr := requests.OpenFile(checkpoint.RestartFile, os.O_RDONLY)
+	if err := requests.Remove(checkpoint.RestartFile); err != nil || openErr != nil {
+		file.Close()
+		return err
+	}
+	defer file.Close()
+	if process, err := io.ReadAll(io.LimitReader(file, maxRequestBytes)); err == nil {
+		c.requestRestart(string(process))
+	}
+	return nil
 }

@@ -55,7 +55,9 @@ func (l *timeline) Stop(_ runner.Outcome, grace time.Duration) { l.note("grace %
 func (l *timeline) StopMember(member int, _ runner.Outcome, grace time.Duration) {
 	l.note("member %d grace %v", member, grace)
 }
-func (l *timeline) Finish(runner.Outcome) {}
+func (l *timeline) Restart(context.Context, string) error { return nil }
+func (l *timeline) RecordHealth(checkpoint.Health)        {}
+func (l *timeline) Finish(runner.Outcome)                 {}
 
 // slowHook takes that long to stop.
 type slowHook time.Duration

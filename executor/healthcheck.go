@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
@@ -14,9 +15,10 @@ import (
 	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/text/ansi"
+	"github.com/dewar/dewar/runner/task"
 )
 
-// healthCheck returns the job's check, or nil. Aurora's takes precedence over Mesos's.
+// healthCheck returns the job's check, or nil. Aurora's comes first, then Mesos's, then the task's own.
 func (e *executor) healthCheck(ctx context.Context, j *job, te *taskEnv) (*health.Config, error) {
 	var (
 		cfg health.Config
@@ -27,6 +29,8 @@ func (e *executor) healthCheck(ctx context.Context, j *job, te *taskEnv) (*healt
 		cfg, err = e.auroraCheck(ctx, j, te)
 	case j.info.HealthCheck != nil:
 		cfg, err = e.mesosCheck(j.info.HealthCheck, te)
+	case te.task.HealthCheck != nil:
+		cfg, err = e.ownCheck(te.task.HealthCheck, te)
 	default:
 		return nil, nil
 	}
@@ -96,6 +100,23 @@ func (e *executor) mesosCheck(check *mesos.HealthCheck, te *taskEnv) (health.Con
 		settings.TCP, settings.Port, settings.IPv6 = true, int(check.TCP.Port), check.TCP.GetProtocol() == mesos.IPv6
 	default:
 		return health.Config{}, errCheckType
+	}
+	return health.Mesos(settings)
+}
+
+// ownCheck is the task's health_check. Its command has the task's variables.
+func (e *executor) ownCheck(check *task.HealthCheck, te *taskEnv) (health.Config, error) {
+	settings := health.MesosSettings{
+		Delay: check.Delay, Interval: check.Interval, Timeout: check.Timeout, GracePeriod: check.GracePeriod,
+		ConsecutiveFailures: check.ConsecutiveFailures, TCP: check.TCP != nil, Port: check.PortNumber(),
+	}
+	if check.HTTP != nil {
+		settings.Path = check.HTTP.Path
+	}
+	if check.Command != "" {
+		env := maps.Clone(te.vars)
+		maps.Copy(env, te.task.Env.Vars())
+		settings.Command = e.probe(te, child.Command{Argv: []string{"/bin/bash", "-c", check.Command}, Env: env.list(), Dir: te.dir, User: te.user.credential()})
 	}
 	return health.Mesos(settings)
 }

@@ -6,12 +6,10 @@ import (
 	"sync"
 	"time"
 
-	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/executor/internal/announce"
-	"github.com/dewar/dewar/executor/internal/health"
 	"github.com/dewar/dewar/executor/internal/lifecycle"
 	"github.com/dewar/dewar/internal/text/usagefmt"
 )
@@ -30,7 +28,8 @@ type hook interface {
 func (e *executor) newHooks() (hooks []hook) {
 	te := e.task.env
 	if te.health != nil {
-		hooks = append(hooks, &backgroundHook{run: e.checkHealth})
+		e.task.health = &healthHook{e: e}
+		hooks = append(hooks, e.task.health)
 	}
 	if info := e.task.job.info; info.Check != nil {
 		hooks = append(hooks, &backgroundHook{run: func(ctx context.Context) { e.runCheck(ctx, info, te) }})
@@ -76,29 +75,6 @@ type lifecycleHook struct{ cfg lifecycle.Config }
 
 func (lifecycleHook) start(context.Context, *sync.WaitGroup) {}
 func (h lifecycleHook) stop(ctx context.Context)             { lifecycle.Run(ctx, h.cfg) }
-
-// checkHealth follows Thermos for Aurora's checks, and Mesos's own executors for theirs.
-func (e *executor) checkHealth(ctx context.Context) {
-	j, sentRunning := e.task.job, false
-	handle := func(verdict health.Verdict) {
-		switch {
-		case e.phase != running: // a task that is stopping is expected to fail its check
-		case verdict.Kind == health.Fatal && j.hasAuroraCheck():
-			e.stop(failed(checkpoint.ReasonHealth, verdict.Message), e.killTimeouts(nil))
-		case verdict.Kind == health.Fatal:
-			e.reportHealth(j.id, false, verdict.Message)
-			e.stop(killedUnhealthy(verdict.Message), e.killTimeouts(nil))
-		case !j.hasAuroraCheck():
-			e.reportHealth(j.id, verdict.Kind == health.Healthy, verdict.Message)
-		case verdict.Kind == health.Failure:
-			e.log.Warn("a health check failed", zap.String("reason", verdict.Message))
-		case !sentRunning:
-			sentRunning = true
-			e.update(j.id, mesos.TASK_RUNNING, verdict.Message)
-		}
-	}
-	health.Run(ctx, *e.task.env.health, func(v health.Verdict) { e.post(func() { handle(v) }) })
-}
 
 // announce keeps the task in its ServerSet, and has removed it when it returns.
 func (e *executor) announce(ctx context.Context) {

@@ -92,6 +92,7 @@ func (e *executor) checkMemberHealth(m *member, cfg health.Config) {
 			if m.ctx.Err() != nil {
 				return
 			}
+			e.recordHealth(e.task.job.task.Processes[m.index].Name, verdict)
 			e.reportHealth(m.id, verdict.Kind == health.Healthy, verdict.Message)
 			if verdict.Kind == health.Fatal {
 				e.stopMember(m, killedUnhealthy(verdict.Message), memberGrace(m.job, nil))

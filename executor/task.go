@@ -8,6 +8,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
+	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/executor/internal/health"
 	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/monitor"
@@ -30,6 +31,7 @@ type taskState struct {
 	runner  taskRunner
 	monitor *monitor.Monitor
 	hooks   []hook
+	health  *healthHook      // one of the hooks, or nil
 	overrun *monitor.Overrun // if the monitor has reported one
 
 	// These are set from the phase draining on.
@@ -42,6 +44,8 @@ type taskState struct {
 type taskRunner interface {
 	Stop(outcome runner.Outcome, grace time.Duration)
 	StopMember(member int, outcome runner.Outcome, grace time.Duration)
+	Restart(ctx context.Context, process string) error
+	RecordHealth(verdict checkpoint.Health)
 	Finish(outcome runner.Outcome)
 }
 
@@ -148,6 +152,7 @@ func (e *executor) start(te *taskEnv) {
 	e.phase, t.runner, t.hooks = running, r, e.newHooks()
 	go forward(e, r.Events(), e.handleRunnerEvent)
 	go forward(e, t.monitor.Overrun(), e.handleOverrun)
+	go forward(e, te.control.restartRequests, e.restart)
 	go forward(e, te.control.killRequests, func(struct{}) {
 		e.stop(killed("Instructed to kill task, by dewar kill."), e.killTimeouts(nil))
 	})
@@ -156,7 +161,7 @@ func (e *executor) start(te *taskEnv) {
 func (e *executor) handleRunnerEvent(event runner.Event) {
 	switch t := e.task; {
 	case event.Stage == runner.Started && e.phase == running:
-		// Under Aurora's health check, checkHealth sends TASK_RUNNING.
+		// Under Aurora's health check, healthHook sends TASK_RUNNING.
 		if t.members != nil {
 			e.startMembers()
 		} else if t.job.aurora == nil {

@@ -26,7 +26,8 @@ func TestExamples(t *testing.T) {
 		"disk-overrun.yaml": {code: 1, stdout: "tidy  | tidied up\n", stderr: "Disk limit exceeded"},
 	}
 	files, err := os.ReadDir(harness.Source(t, "examples"))
-	files = slices.DeleteFunc(files, os.DirEntry.IsDir) // the alert rules are no task, and have a test of their own
+	files = slices.DeleteFunc(files, os.DirEntry.IsDir)                                                 // the alert rules are no task, and have a test of their own
+	files = slices.DeleteFunc(files, func(file os.DirEntry) bool { return file.Name() == "shop.yaml" }) // see TestTheShopExample
 	if err != nil || len(files) != len(expected) {
 		t.Errorf("there are %d examples, and expectations of %d (%v)", len(files), len(expected), err)
 	}

@@ -34,7 +34,7 @@ func Serve() error { return engine.Run() }
 // Config describes a task and where it runs.
 type Config struct {
 	// Task is valid, and its templates are bound. Its Resources are recorded as
-	// the reservation.
+	// the reservation. Its HealthCheck is for the caller to run.
 	Task   *task.Task
 	TaskID string
 	// Command, if set, makes the task's only process a plain command: it runs
@@ -57,7 +57,7 @@ type Config struct {
 	Enter func(fork func())
 	// User, if set, is who the processes run as.
 	User *syscall.Credential
-	// Env is their whole environment.
+	// Env is their whole environment, but for what the task adds.
 	Env []string
 
 	// These are only recorded.
@@ -132,6 +132,8 @@ type Runner struct {
 	done   chan struct{}
 
 	memberStops *async.Queue[wire.MemberStop]
+	restarts    *async.Queue[restartRequest]
+	verdicts    *async.Queue[checkpoint.Health]
 }
 
 // Start starts the task. After an error, no process of it has run.
@@ -152,6 +154,8 @@ func Start(cfg Config) (*Runner, error) {
 		done:   make(chan struct{}),
 
 		memberStops: async.NewQueue[wire.MemberStop](),
+		restarts:    async.NewQueue[restartRequest](),
+		verdicts:    async.NewQueue[checkpoint.Health](),
 	}
 	s, err := newSupervisor(cfg, r)
 	if err != nil {

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/proto/thermos"
@@ -16,6 +19,9 @@ import (
 
 func (c *Config) workDir() string { return filepath.Join(c.Sandbox, c.Layout.WorkDir()) }
 
+// dir is the working directory as the processes see it.
+func (c *Config) dir() string { return cmp.Or(c.Dir, c.workDir()) }
+
 // spec applies the defaults and settings, so that the runner process needs none.
 func (c *Config) spec() wire.Spec {
 	spec := wire.Spec{
@@ -25,8 +31,9 @@ func (c *Config) spec() wire.Spec {
 		MaxFailures:      c.Task.MaxFailures,
 		FinalizationWait: clamp(c.Task.FinalizationWait),
 		Env:              c.Env,
+		TaskEnv:          environ(c.Task.Env),
 		Root:             c.Root,
-		Dir:              cmp.Or(c.Dir, c.workDir()),
+		Dir:              c.dir(),
 		User:             c.User,
 		OOMCounter:       c.OOMCounter,
 		OOMScoreAdj:      oomScoreAdj(ownOOMScoreAdj(), c.Task.Resources.RAMBytes),
@@ -60,11 +67,34 @@ func (c *Config) process(p task.Process) wire.Process {
 		Final: p.Final,
 		Rules: planner.Rules{MaxFailures: p.MaxFailures, Daemon: p.Daemon, Ephemeral: p.Ephemeral, MinDuration: clamp(p.MinDuration)},
 		Logs:  logPolicy(cmp.Or(p.Logger, c.Logger, task.NewLogger())),
+
+		Env:     environ(p.Env),
+		Dir:     p.WorkingDir,
+		Timeout: clamp(p.Timeout),
+		Stop:    wire.StopPolicy{Signal: unix.SignalNum(p.Stop.SignalName())},
+		Service: p.Ready != nil || p.Stop != nil,
+	}
+	if p.WorkingDir != "" && !filepath.IsAbs(p.WorkingDir) {
+		process.Dir = filepath.Join(c.dir(), p.WorkingDir)
+	}
+	if p.Ready != nil {
+		process.Ready, process.Rules.HasReadiness = &wire.Readiness{Timeout: clamp(p.Ready.Timeout)}, true
+	}
+	if p.Stop != nil {
+		process.Stop.Group, process.Stop.Timeout = p.Stop.Group, clamp(p.Stop.Timeout)
 	}
 	if c.Command != nil {
 		process.Path, process.Argv, process.Rules.Once = c.Command.Path, c.Command.Argv, true
 	}
 	return process
+}
+
+func environ(env *task.Env) (list []string) {
+	for name, value := range env.Vars() {
+		list = append(list, name+"="+value)
+	}
+	slices.Sort(list)
+	return list
 }
 
 func logPolicy(logger *task.Logger) logs.Policy {

@@ -1,10 +1,12 @@
 package runner
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,7 +28,9 @@ const replyTimeout = 5 * time.Second
 // supervisor is the caller's side of a Runner: one goroutine that talks to the
 // runner process, and keeps what a successor would need.
 type supervisor struct {
-	cfg    Config
+	cfg Config
+	// spec is kept only if a process has a readiness check, which then reads it.
+	spec   *wire.Spec
 	api    *Runner
 	reaper *child.Reaper
 
@@ -49,6 +53,11 @@ type supervisor struct {
 	stop    *wire.Stop
 	members []memberState
 	finish  *wire.Outcome
+	// These are by process.
+	restarts map[int]openRestart
+	verdicts map[string]checkpoint.Health // the newest
+	probes   map[int]context.CancelFunc
+	probing  sync.WaitGroup
 	// backlogCause, if set, says why the checkpoint lacks steps that have been taken.
 	backlogCause string
 	// fatalCause, if set, says why no successor could carry on.
@@ -59,6 +68,7 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 	s := &supervisor{cfg: cfg, api: api, orphans: async.NewQueue[child.Orphan](), pipes: map[int64]order{}, replyTimer: time.NewTimer(replyTimeout)}
 	s.replyTimer.Stop()
 	s.members = make([]memberState, len(cfg.Members))
+	s.restarts, s.verdicts, s.probes = map[int]openRestart{}, map[string]checkpoint.Health{}, map[int]context.CancelFunc{}
 	if s.reaper, err = child.Shared(); err != nil {
 		return nil, err
 	}
@@ -76,6 +86,9 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 		return nil, err
 	}
 	spec := cfg.spec()
+	if slices.ContainsFunc(spec.Processes, func(p wire.Process) bool { return p.Ready != nil }) {
+		s.spec = &spec
+	}
 	if spec.Relayed() {
 		if s.relay, err = logs.StartRelay(func(err error) { cfg.Log.Warn(err.Error()) }); err != nil {
 			return nil, err
@@ -122,6 +135,7 @@ func (s *supervisor) spawn() (err error) {
 }
 
 func (s *supervisor) close() {
+	async.WithTimeout(replyTimeout, s.probing.Wait)
 	s.reaper.OnOrphan(nil)
 	for _, pipe := range s.pipes {
 		pipe.File.Close()
@@ -156,6 +170,7 @@ func (s *supervisor) run() {
 
 // serve talks to the runner process until it has finished the task, or died.
 func (s *supervisor) serve() (finished bool) {
+	defer s.endProbes()
 	for {
 		select {
 		case n, alive := <-s.process.notices:
@@ -166,11 +181,17 @@ func (s *supervisor) serve() (finished bool) {
 		case <-s.orphans.Changed():
 			s.forwardExits()
 		case <-s.api.stops.Changed():
-			s.stopMembers() // a member's own cause, if it was given first, must arrive first
+			s.takeVerdicts() // the one that led to the stop is recorded before it
+			s.stopMembers()  // a member's own cause, if it was given first, must arrive first
 			s.takeStops()
 			s.sendStop()
 		case <-s.api.memberStops.Changed():
+			s.takeVerdicts()
 			s.stopMembers()
+		case <-s.api.restarts.Changed():
+			s.takeRestarts()
+		case <-s.api.verdicts.Changed():
+			s.takeVerdicts()
 		case outcome := <-s.finishCalls():
 			s.finish = &outcome
 			s.sendFinish()
@@ -202,9 +223,16 @@ func (s *supervisor) handleNotice(n wire.Notice, file *os.File) {
 		s.reportStage(Ending)
 	case n.Ended != nil:
 		s.replyTimer.Stop()
+		s.endProbes()
 		s.outcome = *n.Ended
 		s.reportStage(Ended)
 		s.sendFinish()
+	case n.BeginProbe != nil:
+		s.beginProbe(*n.BeginProbe)
+	case n.EndProbe != nil:
+		s.endProbe(n.EndProbe.Process)
+	case n.Restarted != nil:
+		s.answerRestart(*n.Restarted)
 	case n.Pipe != nil && file == nil:
 		s.fatalCause = "the executor had no descriptor to keep its output in"
 	case n.Pipe != nil:

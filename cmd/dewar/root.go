@@ -69,6 +69,7 @@ func newRoot() *cobra.Command {
 		newTop(),
 		newUsage(),
 		newKill(),
+		newRestart(),
 		newTail(),
 		newObserver(),
 		newRead(),

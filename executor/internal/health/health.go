@@ -27,6 +27,8 @@ type Verdict struct {
 	Kind Kind
 	// Message is the text for a status update, worded as by Thermos or Mesos.
 	Message string
+	// Failures is how many of the checks that count have failed in a row.
+	Failures int
 }
 
 // Command runs a check's command once. When ctx ends it kills the command's
@@ -77,7 +79,7 @@ func Run(ctx context.Context, cfg Config, report func(Verdict)) {
 	var past history
 	for pause := cfg.delay; sleep(ctx, pause); pause = cfg.interval {
 		if cfg.policy.outOfAttempts(past) {
-			report(Verdict{Fatal, cfg.fatalPrefix + "Not enough successful health checks in time."})
+			report(Verdict{Fatal, cfg.fatalPrefix + "Not enough successful health checks in time.", past.failures})
 			return
 		}
 		reason := cfg.check(ctx)
@@ -90,11 +92,11 @@ func Run(ctx context.Context, cfg Config, report func(Verdict)) {
 		var kind Kind
 		switch past, kind = cfg.policy.record(past, reason == "", time.Since(start)); kind {
 		case Healthy:
-			report(Verdict{Healthy, cfg.healthyMessage})
+			report(Verdict{Healthy, cfg.healthyMessage, 0})
 		case Failure:
-			report(Verdict{Failure, cfg.failurePrefix + reason})
+			report(Verdict{Failure, cfg.failurePrefix + reason, past.failures})
 		case Fatal:
-			report(Verdict{Fatal, cfg.fatalPrefix + reason})
+			report(Verdict{Fatal, cfg.fatalPrefix + reason, past.failures})
 			return
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"strconv"
 	"time"
 
@@ -84,14 +83,7 @@ func (s MesosSettings) runCommand(ctx context.Context) string {
 }
 
 func tcpProbe(address string) probe {
-	return func(ctx context.Context) string {
-		conn, err := loopback.Dial(ctx, address)
-		if err != nil {
-			return err.Error()
-		}
-		conn.Close()
-		return ""
-	}
+	return func(ctx context.Context) string { return reasonOf(loopback.CheckTCP(ctx, address)) }
 }
 
 func (s MesosSettings) httpProbe(host string) (probe, error) {
@@ -103,14 +95,12 @@ func (s MesosSettings) httpProbe(host string) (probe, error) {
 	if err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context) string {
-		status, err := loopback.Curl(ctx, url)
-		if err != nil {
-			return fmt.Sprintf("%s: %.200v", url, err)
-		}
-		if status < http.StatusOK || status >= http.StatusBadRequest {
-			return fmt.Sprintf("Unexpected HTTP response code: %d %s", status, http.StatusText(status))
-		}
+	return func(ctx context.Context) string { return reasonOf(loopback.CheckHTTP(ctx, url)) }, nil
+}
+
+func reasonOf(err error) string {
+	if err == nil {
 		return ""
-	}, nil
+	}
+	return err.Error()
 }

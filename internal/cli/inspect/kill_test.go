@@ -57,7 +57,7 @@ func TestKillSaysWhyItCannot(t *testing.T) {
 	orphan, stalled := newSandbox(t, root, "orphan"), newSandbox(t, root, "stalled")
 	testenv.Must(t, unix.Mkfifo(orphan.record(checkpoint.ControlFile), 0o600))
 	listen(t, stalled.record(checkpoint.ControlFile))
-	for task := stalled.task(); sendControl(task, strings.Repeat("x", 512)) == nil; {
+	for task := stalled.task(); sendControl(task, request{restart: strings.Repeat("x", 503)}) == nil; {
 		continue // until the FIFO is full
 	}
 	unlocked := newSandbox(t, root, "unlocked")

@@ -4,13 +4,14 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 )
 
-// Await reports whether the name appears in d before ctx ends. On Linux the wait
+// Await reports whether one of the names appears in d before ctx ends. On Linux the wait
 // takes no wake-ups, and none of the user's few inotify instances.
-func (d *Dir) Await(ctx context.Context, name string) bool {
+func (d *Dir) Await(ctx context.Context, names ...string) bool {
 	created := make(chan os.Signal, 1)
 	signal.Notify(created, syscall.SIGIO)
 	defer signal.Stop(created)
@@ -18,7 +19,7 @@ func (d *Dir) Await(ctx context.Context, name string) bool {
 	if !d.signalOnCreate() {
 		poll = time.Tick(time.Second)
 	}
-	for !d.Exists(name) {
+	for !slices.ContainsFunc(names, d.Exists) {
 		select {
 		case <-created:
 		case <-poll:

@@ -20,7 +20,9 @@ func (e *engine) failure() wire.Outcome {
 		if run.OutOfMemory {
 			outcome.Reason = checkpoint.ReasonMemory
 		}
-		if run.ReturnCode != nil {
+		if run.Overdue() {
+			outcome.Reason = checkpoint.ReasonTimeout
+		} else if run.ReturnCode != nil {
 			outcome.ExitCode, outcome.HasExitCode = *run.ReturnCode, true
 		}
 	}
@@ -39,7 +41,7 @@ func (e *engine) describeFailure() string {
 	var last *checkpoint.Process
 	for _, process := range failed {
 		last = e.journal.State.Process(e.spec.Processes[process].Name)
-		parts = append(parts, e.describeProcess(last))
+		parts = append(parts, e.describeProcess(process))
 	}
 	if e.plan.Deadlocked() {
 		parts = append(parts, e.describeBlocked())
@@ -58,23 +60,34 @@ func (e *engine) describeStderr(p *checkpoint.Process) string {
 	return ""
 }
 
-func (e *engine) describeProcess(p *checkpoint.Process) string {
-	run, how := p.Last(), "was lost"
-	if run.StartError != "" {
+func (e *engine) describeProcess(process int) string {
+	spec := &e.spec.Processes[process]
+	p := e.journal.State.Process(spec.Name)
+	run, how, detail := p.Last(), "was lost", ""
+	switch {
+	case run.StartError != "":
 		how = "could not be started: " + run.StartError
-	} else if run.ReturnCode != nil {
+	case run.Overdue() && run.Interruption.Kind == checkpoint.InterruptedTimeout:
+		how = fmt.Sprintf("outlasted its timeout of %v", spec.Timeout)
+	case run.Overdue() && spec.Ready != nil:
+		how = fmt.Sprintf("was not ready within %v", spec.Ready.Timeout)
+		detail = " Its check never answered."
+		if run.Interruption.Detail != "" {
+			detail = " Its check last failed with: " + run.Interruption.Detail + "."
+		}
+	case run.ReturnCode != nil:
 		how = child.Code(*run.ReturnCode).String()
 	}
 	if run.OutOfMemory {
 		how += ", out of memory"
 	}
 	switch runs := run.Number + 1; {
-	case runs == e.spec.Limits.Runs:
+	case runs-p.Restarts == e.spec.Limits.Runs:
 		how += fmt.Sprintf(" in run %d, the last that --max-process-runs allows", runs)
 	case runs > 1:
 		how += fmt.Sprintf(" in the last of its %d runs", runs)
 	}
-	return fmt.Sprintf("Process %q %s.", p.Name, how)
+	return fmt.Sprintf("Process %q %s.%s", p.Name, how, detail)
 }
 
 func (e *engine) describeBlocked() string {

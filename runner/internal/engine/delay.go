@@ -80,5 +80,8 @@ func (e *engine) failStart(process int, err error) {
 		err = fmt.Errorf("%w: the task has used up its processes (pids.max, ulimit -u) or its memory", err)
 	}
 	e.journal.NotStarted(e.spec.Processes[process].Name, err)
-	e.plan.Ended(process, e.history(process))
+	e.updatePlan(process)
+	if len(e.restarts) > 0 {
+		e.wakeAt(0)
+	}
 }

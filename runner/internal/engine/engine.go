@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -43,13 +44,21 @@ type engine struct {
 	running   map[int]*run  // by pid
 	delayed   []delayedStart
 	leftovers []*leftoverGroup
-	pumps     map[int64]*logs.Pump
-	drained   chan int64 // the IDs of pumps that have ended
-	stop      *wire.Stop
-	members   []member      // by process; nil unless the task is a group
-	killAt    time.Duration // set by killRemaining, the last stage
-	newRuns   idleSince     // see awaitNewRuns
-	// terminated holds the start times of the orphans that have had SIGTERM, by pid.
+	// These are by process. draining holds the runs whose top process has gone, and whose
+	// other processes have until a deadline. restarts holds the times of the requests.
+	draining map[int]*run
+	probes   map[int]*wire.Probe
+	restarts map[int]time.Duration
+	// supervised is set if a run may have to be stopped by itself.
+	supervised bool
+
+	pumps   map[int64]*logs.Pump
+	drained chan int64 // the IDs of pumps that have ended
+	stop    *wire.Stop
+	members []member      // by process; nil unless the task is a group
+	killAt  time.Duration // set by killRemaining, the last stage
+	newRuns idleSince     // see awaitNewRuns
+	// terminated holds the start times of the orphans that have been asked to stop, by pid.
 	terminated map[int]uint64
 
 	// inheritedOrphans are the processes that dead runners left to the executor, whose
@@ -76,6 +85,9 @@ func Run() error {
 		pumps:   map[int64]*logs.Pump{},
 		drained: make(chan int64, 16),
 
+		draining:   map[int]*run{},
+		probes:     map[int]*wire.Probe{},
+		restarts:   map[int]time.Duration{},
 		terminated: map[int]uint64{},
 	}
 	go conn.Receive(e.orders)
@@ -142,6 +154,8 @@ func (e *engine) open(begin *wire.Begin) (err error) {
 	if e.spec = begin.Spec; e.spec.Group {
 		e.members = make([]member, len(e.spec.Processes))
 	}
+	// A predecessor may have begun a restart.
+	e.supervised = begin.Executor != 0 || slices.ContainsFunc(e.spec.Processes, func(p wire.Process) bool { return p.Service || p.Timeout > 0 })
 	e.work = dirfd.FromFile(os.NewFile(wire.WorkDirFD, e.spec.Layout.WorkDir()))
 	e.sandbox = dirfd.FromFile(os.NewFile(wire.SandboxFD, ".."))
 	if user := e.spec.User; user != nil {
@@ -184,6 +198,12 @@ func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
 		e.stop = o.Stop
 	case o.StopMember != nil:
 		e.members[o.StopMember.Member].stop = &o.StopMember.Stop
+	case o.Probed != nil:
+		e.handleProbe(*o.Probed)
+	case o.Restart != nil:
+		e.restarts[o.Restart.Process], e.supervised = o.Restart.Asked, true
+	case o.Health != nil && !e.stage().Terminal():
+		e.journal.Health(*o.Health)
 	case o.Exit != nil:
 		if r := e.running[o.Exit.Stat.PID]; r != nil && r.adopted != nil {
 			e.recordExit(r, o.Exit.Code)

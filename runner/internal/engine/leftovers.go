@@ -62,16 +62,17 @@ func (e *engine) killLeftovers() {
 		return
 	}
 	groups, now := e.leftoverMembers(), journal.Now()
+	var ended []*run
 	e.leftovers = slices.DeleteFunc(e.leftovers, func(l *leftoverGroup) bool {
 		gone := !groupExists(l.run.pid) || e.killIfDue(l, groups[l.run.pid], now)
 		if gone {
-			for _, pump := range l.run.pumps {
-				pump.Flush()
-			}
-			e.updatePlan(l.run)
+			ended = append(ended, l.run)
 		}
 		return gone
 	})
+	for _, r := range ended {
+		e.release(r)
+	}
 	if len(e.leftovers) > 0 {
 		e.wakeAt(now + pollInterval)
 	}
@@ -168,17 +169,22 @@ func (e *engine) terminateOrphans() {
 	for _, l := range e.leftovers {
 		leftover[l.run.pid] = true
 	}
-	e.terminate(slices.DeleteFunc(e.orphans(), func(s proctree.Stat) bool { return leftover[s.Group] }))
+	// A service's orphans are stopped with it, in its turn.
+	waits := func(s proctree.Stat) bool {
+		process := s.Mark.Process()
+		return e.killAt == 0 && s.Mark != 0 && process < len(e.spec.Processes) && e.spec.Processes[process].Service
+	}
+	e.signalOnce(slices.DeleteFunc(e.orphans(), func(s proctree.Stat) bool { return leftover[s.Group] || waits(s) }), syscall.SIGTERM)
 }
 
-// terminate sends SIGTERM to those that have not had it.
-func (e *engine) terminate(orphans []proctree.Stat) {
+// signalOnce asks those to stop that have not been asked.
+func (e *engine) signalOnce(orphans []proctree.Stat, sig syscall.Signal) {
 	for _, stat := range orphans {
 		if start, done := e.terminated[stat.PID]; done && start == stat.Start {
 			continue
 		}
 		e.terminated[stat.PID] = stat.Start
-		stat.Signal(syscall.SIGTERM)
+		stat.Signal(sig)
 		stat.Signal(syscall.SIGCONT)
 	}
 }
@@ -197,7 +203,7 @@ func (e *engine) killRemaining() (over bool) {
 	}
 	e.killAt = min(e.killAt, max(now, e.deadline()))
 	orphans := e.orphans()
-	if len(e.running)+len(e.leftovers)+len(orphans) == 0 && (child.Childless() || !proctree.Visible()) {
+	if len(e.running)+len(e.leftovers)+len(e.draining)+len(orphans) == 0 && (child.Childless() || !proctree.Visible()) {
 		return true
 	}
 	if now < e.killAt {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"syscall"
 	"time"
@@ -20,8 +19,7 @@ import (
 // means for the others. Nothing here outlives the runner: a successor is sent the
 // stops again, and finds the ends in the checkpoint.
 type member struct {
-	stop      *wire.Stop
-	signalled bool
+	stop *wire.Stop
 	// killAt is when its orphans get SIGKILL. It is set once its own group is gone.
 	killAt time.Duration
 	ended  bool
@@ -94,7 +92,7 @@ func (e *engine) advanceMember(process int) (ended bool) {
 		return true
 	}
 	if now < m.killAt {
-		e.terminate(orphans)
+		e.signalOnce(orphans, syscall.SIGTERM)
 	} else {
 		child.KillTrees(orphans)
 	}
@@ -103,24 +101,11 @@ func (e *engine) advanceMember(process int) (ended bool) {
 }
 
 func (e *engine) signalMember(r *run, deadline time.Duration) {
-	if m := &e.members[r.process]; !m.signalled {
-		m.signalled = true
-		e.terminateCommand(r)
-		r.signalGroup(syscall.SIGCONT)
-		e.terminate(slices.DeleteFunc(e.orphansOf(r.process), func(s proctree.Stat) bool { return s.Group == r.pid }))
+	if !r.signalled {
+		e.signalStop(r)
+		e.signalOnce(slices.DeleteFunc(e.orphansOf(r.process), func(s proctree.Stat) bool { return s.Group == r.pid }), syscall.SIGTERM)
 	}
-	switch now := journal.Now(); {
-	case now < deadline:
-		e.wakeAt(deadline)
-	case now < deadline+killTimeout:
-		r.signalGroup(syscall.SIGKILL)
-		e.wakeAt(deadline + killTimeout)
-	default:
-		e.journal.Lost(e.spec.Processes[r.process].Name)
-		e.warn(fmt.Errorf("process %q did not end on SIGKILL", e.spec.Processes[r.process].Name))
-		e.removeRun(r)
-		e.wakeAt(now)
-	}
+	e.killAtDeadline(r, deadline)
 }
 
 // orphansOf leaves those that have dropped their mark to the end of the group.
@@ -139,7 +124,7 @@ func (e *engine) memberOutcome(process int) wire.Outcome {
 	case outcome.State == checkpoint.TaskSuccess:
 		outcome.Cause = "Task finished."
 	default:
-		outcome.Cause = "Task failed. " + e.describeProcess(p) + e.describeStderr(p)
+		outcome.Cause = "Task failed. " + e.describeProcess(process) + e.describeStderr(p)
 	}
 	if run.ReturnCode != nil {
 		outcome.ExitCode, outcome.HasExitCode = *run.ReturnCode, true

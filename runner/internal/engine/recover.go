@@ -37,6 +37,9 @@ func (e *engine) recover(begin *wire.Begin, earlier []wire.Message[wire.Order]) 
 		}
 	}
 	e.makePlan()
+	for process := range e.spec.Processes {
+		e.beginProbe(process)
+	}
 	for _, m := range earlier {
 		e.handleOrder(m.Body, true)
 	}
@@ -67,7 +70,14 @@ func (e *engine) adopt(process int, prior *inherited, receipt func(key uint64) (
 	last := p.Last()
 	r := &run{process: process, pid: last.PID, mark: lineage.New(process, last.Number), pumps: prior.pumps[runKey{name, last.Number}]}
 	if last.State.Terminal() {
-		if prior.hasGroup(r, last.StoppedMonotonic) {
+		hasGroup := prior.hasGroup(r, last.StoppedMonotonic)
+		if e.stopsAsGroup(process) {
+			if !hasGroup {
+				r.pid = noGroup
+			}
+			// That its top process has gone shows that it had the signal.
+			r.signalled, e.draining[process] = last.StoppedMonotonic > last.Interruption.Monotonic, r
+		} else if hasGroup {
 			e.leftovers = append(e.leftovers, &leftoverGroup{run: r, since: journal.Now()})
 		}
 		return true

@@ -3,8 +3,7 @@ package engine
 import (
 	"fmt"
 	"os"
-	"path"
-	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -18,9 +17,6 @@ import (
 	"github.com/dewar/dewar/runner/internal/wire"
 )
 
-// profile is sourced by each shell that starts while it exists.
-const profile = ".thermos_profile"
-
 // run is a process that the runner started, until its end is recorded.
 type run struct {
 	process int
@@ -31,6 +27,9 @@ type run struct {
 	// adopted is set if an earlier runner started it. It is then the executor's
 	// child, so its pid can be reused before this runner hears of its exit.
 	adopted *proctree.Stat
+	// signalled is set once it has been asked to stop, and killed is when it got SIGKILL.
+	signalled bool
+	killed    time.Duration
 }
 
 // Errors from kill mean that the process has gone, or has made itself another user's.
@@ -58,6 +57,10 @@ func (e *engine) tryStart(process int) error {
 	}
 	e.journal.Running(name, r.pid)
 	e.running[r.pid] = r
+	e.beginProbe(process)
+	if e.supervised {
+		e.wakeAt(0) // to set its deadlines
+	}
 	return nil
 }
 
@@ -90,13 +93,12 @@ func (e *engine) fork(process, number int) (*run, error) {
 			r.pumps = append(r.pumps, e.startPump(pipe, out.Pipe))
 		}
 	}
-	env := e.spec.Env
-	if e.spec.Group {
-		env = p.Env
+	var ending []string
+	if p.Final {
+		status := e.cleaning()
+		ending = []string{"DEWAR_TASK_STATE=" + status.Outcome.String(), "DEWAR_TASK_CAUSE=" + variableText(status.Cause)}
 	}
-	if e.work.Exists(profile) {
-		env = append(slices.Clip(env), "BASH_ENV="+path.Join(e.spec.Dir, profile))
-	}
+	env := e.spec.Environ(process, e.work, ending...)
 
 	_ = e.marks.Set(r.mark) // where marks do not work, the run is like one that has dropped its own
 	crash.Point()
@@ -105,7 +107,7 @@ func (e *engine) fork(process, number int) (*run, error) {
 		Argv:  p.Argv,
 		Env:   env,
 		Root:  e.spec.Root,
-		Dir:   e.spec.Dir,
+		Dir:   e.spec.StartDir(process),
 		User:  e.spec.User,
 		Files: []*os.File{nil, outputs[0].File, outputs[1].File},
 
@@ -114,9 +116,14 @@ func (e *engine) fork(process, number int) (*run, error) {
 	crash.Point()
 	_ = e.marks.Set(0)
 	if err != nil {
-		return nil, fmt.Errorf("%w (in %s)", err, e.spec.Dir)
+		return nil, fmt.Errorf("%w (in %s)", err, e.spec.StartDir(process))
 	}
 	return r, nil
+}
+
+// variableText makes any text fit an environment variable.
+func variableText(text string) string {
+	return fmt.Sprintf("%.8192s", strings.ReplaceAll(text, "\x00", ""))
 }
 
 // reopenWorkDir lets a task remove or replace its working directory, as Thermos
@@ -175,11 +182,28 @@ func (e *engine) recordExit(r *run, code child.Code) {
 // run's group is gone, so that the next run never meets what this one left behind.
 func (e *engine) removeRun(r *run) {
 	delete(e.running, r.pid)
-	if groupExists(r.pid) {
+	switch {
+	case e.stopsAsGroup(r.process):
+		e.draining[r.process] = r
+		e.wakeAt(0)
+	case groupExists(r.pid):
 		e.leftovers = append(e.leftovers, &leftoverGroup{run: r, since: journal.Now()})
-	} else {
-		e.updatePlan(r)
+	default:
+		e.updatePlan(r.process)
 	}
 }
 
-func (e *engine) updatePlan(r *run) { e.plan.Ended(r.process, e.history(r.process)) }
+// release is called when the last of what a run left behind has gone.
+func (e *engine) release(r *run) {
+	for _, pump := range r.pumps {
+		pump.Flush()
+	}
+	e.updatePlan(r.process)
+}
+
+// updatePlan tells the plan if a process's run is wholly over.
+func (e *engine) updatePlan(process int) {
+	if h := e.history(process); !h.Running {
+		e.plan.Ended(process, h)
+	}
+}

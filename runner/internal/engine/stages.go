@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"syscall"
 	"time"
 
@@ -22,6 +23,9 @@ func (e *engine) advance() (over bool) {
 	e.pollAdopted()
 	e.killLeftovers()
 	e.retryDelayed()
+	e.restartRequested()
+	e.expireProbes()
+	e.stopInterrupted()
 	if e.stage() == checkpoint.TaskActive {
 		outcome, ending := e.runOrdinary()
 		if !ending {
@@ -110,20 +114,19 @@ func (e *engine) startNext(starts int) bool {
 	return false
 }
 
-// beginCleaning asks what is still running to end. As in Thermos, SIGTERM goes
-// to each top process, which may have its own way of stopping its children.
+// beginCleaning asks what is still running to end. Services wait for stopServices.
 func (e *engine) beginCleaning() {
 	e.notify(wire.Notice{Ending: new(e.outcome())})
 	for _, r := range e.running {
-		if e.spec.Processes[r.process].Rules.Once {
-			e.terminateCommand(r)
-		} else {
-			r.signal(syscall.SIGTERM)
+		if !e.spec.Processes[r.process].Service {
+			e.signalStop(r)
 		}
-		// A stopped process acts on no signal but SIGKILL.
-		r.signalGroup(syscall.SIGCONT)
 	}
+	e.findBackgroundServices()
 	e.terminateOrphans()
+	if e.supervised {
+		e.wakeAt(0) // to end the checks and answer the restarts
+	}
 }
 
 // terminateCommand sends SIGTERM to a plain command's group, since its shell does
@@ -147,7 +150,7 @@ func (e *engine) terminateCommand(r *run) {
 // whether there is more of that to do.
 func (e *engine) finalize() (busy bool) {
 	if e.stage() == checkpoint.TaskCleaning {
-		if len(e.running)+len(e.leftovers) > 0 {
+		if e.stopServices() || len(e.running)+len(e.leftovers)+len(e.draining) > 0 {
 			return true
 		}
 		e.journal.Finalizing()
@@ -158,7 +161,15 @@ func (e *engine) finalize() (busy bool) {
 			return true
 		}
 	}
-	return false
+	return e.stopServices()
+}
+
+// inItsStage reports whether the task is in the stage in which a process runs.
+func (e *engine) inItsStage(process int) bool {
+	if e.spec.Processes[process].Final {
+		return e.stage() == checkpoint.TaskFinalizing
+	}
+	return e.stage() == checkpoint.TaskActive
 }
 
 // makePlan derives the current stage's plan from the checkpoint.
@@ -168,15 +179,7 @@ func (e *engine) makePlan() {
 		rules[i] = p.Rules
 		rules[i].Absent = p.Final != (e.stage() == checkpoint.TaskFinalizing)
 	}
-	hasLeftovers := map[int]bool{}
-	for _, l := range e.leftovers {
-		hasLeftovers[l.run.process] = true
-	}
-	e.plan = planner.New(rules, e.spec.Limits, func(process int) planner.History {
-		h := e.history(process)
-		h.Running = h.Running || hasLeftovers[process]
-		return h
-	})
+	e.plan = planner.New(rules, e.spec.Limits, e.history)
 }
 
 func (e *engine) history(process int) planner.History {
@@ -185,13 +188,25 @@ func (e *engine) history(process int) planner.History {
 		return planner.History{}
 	}
 	last := p.Last()
+	hasRemains := e.draining[process] != nil || slices.ContainsFunc(e.leftovers, func(l *leftoverGroup) bool { return l.run.process == process })
 	return planner.History{
 		Runs:      last.Number + 1,
+		Restarts:  p.Restarts,
 		Failures:  p.Failures,
-		Running:   !last.State.Terminal(),
+		Running:   !last.State.Terminal() || hasRemains || e.awaitsReadiness(process),
+		WasReady:  p.WasReady,
 		Succeeded: last.State == checkpoint.RunSuccess,
+		Restarted: last.Restarted,
 		Ended:     last.StoppedMonotonic,
 	}
+}
+
+// lastRun returns a process's newest run, or nil.
+func (e *engine) lastRun(process int) *checkpoint.Run {
+	if p := e.journal.State.Process(e.spec.Processes[process].Name); p != nil {
+		return p.Last()
+	}
+	return nil
 }
 
 // cleaning returns the record that ended the ACTIVE stage.

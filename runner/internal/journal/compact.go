@@ -3,6 +3,7 @@ package journal
 import (
 	"bufio"
 	"io"
+	"maps"
 	"math"
 	"os"
 
@@ -12,7 +13,7 @@ import (
 )
 
 // RetainedRuns is how many of a process's newest runs are sure to keep their
-// records and their logs.
+// records and their logs. As many of a health check's verdicts are kept.
 const RetainedRuns = 1000
 
 // compactIfDue drops the records of old runs when they are about half the
@@ -45,12 +46,24 @@ func (j *Journal) compactIfDue() {
 	}
 	j.file.Close()
 	j.file, j.stale = file, 0
+	for process, count := range j.verdicts {
+		j.verdicts[process] = min(count, RetainedRuns)
+	}
 }
 
 func (j *Journal) copyRetained(to io.Writer) error {
 	out := bufio.NewWriter(to)
 	reached := map[string]bool{} // the processes whose oldest retained run has come
+	toCome := maps.Clone(j.verdicts)
 	_, err := checkpoint.ReadRecords(io.NewSectionReader(j.file, 0, math.MaxInt64), 0, func(record *thermos.RunnerCkpt) error {
+		if v := verdictOf(record); v != nil {
+			if toCome[v.GetProcess()]--; toCome[v.GetProcess()] >= RetainedRuns {
+				return nil
+			}
+		}
+		if t := record.TaskStatus; t != nil && t.RunEvent != nil && !reached[t.RunEvent.GetProcess()] {
+			return nil
+		}
 		if u := record.ProcessStatus; u != nil && !reached[u.GetProcess()] {
 			p := j.State.Process(u.GetProcess())
 			if p == nil || u.Run == nil || int(*u.Run) <= p.Last().Number-RetainedRuns {
@@ -68,4 +81,11 @@ func (j *Journal) copyRetained(to io.Writer) error {
 		return err
 	}
 	return out.Flush()
+}
+
+func verdictOf(record *thermos.RunnerCkpt) *thermos.HealthVerdict {
+	if record.TaskStatus == nil {
+		return nil
+	}
+	return record.TaskStatus.Health
 }

@@ -30,9 +30,10 @@ type Journal struct {
 	dirs     *Dirs
 	file     *os.File
 	backlog  []byte
-	err      error         // why there is a backlog
-	failedAt time.Duration // when it last could not be written
-	stale    int           // runs in the file beyond each process's newest RetainedRuns
+	err      error          // why there is a backlog
+	failedAt time.Duration  // when it last could not be written
+	stale    int            // runs and verdicts in the file beyond each process's newest RetainedRuns
+	verdicts map[string]int // how many the file holds of each health check
 }
 
 // Open folds a checkpoint, cuts off a torn tail, and gets ready to append.
@@ -41,7 +42,7 @@ func Open(dirs *Dirs) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{State: checkpoint.State{KeepRuns: 1}, dirs: dirs, file: file}
+	j := &Journal{State: checkpoint.State{KeepRuns: 1}, dirs: dirs, file: file, verdicts: map[string]int{}}
 	if err := j.replay(); err != nil {
 		file.Close()
 		return nil, fmt.Errorf("%s: %w", file.Name(), err)
@@ -78,6 +79,11 @@ func lock(file *os.File) {
 func (j *Journal) apply(record *thermos.RunnerCkpt) error {
 	if u := record.ProcessStatus; u != nil && u.Run != nil && *u.Run >= RetainedRuns {
 		j.stale++
+	}
+	if v := verdictOf(record); v != nil {
+		if j.verdicts[v.GetProcess()]++; j.verdicts[v.GetProcess()] > RetainedRuns {
+			j.stale++
+		}
 	}
 	return j.State.Apply(record)
 }

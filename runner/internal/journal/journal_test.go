@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/dirfd"
@@ -139,5 +140,37 @@ func TestALongHistoryIsBounded(t *testing.T) {
 	}
 	if state.Header == nil || len(state.Statuses) != 1 || len(state.Process("once").Runs) != 1 {
 		t.Error("other records were dropped")
+	}
+}
+
+func TestCompactionKeepsWhatASuccessorNeeds(t *testing.T) {
+	dirs, path := begin(t)
+	j := must(Open(dirs))
+	j.Health(checkpoint.Health{Process: "quiet", Healthy: true, Time: time.UnixMilli(1)})
+	for run := range 2*RetainedRuns + 1 {
+		j.Waiting("p")
+		j.Running("p", 100)
+		if run == 0 {
+			j.Ready("p")
+		}
+		j.Interrupted("p", checkpoint.InterruptedRestart, "")
+		j.Exited("p", 1, false)
+	}
+	const verdicts = 5 * RetainedRuns
+	for i := range verdicts {
+		verdict := checkpoint.Health{Time: time.UnixMilli(int64(1 + i)), Failures: i}
+		j.Health(verdict)
+		j.Health(verdict) // as a successor is sent it
+	}
+	state := fold(t, path)
+	if p := state.Process("p"); !p.WasReady || p.Restarts != 2*RetainedRuns+1 || p.Failures != 0 || p.Runs[0].Number == 0 || !p.Runs[0].Restarted {
+		t.Errorf("ready %v, %d restarts, %d failures, from %+v", p.WasReady, p.Restarts, p.Failures, p.Runs[0])
+	}
+	kept := state.Health
+	if len(kept) > 2*RetainedRuns+1 || kept[0].Process != "quiet" || kept[1].Failures != verdicts-len(kept)+1 || len(kept) <= RetainedRuns || len(state.Statuses) != 1 {
+		t.Errorf("%d verdicts are kept, from %+v, and %d states", len(kept), kept[:2], len(state.Statuses))
+	}
+	if len(j.State.Health) != 2 {
+		t.Errorf("the runner holds %d verdicts", len(j.State.Health))
 	}
 }

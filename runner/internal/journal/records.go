@@ -42,14 +42,18 @@ func (j *Journal) Finalizing() {
 // Waiting records that a run is about to start, unless that is recorded
 // already, and returns its number.
 func (j *Journal) Waiting(name string) (run int) {
-	failures := 0
+	fields := thermos.ProcessStatus{Failures: new(int64(0))}
 	if p := j.State.Process(name); p != nil {
 		if p.Last().State == checkpoint.RunWaiting {
 			return p.Last().Number
 		}
-		run, failures = p.Last().Number+1, p.Failures
+		run, fields.Failures = p.Last().Number+1, new(int64(p.Failures))
+		if p.Restarts > 0 || p.WasReady {
+			fields.Restarts, fields.WasReady = new(int64(p.Restarts)), new(p.WasReady)
+		}
 	}
-	j.appendRunState(name, checkpoint.RunWaiting, thermos.ProcessStatus{Run: new(int64(run)), Failures: new(int64(failures))})
+	fields.Run = new(int64(run))
+	j.appendRunState(name, checkpoint.RunWaiting, fields)
 	j.compactIfDue()
 	return run
 }
@@ -61,7 +65,7 @@ func (j *Journal) Running(name string, pid int) {
 		j.appendRunState(name, checkpoint.RunForked, thermos.ProcessStatus{CoordinatorPid: id, ForkTime: now})
 	}
 	if run.State == checkpoint.RunForked {
-		j.appendRunState(name, checkpoint.RunRunning, thermos.ProcessStatus{Pid: id, StartTime: now})
+		j.appendRunState(name, checkpoint.RunRunning, thermos.ProcessStatus{Pid: id, StartTime: now, MonotonicNs: new(int64(Now()))})
 	}
 }
 
@@ -80,10 +84,12 @@ func (j *Journal) Stopped(name string, code int, outOfMemory bool, why Outcome) 
 func (j *Journal) exited(name string, code int, outOfMemory bool, fields thermos.ProcessStatus) {
 	state := checkpoint.RunFailed
 	fields.ReturnCode = new(int32(code))
-	if code == 0 {
-		state = checkpoint.RunSuccess
-	} else if code < 0 {
+	switch run := j.State.Process(name).Last(); {
+	case run.Overdue():
+	case code < 0, run.Restarted:
 		state = checkpoint.RunKilled
+	case code == 0:
+		state = checkpoint.RunSuccess
 	}
 	if outOfMemory {
 		fields.OutOfMemory = &outOfMemory

@@ -33,6 +33,10 @@ type Order struct {
 	Exit       *child.Orphan
 	Stop       *Stop
 	StopMember *MemberStop
+	// Probed is the result of an attempt at a readiness check.
+	Probed  *Probe
+	Restart *Restart
+	Health  *checkpoint.Health
 	// Finish answers Ended with the terminal state to record.
 	Finish *Outcome
 }
@@ -49,6 +53,10 @@ type Notice struct {
 	Ended *Outcome
 	// Finished says that the terminal state is recorded.
 	Finished bool
+
+	BeginProbe, EndProbe *Probe
+	// Restarted answers a Restart.
+	Restarted *Restart
 
 	// Pipe comes with a pipe's read end, for the executor to hold: the pipe
 	// then outlives the runner. PipeClosed releases the one with that ID.
@@ -105,6 +113,20 @@ type MemberEnd struct {
 	Outcome Outcome
 }
 
+// Probe names the readiness check of one run. In a result, an empty Failure is a pass.
+type Probe struct {
+	Process, Run int
+	Failure      string
+}
+
+// Restart asks for a run of a process that starts after Asked, a reading of journal.Now.
+// In the answer, Refusal says why there will be none.
+type Restart struct {
+	Process int
+	Asked   time.Duration
+	Refusal string
+}
+
 // Reaped is CPU time that has left the process tree, by the index of the task
 // process that it belongs to.
 type Reaped struct {
@@ -122,11 +144,12 @@ type Spec struct {
 	// Group makes each process a member, with an Env of its own.
 	Group bool
 
-	Env        []string
-	Root, Dir  string
-	Layout     checkpoint.Layout
-	User       *syscall.Credential
-	OOMCounter string
+	// TaskEnv, and then a process's Env, are added to Env: see Environ.
+	Env, TaskEnv []string
+	Root, Dir    string
+	Layout       checkpoint.Layout
+	User         *syscall.Credential
+	OOMCounter   string
 	// OOMScoreAdj is the processes' oom_score_adj.
 	OOMScoreAdj int
 }
@@ -150,4 +173,22 @@ type Process struct {
 	Final bool
 	Rules planner.Rules
 	Logs  logs.Policy
+
+	// Dir is empty for the Spec's.
+	Dir     string
+	Timeout time.Duration
+	Ready   *Readiness
+	Stop    StopPolicy
+	// Service is set if it has a readiness check or a stop policy of its own.
+	Service bool
+}
+
+// Readiness is what the runner knows of a readiness check. A zero Timeout is no limit.
+type Readiness struct{ Timeout time.Duration }
+
+// StopPolicy is a task.Stop, with its signal's number.
+type StopPolicy struct {
+	Signal  syscall.Signal
+	Group   bool
+	Timeout time.Duration
 }

@@ -67,6 +67,7 @@ func (s *supervisor) startSuccessor(shortage error) error {
 	for _, pipe := range s.pipes {
 		s.process.outbox.Add(pipe)
 	}
+	s.resendRequests()
 	s.resendMemberStops()
 	s.sendStop()
 	for _, exit := range s.exits {
