@@ -3,6 +3,7 @@ package integration
 import (
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -255,4 +256,20 @@ func TestRunPassesOnTheExitCodeIfAsked(t *testing.T) {
 		m.Dewar("run", "--task-exit-code", "--", "sh", "-c", line).Expect(code)
 	}
 	m.Dewar("run", "--task-exit-code", "--", "no-such-program").Expect(1, "not on the PATH")
+}
+
+func TestRunRecordsTheJobAndItsLabels(t *testing.T) {
+	t.Parallel()
+	for form, args := range map[string][]string{"a command": {"--", "true"}, "a task": {"task.yaml"}} {
+		t.Run(form, func(t *testing.T) {
+			t.Parallel()
+			m := harness.New(t)
+			m.Write("task.yaml", `{name: own, processes: [{name: a, cmdline: "true"}]}`)
+			m.Dewar(append([]string{"run", "--name", "nightly index", "--label", "query=a=b,c", "--label", "empty="}, args...)...).Expect(0, "nightly-index-")
+			header := m.Sandbox().State().Header
+			if want := map[string]string{"query": "a=b,c", "empty": ""}; header.Job != "nightly index" || !maps.Equal(header.Labels, want) {
+				t.Errorf("the job is %q, with the labels %v", header.Job, header.Labels)
+			}
+		})
+	}
 }

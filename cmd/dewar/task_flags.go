@@ -17,8 +17,8 @@ import (
 type taskFlags struct {
 	set             *pflag.FlagSet
 	job             *jobFlags
-	id              string
-	ports           []string
+	id, name        string
+	ports, labels   []string
 	cpus, mem, disk float64
 	gpus            int
 	passExitCode    bool
@@ -27,6 +27,8 @@ type taskFlags struct {
 func addTaskFlags(fs *pflag.FlagSet) *taskFlags {
 	f := &taskFlags{set: fs, job: addJobFlags(fs)}
 	fs.StringVar(&f.id, "task-id", "", "the task's `ID` (default: its name and a random suffix)")
+	fs.StringVar(&f.name, "name", "", "the `NAME` of the job, by which its runs are grouped (default: the task's or the program's)")
+	fs.StringArrayVar(&f.labels, "label", nil, "a label of the task, as `KEY=VALUE`; repeat it for several")
 	fs.StringArrayVar(&f.ports, "port", nil, "a named port, as `NAME:NUMBER`; repeat it for several (others are allocated)")
 	fs.Float64Var(&f.cpus, "cpus", 0, "`CORES` to reserve (default: the task's own)")
 	fs.Float64Var(&f.mem, "mem", 0, "`MB` of memory to reserve (default: the task's own)")
@@ -58,6 +60,8 @@ func (f *taskFlags) task(args []string) (*launch.Task, error) {
 	request := launch.Request{
 		Choice: choice,
 		TaskID: f.id,
+		Name:   f.name,
+		Labels: f.labels,
 		Ports:  f.ports,
 		CPUs:   ifGiven(f.set, "cpus", &f.cpus),
 		MemMB:  ifGiven(f.set, "mem", &f.mem),

@@ -32,6 +32,10 @@ type Request struct {
 	Command []string
 
 	TaskID string
+	// Name replaces the task's or the program's.
+	Name string
+	// Labels holds KEY=VALUE pairs.
+	Labels []string
 	// Ports holds NAME:NUMBER pairs.
 	Ports []string
 	// Those that are not nil replace the task's own resources.
@@ -42,6 +46,7 @@ type Request struct {
 // Task is valid, and ready to launch once every port has a number.
 type Task struct {
 	ID, Name string
+	Labels   map[string]string
 	// File is nil for a Command.
 	File    *taskfile.File
 	Command []string
@@ -60,6 +65,9 @@ func New(r Request) (*Task, error) {
 	if t.Ports, err = parsePorts(r.Ports); err != nil {
 		return nil, err
 	}
+	if t.Labels, err = parseLabels(r.Labels); err != nil {
+		return nil, err
+	}
 	switch {
 	case len(r.Command) == 0:
 		err = t.load(r.Path, r.Choice)
@@ -74,13 +82,32 @@ func New(r Request) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.Name != "" && t.File != nil && t.File.Job != nil {
+		return nil, errors.New("an Aurora job is named by its role, environment and name; leave out --name")
+	}
 	if t.ID == "" {
-		t.ID = newID(t.Name)
+		t.ID = newID(cmp.Or(r.Name, t.Name))
 	}
 	if err := cmp.Or(protocol.CheckID("task", t.ID), t.reserve(r), t.bind()); err != nil {
 		return nil, err
 	}
+	t.Name = cmp.Or(r.Name, t.Name)
 	return t, nil
+}
+
+func parseLabels(pairs []string) (map[string]string, error) {
+	labels := map[string]string{}
+	for _, pair := range pairs {
+		key, value, found := strings.Cut(pair, "=")
+		if _, repeated := labels[key]; repeated {
+			return nil, fmt.Errorf("the label %q is given twice", key)
+		}
+		if !found || key == "" {
+			return nil, fmt.Errorf("--label %q is not KEY=VALUE, such as team=search", pair)
+		}
+		labels[key] = value
+	}
+	return labels, nil
 }
 
 func (t *Task) load(path string, choice aurora.Choice) (err error) {

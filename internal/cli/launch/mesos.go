@@ -39,6 +39,9 @@ func (t *Task) TaskInfo() mesos.TaskInfo {
 	} else {
 		info.Command = Argv(t.Command)
 	}
+	for _, key := range slices.Sorted(maps.Keys(t.Labels)) {
+		info.Labels = &mesos.Labels{Labels: append(info.Labels.GetLabels(), mesos.Label{Key: key, Value: new(t.Labels[key])})}
+	}
 	if len(t.Ports) == 0 {
 		return info
 	}
