@@ -45,6 +45,8 @@ func TestInABrowser(t *testing.T) {
 		"list": browseTheList, "task": browseATask, "logs": browseLogs, "rotated": browseRotated, "binary": browseBinary,
 		"rewritten": browseRewritten, "paused": browseAfterAPause, "out of memory": browseOutOfMemory,
 		"group": browseAGroup, "service": browseAService, "text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
+		"timeline": browseTheTimeline, "paused at the end": browsePausedAtTheEnd, "focus": browseWhileRowsShift, "newer run": browseANewerRun,
+		"hung": browseHung, "downloads": browseDownloads, "past the end": browsePastTheEnd, "back": browseBack,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
@@ -246,15 +248,23 @@ func browseRotated(b *tab) {
 	web := b.add(spec{ID: "web"})
 	web.Start("main", time.Now())
 	name := checkpoint.LogDir("main", 0) + "/stdout"
-	web.Append(name+".2", "one\n")
-	web.Append(name+".1", "two\n")
+	two := strings.Repeat("two\n", 2500)
+	web.Append(name+".3", "one\n")
+	web.Append(name+".2", two)
+	web.Append(name+".1", "three\n")
 	web.Append(name, "")
+	web.End(checkpoint.TaskFailed, "")
 	b.open("/logs/web/main/0/stdout")
+	b.showsOnly(".log", two+"three\n")
 	b.press(".earlier")
-	b.showsOnly(".log", "two\n")
+	b.showsOnly(".log", "one\n"+two+"three\n")
+	b.until(`!document.querySelector(".earlier, .unread")`)
+
+	// As a plain file it has no backups, unless the reader asks for them.
+	b.open("/file/web/.logs/main/0/stdout")
+	b.shows(".empty", "The file is empty.")
 	b.press(".earlier")
-	b.showsOnly(".log", "one\ntwo\n")
-	b.until(`!document.querySelector(".earlier")`)
+	b.showsOnly(".log", "three\n")
 }
 
 func browseRewritten(b *tab) {

@@ -113,6 +113,9 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 		Ports: t.Header.Ports, Statuses: []status{}, Usage: latest.Merged(), Summary: t.Summary,
 		PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory, Advice: t.Advice(),
 	}
+	if newest, err := o.index.Lookup(t.ID); err == nil {
+		d.Superseded = newest.Sandbox != t.Sandbox
+	}
 	for _, s := range t.Statuses {
 		d.Statuses = append(d.Statuses, status{s.State, seconds(s.Time), s.Cause})
 	}

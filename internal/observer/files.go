@@ -75,7 +75,8 @@ func executorFile(_ *index.Task, r *http.Request) (string, error) {
 	return name, nil
 }
 
-// download sends a file as bytes to be saved, whatever it holds.
+// download sends a file as bytes to be saved, whatever it holds. With backups=1
+// it is a log, and what rotation has set aside comes first.
 func (o *Observer) download(locate locator) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		_, err := o.withTask(func(t *index.Task, r *http.Request) (any, error) {
@@ -83,14 +84,15 @@ func (o *Observer) download(locate locator) http.HandlerFunc {
 			if err != nil {
 				return nil, err
 			}
+			if r.URL.Query().Get("backups") == "1" {
+				return nil, sendLog(w, r, records.Local(t.Sandbox), name)
+			}
 			file, err := t.Open(name)
 			if err != nil {
 				return nil, openError(name, err)
 			}
 			defer file.Close()
-			w.Header().Set("Content-Type", "application/octet-stream")
-			w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)}))
-			w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
+			setAttachment(w.Header(), path.Base(name))
 			http.ServeContent(w, r, "", file.Info.ModTime(), file.File)
 			return nil, nil
 		})(r)
@@ -98,6 +100,32 @@ func (o *Observer) download(locate locator) http.HandlerFunc {
 			http.Error(w, err.Error(), statusOf(err))
 		}
 	}
+}
+
+// sendLog returns an error only if it has sent nothing.
+func sendLog(w http.ResponseWriter, r *http.Request, sandbox records.Sandbox, name string) error {
+	// In mid-rotation the log is there, though its name is not.
+	reader := records.NewReader(sandbox, name)
+	_, err := reader.ReadBefore(records.NewBuffer(1), 0)
+	if reader.Close(); err != nil {
+		return openError(name, err)
+	}
+	setAttachment(w.Header(), path.Base(name))
+	if r.Method != http.MethodHead && records.CopyLog(w, sandbox, name) != nil {
+		panic(http.ErrAbortHandler) // so that a part is not taken for the whole
+	}
+	return nil
+}
+
+func setAttachment(header http.Header, filename string) {
+	disposition := mime.FormatMediaType("attachment", map[string]string{"filename": filename})
+	// Browsers decode %20 and the like in the plain form, which is all that curl reads.
+	if strings.HasPrefix(disposition, "attachment; filename=") {
+		disposition += "; filename*=utf-8''" + strings.ReplaceAll(url.QueryEscape(filename), "+", "%20")
+	}
+	header.Set("Content-Type", "application/octet-stream")
+	header.Set("Content-Disposition", disposition)
+	header.Set("Content-Security-Policy", "default-src 'none'; sandbox")
 }
 
 // openError describes a failure to open for someone who sees only the browser.

@@ -48,9 +48,11 @@ func TestNothingOutsideTheSandboxIsServed(t *testing.T) {
 		}
 	}
 	for _, path := range paths {
-		r := s.get(path + "?offset=0")
-		if refused := r.status == http.StatusForbidden || r.status == http.StatusNotFound || r.body == "{}\n"; !refused || strings.Contains(r.body, "private") {
-			t.Errorf("%s: %d %s", path, r.status, r.body)
+		for _, query := range []string{"?offset=0", "?offset=0&backups=1"} {
+			r := s.get(path + query)
+			if refused := r.status == http.StatusForbidden || r.status == http.StatusNotFound || r.body == "{}\n"; !refused || strings.Contains(r.body, "private") {
+				t.Errorf("%s%s: %d %s", path, query, r.status, r.body)
+			}
 		}
 	}
 	for _, e := range fetch[directory](s, "/api/v1/tasks/web/dir").Entries {

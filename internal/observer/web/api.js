@@ -46,9 +46,21 @@ export class TaskRef {
     this.container = container;
   }
 
+  /** Keeps to this run from now on, whatever later takes its id or shares its prefix. @param {Row} task */
+  pin(task) {
+    // JSON cannot hold an id that is not UTF-8.
+    if (!task.id.includes("\ufffd")) this.id = encodeURIComponent(task.id);
+    this.container = task.container_id;
+  }
+
   /** @param {string} kind @param {(string | number)[]} segments */
   page(kind, ...segments) {
     return url(["", kind, this.id, ...segments].join("/"), { container: this.container });
+  }
+
+  /** The download of a log, with its backups. @param {string} kind @param {(string | number)[]} segments */
+  wholeLog(kind, ...segments) {
+    return url(["", kind, this.id, ...segments].join("/"), { container: this.container, backups: 1 });
   }
 
   /** @param {(string | number)[]} segments @param {Query} query */
@@ -57,14 +69,31 @@ export class TaskRef {
   }
 }
 
+/** How long a step may wait before the page says that it is out of date. */
+const slowMillis = 3000;
+
+/** What is wrong with each poll that has no answer. @type {Map<unknown, string>} */
+const unanswered = new Map();
+
+/** @param {unknown} poller @param {string} [problem] none once it has its answer */
+function report(poller, problem) {
+  if (problem) unanswered.set(poller, problem);
+  else unanswered.delete(poller);
+  const banner = byId("offline");
+  const [text = ""] = unanswered.values();
+  if (banner.textContent !== text) banner.textContent = text;
+  banner.hidden = !text;
+}
+
 /**
  * Runs step now, and again after each pause while the page is in view. Steps
  * never overlap. The function returned asks for one at once.
  * @param {() => Promise<number>} step returns the pause in milliseconds; Infinity is none
  */
 export function poll(step) {
-  const banner = byId("offline");
   let timer = 0;
+  /** When the first step began that has had no answer. @type {Date | undefined} */
+  let since;
   let running = false;
   let again = false;
   const run = async () => {
@@ -75,16 +104,19 @@ export function poll(step) {
     }
     running = true;
     let pause = 2000;
+    const began = (since ??= new Date());
+    const warn = (/** @type {unknown} */ why) =>
+      report(run, `No answer from the observer since ${began.toLocaleTimeString()} (${why}). This page is out of date, and keeps trying.`);
+    // The request goes on meanwhile: the answer may only be slow.
+    const slow = setTimeout(() => unanswered.has(run) || warn("still waiting"), slowMillis);
     try {
       pause = await step();
-      banner.hidden = true;
+      since = undefined;
+      report(run);
     } catch (error) {
-      if (banner.hidden) {
-        const reason = error instanceof Error ? error.message : error;
-        banner.textContent = `No answer from the observer since ${new Date().toLocaleTimeString()} (${reason}). This page is out of date, and keeps trying.`;
-      }
-      banner.hidden = false;
+      warn(error instanceof Error ? error.message : error);
     }
+    clearTimeout(slow);
     running = false;
     if (again) [again, pause] = [false, 0];
     if (pause < Infinity) timer = setTimeout(() => document.hidden || run(), pause);

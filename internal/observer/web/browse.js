@@ -4,7 +4,8 @@ import { decode } from "./api.js";
 import { h } from "./dom.js";
 import { bytes, count, moment, optional } from "./format.js";
 import { framed } from "./frame.js";
-import { card, empty, pager, table, tag } from "./widgets.js";
+import { Paging } from "./paging.js";
+import { card, empty, table, tag } from "./widgets.js";
 
 /** @typedef {import("./api.js").TaskRef} TaskRef */
 
@@ -18,10 +19,12 @@ export function crumbs(ref, path) {
 
 /** @param {TaskRef} ref @param {string[]} path */
 export function browsePage(ref, path) {
-  let offset = 0;
+  const paging = new Paging(entriesPerPage, () => refresh());
   const refresh = framed(ref, { tab: "Files", title: path.map(decode).join("/") || "Files" }, async () => {
     /** @type {Directory} */
-    const dir = await ref.get(["dir", ...path], { offset, limit: entriesPerPage });
+    let dir;
+    do dir = await ref.get(["dir", ...path], { offset: paging.offset, limit: entriesPerPage });
+    while (paging.clamp(dir.total));
     const rows = table("files", [
       { title: "Name", class: "lead", cell: (/** @type {Entry} */ e) => h("div", { class: `clip entry ${e.kind}` },
         e.kind === "other" ? e.name : h("a", { href: ref.page(e.kind === "dir" ? "browse" : "file", ...path, e.escaped) }, e.name),
@@ -32,12 +35,9 @@ export function browsePage(ref, path) {
       { title: "Mode", class: "mode", cell: (e) => h("span", { class: "mono dim" }, e.mode) },
       { title: "Download", head: h("span", { class: "unseen" }, "Download"), class: "links", cell: (e) =>
         e.kind === "file" && h("a", { href: ref.page("download", ...path, e.escaped), "aria-label": `Download ${e.name}` }, "Download") },
-    ], dir.entries);
+    ], dir.entries, (e) => e.escaped);
     return card(crumbs(ref, path), dir.truncated && tag(`only ${count(dir.total)} names were read`, "The directory has more", "warn"),
       dir.total ? rows : empty("This directory is empty."),
-      pager(offset, entriesPerPage, dir.total, (to) => {
-        offset = to;
-        refresh();
-      }));
+      paging.pager(dir.total));
   });
 }

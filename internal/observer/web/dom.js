@@ -42,12 +42,26 @@ export function visible(text) {
 /**
  * Makes parent's children like these, changing only what differs, so that focus,
  * selection and scrolling outlast a refresh. A node that is already in the page
- * is kept as it is.
+ * is kept as it is. Focus within an element that has a `data-key` follows that key.
  * @param {Element} parent
  * @param {Child[]} children
  */
 export function patch(parent, ...children) {
-  const wanted = nodes(children);
+  const focused = document.activeElement;
+  const row = focused?.closest("[data-key]");
+  if (!focused || !row || !parent.contains(row)) return reconcile(parent, nodes(children));
+
+  const stops = (/** @type {Element | undefined} */ within) => [.../** @type {NodeListOf<HTMLElement>} */ (within?.querySelectorAll("a, button") ?? [])];
+  const key = row.getAttribute("data-key");
+  const place = stops(row).findIndex((stop) => stop === focused);
+  reconcile(parent, nodes(children));
+  const now = stops([...parent.querySelectorAll("[data-key]")].find((other) => other.getAttribute("data-key") === key));
+  // If the row has gone, Enter must not open the one that took its place.
+  (now[place] ?? now[0] ?? byId("main")).focus({ preventScroll: true });
+}
+
+/** @param {Element} parent @param {Node[]} wanted */
+function reconcile(parent, wanted) {
   wanted.forEach((next, i) => {
     const old = parent.childNodes[i];
     if (old === next) return;
@@ -84,7 +98,7 @@ function update(old, next) {
     else old.setAttribute(name, value);
   }
   old.onclick = next.onclick;
-  patch(old, [...next.childNodes]);
+  reconcile(old, [...next.childNodes]);
 }
 
 /** @param {string} id */

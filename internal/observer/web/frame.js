@@ -1,12 +1,11 @@
 // What every page of one task has: its name, state and tabs.
 
-import { poll, Refusal } from "./api.js";
+import { poll, Refusal, TaskRef } from "./api.js";
 import { conditionTags } from "./condition.js";
 import { byId, h, patch, visible } from "./dom.js";
 import { duration, sentence } from "./format.js";
+import { remember } from "./paging.js";
 import { badge, notice, reasonTag, tag } from "./widgets.js";
-
-/** @typedef {import("./api.js").TaskRef} TaskRef */
 
 /** @param {string} title @param {Child} text */
 export function problemPage(title, text) {
@@ -32,6 +31,8 @@ export function framed(ref, page, content) {
       patch(byId("main"), problemPage("Not found", `${sentence(error.message)} This page keeps looking.`));
       return 2500;
     }
+    ref.pin(task);
+    if (task.superseded) remember("container", task.container_id);
     const body = await content(task).catch((error) => {
       if (!(error instanceof Refusal)) throw error;
       return notice("bad", "This cannot be shown", sentence(error.message));
@@ -52,5 +53,6 @@ function head(ref, task, tab) {
     h("div", { class: "title" }, h("h1", {}, task.name || task.id), badge(task.state), reasonTag(task), conditionTags(task), task.executor === "thermos" && tag("Thermos"),
       task.members && tag(`group of ${task.members.length}`, "Its figures are the sum of its members'")),
     h("p", { class: "dim" }, h("span", { class: "mono id" }, task.id), task.user && h("span", {}, `as ${task.user}`), h("span", {}, task.ended ? `ran for ${elapsed}` : `up ${elapsed}`)),
+    task.superseded && h("p", { class: "superseded" }, "A newer task has the same id. ", h("a", { href: new TaskRef(ref.id).page("task") }, "Go to the newest")),
     h("nav", { class: "tabs", "aria-label": "Task" }, tabs.map(([name, href]) => h("a", { href, "aria-current": name === tab && "page" }, name))));
 }

@@ -4,6 +4,7 @@ import { get, poll, Refusal, TaskRef, url } from "./api.js";
 import { conditionTags } from "./condition.js";
 import { byId, h, keep, patch } from "./dom.js";
 import { bytes, cores, count, duration, moment, optional, sentence } from "./format.js";
+import { parseOffset, within } from "./paging.js";
 import { badge, bar, card, empty, meter, notice, pager, reasonTag, table, tag } from "./widgets.js";
 
 /** @typedef {{which: string, sort: string, offset: number, size: number}} Section */
@@ -18,7 +19,7 @@ export function machinePage(only = "all", offset = 0, size = 0) {
   const sections = (only === "all" ? ["active", "finished"] : [only]).map((which) => ({
     which,
     sort: params.get(`${which}.sort`) ?? usualOrder[which],
-    offset: Math.max(0, Math.floor(Number(params.get(`${which}.offset`) ?? offset))) || 0,
+    offset: parseOffset(params.get(`${which}.offset`) ?? offset),
     size: Math.min(size, 1000) || 25,
   }));
 
@@ -30,6 +31,12 @@ export function machinePage(only = "all", offset = 0, size = 0) {
     try {
       /** @type {TaskList[]} */
       const lists = await Promise.all(sections.map((s) => get(url("/api/v1/tasks", { which: s.which, sort: s.sort, offset: s.offset, limit: s.size, q }))));
+      const offsets = sections.map((s, i) => within(s.offset, s.size, lists[i].matched));
+      if (sections.some((s, i) => s.offset !== offsets[i])) {
+        sections.forEach((s, i) => (s.offset = offsets[i]));
+        changed();
+        return 0;
+      }
       const machine = lists[0];
       document.title = `${machine.hostname} · Dewar`;
       patch(byId("host"), machine.hostname);
@@ -116,7 +123,7 @@ function section(s, list, q, changed) {
     };
     return { ...column, head: h("button", { type: "button", onclick }, column.title), sorted: !current ? undefined : s.sort === sorted ? "ascending" : "descending" };
   });
-  return card(title, null, table(`sortable ${s.which}-tasks ${list.tasks.some((t) => t.gpus.reserved) ? "crowded" : ""}`, columns, list.tasks), pager(s.offset, s.size, list.matched, (offset) => {
+  return card(title, null, table(`sortable ${s.which}-tasks ${list.tasks.some((t) => t.gpus.reserved) ? "crowded" : ""}`, columns, list.tasks, (t) => `${t.container_id}/${t.id}`), pager(s.offset, s.size, list.matched, (offset) => {
     s.offset = offset;
     changed();
   }));

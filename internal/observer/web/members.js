@@ -31,5 +31,5 @@ export function members(ref, task, shown, output) {
     { title: task.ended ? "Peak memory" : "Memory", class: "use", cell: (item) => use(item, "mem_bytes", bytes) },
     { title: "CPU time", class: "number", cell: ({ process }) => optional(cpuTime(process.usage), duration) },
     { title: "Output", class: "links", cell: ({ process }) => output(process) },
-  ], rows);
+  ], rows, ({ member }) => member.task_id);
 }

@@ -4,15 +4,16 @@ import { decode } from "./api.js";
 import { h } from "./dom.js";
 import { count, duration, moment, optional, progress, unknown } from "./format.js";
 import { framed } from "./frame.js";
+import { Paging } from "./paging.js";
 import { kinds, logLinks } from "./task.js";
 import { Usage } from "./usage.js";
-import { badge, card, empty, pager, table } from "./widgets.js";
+import { badge, card, empty, table } from "./widgets.js";
 
 const runsPerPage = 25;
 
 /** @param {import("./api.js").TaskRef} ref @param {string} name escaped */
 export function processPage(ref, name) {
-  let offset = 0;
+  const paging = new Paging(runsPerPage, () => refresh());
   const usage = new Usage(ref, name, () => refresh());
   const refresh = framed(ref, { tab: "", title: decode(name), process: name }, async (task) => {
     const process = task.processes[0];
@@ -26,16 +27,13 @@ export function processPage(ref, name) {
       { title: "Ran for", class: "number", cell: (run) => optional(run.state === "LOST" || (task.ended && !run.stopped) ? null : run.started, (time) => duration((run.stopped ?? task.now) - time)) },
       { title: "PID", class: "number", cell: (run) => h("span", { title: "In the task's own PID namespace" }, run.pid ?? unknown) },
       { title: "Output", class: "links", cell: (run) => run.state !== "WAITING" && logLinks(ref, process, run) },
-    ], runs.slice(offset, offset + runsPerPage));
+    ], paging.slice(runs), (run) => run.number);
     return [
       card([h("span", { class: "dim" }, "Process "), process.name, kinds(process)], null, process.cmdline ? h("pre", { class: "code" }, process.cmdline) : empty("Its command is not on record.")),
       usage.element,
       card(["Runs", h("span", { class: "count" }, count(runs.length ? runs[0].number + 1 : 0))], null,
         runs.length ? rows : empty(task.ended ? "This process never ran." : "This process has not started yet."),
-        pager(offset, runsPerPage, runs.length, (to) => {
-          offset = to;
-          refresh();
-        })),
+        paging.pager(runs.length)),
     ];
   });
 }

@@ -5,9 +5,10 @@ import { h } from "./dom.js";
 import { bytes, clock, cores, count, cpuTime, duration, moment, optional, percent, plural, progress, sentence } from "./format.js";
 import { framed } from "./frame.js";
 import { members } from "./members.js";
+import { Paging } from "./paging.js";
 import { timeline } from "./timeline.js";
 import { Usage } from "./usage.js";
-import { badge, bar, card, empty, facts, notice, pager, staleTag, table, tag } from "./widgets.js";
+import { badge, bar, card, empty, facts, notice, staleTag, table, tag } from "./widgets.js";
 
 /** @typedef {import("./api.js").TaskRef} TaskRef */
 
@@ -15,21 +16,18 @@ const processesPerPage = 50;
 
 /** @param {TaskRef} ref */
 export function taskPage(ref) {
-  let offset = 0;
+  const paging = new Paging(processesPerPage, () => refresh());
   const usage = new Usage(ref, undefined, () => refresh());
   const refresh = framed(ref, { tab: "Overview" }, async (task) => {
-    const shown = task.processes.slice(offset, offset + processesPerPage);
-    const pages = pager(offset, processesPerPage, task.processes.length, (to) => {
-      offset = to;
-      refresh();
-    });
+    const shown = paging.slice(task.processes);
+    const pages = paging.pager(task.processes.length);
     await usage.update(task);
     return [
       h("div", {}, cause(task), healthNotice(task), task.error && notice("warn", "Part of this task's record cannot be read", sentence(task.error))),
       usage.element,
       card([task.members ? "Members" : "Processes", h("span", { class: "count" }, count(task.processes.length))], task.cpus.stale && staleTag(),
         shown.length ? [task.members ? members(ref, task, shown, (p) => output(ref, p)) : processes(ref, task, shown), pages] : empty("No process is on record.")),
-      shown.some((p) => p.runs.length > 0) && timeline(ref, task, shown),
+      shown.some((p) => p.runs.length > 0) && timeline(ref, task, shown, usage.last),
       h("div", { class: "pair" }, card("Details", null, details(task)), h("div", {}, advice(task), ports(task), devices(task), history(task))),
     ];
   });
@@ -73,7 +71,7 @@ function processes(ref, task, shown) {
     ...(task.ended || !task.usage ? [] : now),
     ...(task.usage ? [{ title: "CPU time", class: "use", cell: share(cpuTime, duration) }] : []),
     { title: "Output", class: "links", cell: (p) => output(ref, p) },
-  ], shown);
+  ], shown, (p) => p.name);
 }
 
 /** @param {TaskRef} ref @param {Process} process */

@@ -20,7 +20,7 @@ export function logPage(ref, process, asked, stream) {
     const newest = runs.findLast((run) => run.state !== "WAITING")?.number ?? 0;
     if (number < 0) number = Math.max(0, newest + 1 + number);
     const run = runs.find((run) => run.number === number);
-    viewer ??= new Viewer(ref, ["logs", process, number, stream], ref.page("download", ".logs", process, number, stream),
+    viewer ??= new Viewer(ref, ["logs", process, number, stream], ref.wholeLog("download", ".logs", process, number, stream),
       "The run has not started, its output goes to the console or nowhere, or the file has been removed.");
     /** @type {[Child, string, boolean][]} */
     const neighbours = [];
@@ -37,14 +37,21 @@ export function logPage(ref, process, asked, stream) {
 
 /** @param {TaskRef} ref @param {string} name */
 export function executorPage(ref, name) {
-  const viewer = new Viewer(ref, ["executor", name], ref.page("executor", name, "download"), "The executor has not written this file.");
+  /** @type {Viewer | undefined} */
+  let viewer;
   document.body.classList.toggle("columns", name === "usage.log");
-  framed(ref, { tab: "Executor", title: `Executor's ${decode(name)}` }, async (task) =>
-    viewer.show(task, "The executor's own files", choices("File", ["stderr", "stdout", "usage.log"].map((file) => [file, ref.page("executor", file), file === name]))));
+  framed(ref, { tab: "Executor", title: `Executor's ${decode(name)}` }, async (task) => {
+    viewer ??= new Viewer(ref, ["executor", name], ref.wholeLog("executor", name, "download"), "The executor has not written this file.");
+    return viewer.show(task, "The executor's own files", choices("File", ["stderr", "stdout", "usage.log"].map((file) => [file, ref.page("executor", file), file === name])));
+  });
 }
 
 /** @param {TaskRef} ref @param {string[]} path */
 export function filePage(ref, path) {
-  const viewer = new Viewer(ref, ["file", ...path], ref.page("download", ...path), "");
-  framed(ref, { tab: "Files", title: path.map(decode).join("/") }, async (task) => viewer.show(task, crumbs(ref, path), null));
+  /** @type {Viewer | undefined} */
+  let viewer;
+  framed(ref, { tab: "Files", title: path.map(decode).join("/") }, async (task) => {
+    viewer ??= new Viewer(ref, ["file", ...path], ref.page("download", ...path), "");
+    return viewer.show(task, crumbs(ref, path), null);
+  });
 }

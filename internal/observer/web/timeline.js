@@ -5,43 +5,71 @@ import { h } from "./dom.js";
 import { clock, duration, overdue, progress } from "./format.js";
 import { card } from "./widgets.js";
 
-/** @param {import("./api.js").TaskRef} ref @param {Detail} task @param {Process[]} processes */
-export function timeline(ref, task, processes) {
+/** @typedef {{start: number, end: number, tone: string, title: string, href?: string, readyAt?: number}} Block */
+/** @typedef {{from: number, to: number}} Period */
+
+/**
+ * @param {import("./api.js").TaskRef} ref @param {Detail} task @param {Process[]} processes
+ * @param {number} last how many seconds before the end to show; 0 is all
+ */
+export function timeline(ref, task, processes, last) {
   const to = task.ended ?? task.now;
-  const from = task.launched ?? to;
-  const span = Math.max(to - from, 0.001);
-  /** @param {number} time */
-  const place = (time) => Math.max(0, Math.min(100, (100 * (time - from)) / span));
-  /** @param {number} start @param {number} end */
-  const extent = (start, end) => `left: min(${place(start).toFixed(2)}%, 100% - 4px); width: ${(place(end) - place(start)).toFixed(2)}%`;
+  const launched = task.launched ?? to;
+  const period = { from: last ? Math.max(launched, to - last) : launched, to };
 
-  /** @param {Process} process @param {Run} run */
-  const block = (process, run) => {
-    const started = run.started ?? run.stopped;
-    if (started == null) return null;
-    const stopped = run.stopped ?? to;
-    const title = [`Run ${run.number}`, run.state.toLowerCase(), progress(process, run), `from ${clock(started)} for ${duration(stopped - started)}`].filter(Boolean).join(", ");
-    const failed = run.out_of_memory || (run.stopped != null && overdue(run)) || (run.state === "FAILED" && !run.restarted);
-    const unready = process.readiness_check && stopped > started ? (Math.min(run.ready ?? stopped, stopped) - started) / (stopped - started) : 0;
-    // The process's page has the same links for the keyboard, without a stop at each run.
-    return h("a", {
-      class: `run ${failed ? "failed" : run.restarted && run.stopped ? "killed" : run.state.toLowerCase()}`, title, "aria-label": title, tabindex: -1,
-      href: ref.page("logs", encodeURIComponent(process.name), run.number, failed ? "stderr" : "stdout"),
-      style: extent(started, stopped),
-    }, unready > 0 && h("span", { class: "unready", style: `width: ${(100 * unready).toFixed(2)}%` }));
+  /** @param {string} name @param {Process} [member] */
+  const health = (name, member) => {
+    const blocks = verdictBlocks(task, member, to);
+    return blocks.length > 0 && [h("span", { class: "clip dim", title: name }, name), lane("health", blocks, period)];
   };
-
-  /** Each verdict holds until the next. @param {string} name @param {Process} [member] */
-  const healthLane = (name, member) => {
-    const verdicts = (task.health_history ?? []).filter((v) => v.process === member?.name && v.time);
-    return verdicts.length > 0 && [h("span", { class: "clip dim", title: name }, name), h("div", { class: "lane health" }, verdicts.map((v, i) =>
-      h("span", { class: `run ${v.healthy ? "success" : "failed"}`, title: describeHealth(v), style: extent(v.time ?? from, verdicts[i + 1]?.time ?? member?.runs.at(-1)?.stopped ?? to) })))];
-  };
-
   const key = h("div", { class: "key" }, ["running", "success", "failed", "killed"].map((state) => h("span", {}, h("i", { class: `run ${state}` }), state)),
     processes.some((p) => p.readiness_check) && h("span", {}, h("i", { class: "run running" }, h("span", { class: "unready" })), "not ready"));
-  return card("Timeline", key, h("div", { class: "timeline" },
-    processes.map((p) => [h("span", { class: "clip", title: p.name }, p.name), h("div", { class: "lane" }, p.runs.map((run) => block(p, run))), healthLane(`${p.name} health`, p)]),
-    healthLane("health"),
-    h("span"), h("div", { class: "scale dim" }, [0, 1, 2, 3, 4].map((quarter) => h("span", {}, duration((span * quarter) / 4))))));
+  return card(["Timeline", period.from > launched && h("span", { class: "count" }, `the last ${duration(last)}`)], key, h("div", { class: "timeline" },
+    processes.map((p) => [h("span", { class: "clip", title: p.name }, p.name), lane("", runBlocks(ref, p, to), period), health(`${p.name} health`, p)]),
+    health("health"),
+    h("span"), h("div", { class: "scale dim" }, [0, 1, 2, 3, 4].map((quarter) => h("span", {}, duration(period.from - launched + ((to - period.from) * quarter) / 4))))));
+}
+
+/** @param {import("./api.js").TaskRef} ref @param {Process} process @param {number} to @returns {Block[]} */
+function runBlocks(ref, process, to) {
+  return process.runs.flatMap((run) => {
+    const start = run.started ?? run.stopped;
+    if (start == null) return [];
+    const end = run.stopped ?? to;
+    const failed = run.out_of_memory || (run.stopped != null && overdue(run)) || (run.state === "FAILED" && !run.restarted);
+    return {
+      start, end,
+      tone: failed ? "failed" : run.restarted && run.stopped ? "killed" : run.state.toLowerCase(),
+      title: [`Run ${run.number}`, run.state.toLowerCase(), progress(process, run), `from ${clock(start)} for ${duration(end - start)}`].filter(Boolean).join(", "),
+      href: ref.page("logs", encodeURIComponent(process.name), run.number, failed ? "stderr" : "stdout"),
+      readyAt: process.readiness_check ? (run.ready ?? end) : undefined,
+    };
+  });
+}
+
+/** Each verdict holds until the next. @param {Detail} task @param {Process | undefined} member @param {number} to @returns {Block[]} */
+function verdictBlocks(task, member, to) {
+  const verdicts = (task.health_history ?? []).filter((v) => v.process === member?.name && v.time);
+  return verdicts.map((v, i) => ({
+    start: v.time ?? to, end: verdicts[i + 1]?.time ?? member?.runs.at(-1)?.stopped ?? to, tone: v.healthy ? "success" : "failed", title: describeHealth(v),
+  }));
+}
+
+/** @param {string} kind @param {Block[]} blocks @param {Period} period */
+function lane(kind, blocks, { from, to }) {
+  /** @param {number} time */
+  const place = (time) => Math.max(0, Math.min(100, (100 * (time - from)) / Math.max(to - from, 0.001)));
+  // A brief block is drawn wider than it is, and so overlaps the next. Later
+  // elements are on top: the worse, and of those alike the briefer.
+  const rank = (/** @type {Block} */ block) => ["killed", "lost", "failed"].indexOf(block.tone);
+  const stacked = blocks.filter((block) => block.end >= from).sort((a, b) => rank(a) - rank(b) || (b.end - b.start) - (a.end - a.start));
+  return h("div", { class: `lane ${kind}` }, stacked.map(({ start, end, tone, title, href, readyAt }) => {
+    const width = place(end) - place(start);
+    const unready = readyAt != null && width > 0 ? (place(Math.min(readyAt, end)) - place(start)) / width : 0;
+    // The process's page has the same links for the keyboard, without a stop at each run.
+    return h(href ? "a" : "span", {
+      class: `run ${tone}`, title, href, "aria-label": href && title, tabindex: href && -1,
+      style: `left: min(${place(start).toFixed(2)}%, 100% - 4px); width: ${width.toFixed(2)}%`,
+    }, unready > 0 && h("span", { class: "unready", style: `width: ${(100 * unready).toFixed(2)}%` }));
+  }));
 }

@@ -10,7 +10,8 @@ import { empty, notice, tag } from "./widgets.js";
 const ranges = [["5m", 300], ["1h", 3600], ["6h", 21600], ["24h", 86400]];
 
 export class Usage {
-  #last = 0;
+  /** How many seconds before the end are shown; 0 is all. */
+  last = 0;
   #head = keep(h("header", { class: "heading" }));
   #grid = keep(h("div", { class: "charts" }));
   #cpu = new Chart("CPU cores", cores, false, [["cpus_rate", "in use", "--cpu"]]);
@@ -34,7 +35,7 @@ export class Usage {
       return;
     }
     /** @type {Series} */
-    const series = await this.ref.get(["series"], { last: this.#last, process: this.process && decode(this.process) });
+    const series = await this.ref.get(["series"], { last: this.last, process: this.process && decode(this.process) });
     const restarts = task.processes.flatMap((p) => p.runs.flatMap((run) => (run.number > 0 && run.started ? [run.started] : [])));
     const view = { from: series.from, to: series.to, ended: task.ended != null, restarts };
 
@@ -76,8 +77,8 @@ export class Usage {
     /** @type {[string, number][]} */
     const offered = [...ranges.filter(([, secs]) => secs < age), ["All", 0]];
     return offered.length > 1 && h("div", { class: "choices", role: "group", "aria-label": "Time shown" }, offered.map(([name, secs]) =>
-      h("button", { type: "button", "aria-pressed": String(secs === this.#last), onclick: () => {
-        this.#last = secs;
+      h("button", { type: "button", "aria-pressed": String(secs === this.last), onclick: () => {
+        this.last = secs;
         this.changed();
       } }, name)));
   }

@@ -8,6 +8,9 @@ import { empty } from "./widgets.js";
 const pieceBytes = 128 << 10;
 /** How much a page that is following holds, and how far it may fall behind. */
 const heldBytes = 2 << 20;
+/** A log opens with at least this much, if so many of its backups hold it. */
+const openingBytes = 8 << 10;
+const openingBackups = 10;
 
 /** Text in another encoding has bytes that are not UTF-8 too, but no NUL among them. @param {string} text */
 function isBinary(text) {
@@ -27,14 +30,19 @@ export class Viewer {
   /** Where the text was scrolled to when last seen. */
   #top = 0;
   #active = true;
+  /** Set once the file has stopped growing, and has been read to its end. */
+  #complete = false;
   #problem = "";
+  /** Reading starts once it is known whether the file can grow. @type {(() => void) | undefined} */
+  #refresh;
 
   /** @param {import("./api.js").TaskRef} ref @param {(string | number)[]} route @param {string} download @param {string} whyMissing */
   constructor(ref, route, download, whyMissing) {
     this.read = (/** @type {Query} */ query) => /** @type {Promise<Chunk>} */ (ref.get(route, { length: pieceBytes, ...query }));
+    // Beside any other file, NAME.1 may be something else.
+    this.isLog = route[0] !== "file";
     this.download = download;
     this.whyMissing = whyMissing;
-    this.refresh = poll(() => this.#step());
     // Scrolling up to read pauses it, and scrolling to the end resumes.
     this.#text.onscroll = () => {
       // The page's own scrolling is announced a frame later, perhaps after a pause.
@@ -48,7 +56,10 @@ export class Viewer {
 
   /** @param {Detail} task @param {Child} title @param {Child} tools @param {boolean} complete whether the file has stopped growing */
   show(task, title, tools, complete = false) {
+    const wasActive = this.#active;
     this.#active = !task.ended && !complete;
+    if (this.#active && !wasActive) this.#refresh?.(); // it only looked lost
+    this.#refresh ??= poll(() => this.#step());
     patch(this.#head, h("h2", {}, title), h("div", { class: "tools" }, tools));
     this.#render();
     return this.#element;
@@ -56,7 +67,8 @@ export class Viewer {
 
   async #step() {
     // Read before the request, so that an ended task's last output is in its answer.
-    const pause = this.#active ? 1000 : Infinity;
+    const active = this.#active;
+    const pause = active ? 1000 : Infinity;
     if (!this.#following && this.#last) return Infinity; // #follow starts it again
     try {
       const last = this.#last;
@@ -64,6 +76,8 @@ export class Viewer {
       const chunk = await this.read(last && !behind ? { file: last.file, offset: last.end } : {});
       this.#problem = "";
       this.#append(chunk, behind);
+      this.#complete = !active && !chunk.more;
+      if (!last && this.isLog) await this.#fill();
       // The pause leaves time to draw the text, so small rotated files need almost none.
       return chunk.more ? (50 * chunk.data.length) / pieceBytes : pause;
     } catch (error) {
@@ -84,7 +98,7 @@ export class Viewer {
     const node = h("span", {}, gap && h("span", { class: "gap" }, gap), chunk.data);
     this.#text.append(node);
     this.#pieces.push({ chunk, node });
-    let held = this.#pieces.reduce((sum, piece) => sum + piece.chunk.data.length, 0);
+    let held = this.#held();
     while (this.#following && (held > heldBytes || this.#pieces.length > 5000)) {
       const [oldest] = this.#pieces.splice(0, 1);
       oldest.node.remove();
@@ -92,10 +106,26 @@ export class Viewer {
     }
   }
 
+  /** Just after a rotation, a log's last lines are in its backups. */
+  async #fill() {
+    for (let files = 0; files < openingBackups && this.#pieces[0]?.chunk.older && this.#held() < openingBytes && !this.#problem; files++) {
+      await this.#prepend();
+    }
+  }
+
+  #held() {
+    return this.#pieces.reduce((sum, piece) => sum + piece.chunk.data.length, 0);
+  }
+
   async #earlier() {
+    this.#follow(false);
+    await this.#prepend();
+    this.#render();
+  }
+
+  async #prepend() {
     const first = this.#pieces[0];
     const { file, offset, older } = first.chunk;
-    this.#follow(false);
     const chunk = await this.read(older ? { file: older } : { file, before: offset }).catch(() => undefined);
     if (this.#pieces[0] !== first) return;
     if (!chunk || chunk.skipped) {
@@ -107,7 +137,6 @@ export class Viewer {
       this.#pieces.unshift({ chunk, node });
       this.#scrollTo(this.#text.scrollHeight - below - this.#text.clientHeight / 2);
     }
-    this.#render();
   }
 
   /** @param {boolean} following */
@@ -115,7 +144,7 @@ export class Viewer {
     this.#following = following;
     this.#render();
     this.#stayAtEnd();
-    if (following) this.refresh();
+    if (following) this.#refresh?.();
   }
 
   #stayAtEnd() {
@@ -132,11 +161,14 @@ export class Viewer {
     const first = this.#pieces[0]?.chunk;
     const binary = first && isBinary(first.data.slice(0, 4096));
     const blank = this.#problem || (!this.#last ? "Reading…" : this.#active ? "Nothing has been written yet." : "The file is empty.");
-    const shown = first && !binary;
+    const shown = !binary && this.#pieces.some(({ node }) => node.hasChildNodes());
+    const unread = !this.#active && !this.#following && !this.#complete;
+    const rotated = this.#pieces.some(({ chunk }) => chunk.older);
     patch(this.#status, this.#last && [
-      h("span", { class: "dim" }, bytes(this.#last.size), shown && this.#problem && ` · ${this.#problem}`),
-      shown && (first.offset > 0 || first.older) && h("button", { type: "button", class: "earlier", onclick: () => this.#earlier() }, "Load earlier"),
-      this.#active && !binary && h("button", { type: "button", class: "follow", "aria-pressed": String(this.#following), onclick: () => this.#follow(!this.#following) }, this.#following ? "Following" : "Paused"),
+      h("span", { class: "dim" }, bytes(this.#last.size), rotated && " in the newest file", shown && this.#problem && ` · ${this.#problem}`),
+      unread && h("span", { class: "unread" }, "It ended during the pause, and its last lines may not be shown."),
+      first && !binary && (first.offset > 0 || first.older) && h("button", { type: "button", class: "earlier", onclick: () => this.#earlier() }, "Load earlier"),
+      (this.#active || unread) && !binary && h("button", { type: "button", class: "follow", "aria-pressed": String(this.#following), onclick: () => this.#follow(!this.#following) }, this.#following ? "Following" : "Paused"),
       h("a", { class: "button", href: this.download }, "Download"),
     ]);
     patch(this.#element, this.#head, shown ? this.#text : empty(binary ? "This file is not text. Download it to see what it holds." : blank), this.#last && this.#status);

@@ -80,9 +80,10 @@ export function choices(label, links) {
  * @param {string} name
  * @param {{title: string, head?: Child, sorted?: string, class?: string, cell: (item: T) => Child}[]} columns
  * @param {T[]} items
+ * @param {(item: T) => string | number} [key] tells a row from the others, so that the keyboard's focus moves with it
  */
-export function table(name, columns, items) {
+export function table(name, columns, items, key) {
   return h("table", { class: `rows ${name}` },
     h("thead", {}, h("tr", {}, columns.map((c) => h("th", { scope: "col", class: c.class, "aria-sort": c.sorted }, c.head ?? c.title)))),
-    h("tbody", {}, items.map((item) => h("tr", {}, columns.map((c) => h("td", { class: c.class, "data-title": c.title }, c.cell(item)))))));
+    h("tbody", {}, items.map((item) => h("tr", { "data-key": key?.(item) }, columns.map((c) => h("td", { class: c.class, "data-title": c.title }, c.cell(item)))))));
 }
