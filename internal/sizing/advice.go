@@ -25,6 +25,8 @@ const (
 	usualExecutorBytes = 32 * mib
 )
 
+const executorNote = "The executor's own reservation makes up the rest of the memory."
+
 // Advice is what to reserve for a task next time. Zero is a resource that was
 // not measured.
 type Advice struct {
@@ -73,17 +75,28 @@ func (a *Advice) adviseCPUs(s *usage.Summary) {
 	if s.CpusTimeSecs == nil {
 		return
 	}
-	cores := CPUSecs(s) / max(s.WallTimeSecs, 1)
-	if s.CpusPeakRate != nil {
-		// A task of a few milliseconds keeps a core busy, yet does not need one.
-		cores = min(*s.CpusPeakRate, CPUSecs(s))
-	}
-	if cores < 1<<20 { // false for the NaN of a damaged record too
-		a.CPUs = max(1, math.Ceil(cores*10-1e-9)) / 10
-	}
-	if s.GetCpusThrottledTimeSecs() > s.WallTimeSecs/10 {
+	a.CPUs = roundUpCores(coresNeeded(s))
+	if throttled(s) {
 		a.note("The task was throttled, and would use more CPU if it had it.")
 	}
+}
+
+func coresNeeded(s *usage.Summary) float64 {
+	if s.CpusPeakRate == nil {
+		return CPUSecs(s) / max(s.WallTimeSecs, 1)
+	}
+	// A task of a few milliseconds keeps a core busy, yet does not need one.
+	return min(*s.CpusPeakRate, CPUSecs(s))
+}
+
+func throttled(s *usage.Summary) bool { return s.GetCpusThrottledTimeSecs() > s.WallTimeSecs/10 }
+
+// roundUpCores gives tenths of a core, or zero for the absurd figure of a damaged record.
+func roundUpCores(cores float64) float64 {
+	if cores < 1<<20 { // false for NaN too
+		return max(1, math.Ceil(cores*10-1e-9)) / 10
+	}
+	return 0
 }
 
 func (a *Advice) adviseMemory(s *usage.Summary) {
@@ -99,7 +112,7 @@ func (a *Advice) adviseMemory(s *usage.Summary) {
 	// The limit is the sum of both reservations, and the peak includes the executor.
 	a.MemBytes = roundUp(headroom*float64(peak)-float64(min(s.GetMemExecutorBytes(), usualExecutorBytes)), minMemBytes)
 	if a.MemBytes < peak {
-		a.note("The executor's own reservation makes up the rest of the memory.")
+		a.note(executorNote)
 	}
 	if s.MemPeakBoundBytes != nil {
 		a.note("The memory peak is only bounded; this allows for the most that it can have been.")
