@@ -28,9 +28,14 @@ const (
 	ReasonLost Reason = "lost"
 )
 
+// Reasons lists them all.
+func Reasons() []Reason {
+	return []Reason{ReasonFinished, ReasonExit, ReasonMemory, ReasonDisk, ReasonHealth, ReasonTimeout, ReasonKilled, ReasonInvalid, ReasonLost}
+}
+
 // ParseReason returns the Reason that is spelt so, or else the empty one.
 func ParseReason(word string) Reason {
-	known := []Reason{ReasonFinished, ReasonExit, ReasonMemory, ReasonDisk, ReasonHealth, ReasonTimeout, ReasonKilled, ReasonInvalid, ReasonLost}
+	known := Reasons()
 	if i := slices.Index(known, Reason(word)); i >= 0 {
 		return known[i]
 	}

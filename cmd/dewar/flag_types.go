@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/dewar/dewar/internal/text/units"
 )
 
 // interval is a flag in seconds, with fractions.
@@ -73,4 +75,21 @@ func addIgnoredFlags(fs *pflag.FlagSet, withValue, switches []string) {
 		fs.Bool(name, false, usage)
 		fs.Lookup(name).Hidden = true
 	}
+}
+
+// age is a flag for a length of time, in units up to weeks.
+type age struct{ to *time.Duration }
+
+func (a age) Type() string { return "age" }
+
+func (a age) String() string {
+	if a.to == nil || *a.to == 0 {
+		return ""
+	}
+	return a.to.String()
+}
+
+func (a age) Set(text string) (err error) {
+	*a.to, err = units.ParseAge(text)
+	return err
 }

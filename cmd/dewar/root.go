@@ -68,6 +68,7 @@ func newRoot() *cobra.Command {
 		newStatus(),
 		newTop(),
 		newUsage(),
+		newReport(),
 		newKill(),
 		newRestart(),
 		newTail(),

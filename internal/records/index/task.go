@@ -61,6 +61,9 @@ type Task struct {
 // Active reports whether the task has not ended.
 func (t *Task) Active() bool { return !t.State.Terminal() }
 
+// Final reports whether the task has ended, and no agent can still overrule its verdict.
+func (t *Task) Final() bool { return t.final }
+
 // Stale reports whether the task is active and a collector's sample is overdue.
 // Latest tells which.
 func (t *Task) Stale(now time.Time) bool {
@@ -83,6 +86,11 @@ func (t *Task) Elapsed(now time.Time) time.Duration {
 // Advice returns what to reserve next time, or nil if nothing was measured. That of
 // an active task is from its peaks so far.
 func (t *Task) Advice() *sizing.Advice {
+	return sizing.Advise(t.SummarySoFar(), t.State == checkpoint.TaskSuccess)
+}
+
+// SummarySoFar returns Summary, or for a task without one its peaks so far, or nil.
+func (t *Task) SummarySoFar() *usage.Summary {
 	summary := t.Summary
 	// The first release's samples have no peaks so far.
 	if u := t.Usage; summary == nil && u != nil && (u.MemRssPeakBytes != nil || u.DiskPeakBytes != nil) {
@@ -93,7 +101,7 @@ func (t *Task) Advice() *sizing.Advice {
 		summary.WallTimeSecs = u.Time().Sub(t.Header.Launched).Seconds()
 		summary.GpusPeakUtilizationPercent = nil // samples do not carry it
 	}
-	return sizing.Advise(summary, t.State == checkpoint.TaskSuccess)
+	return summary
 }
 
 // Restarts counts the runs after each process's first.
