@@ -36,6 +36,7 @@ the flags of thermos_observer, but listens on loopback until --ip says otherwise
 	fs.StringVar(&cfg.CertFile, "tls-cert-file", "", "serve HTTPS with the PEM certificate chain in `FILE`")
 	fs.StringVar(&cfg.KeyFile, "tls-key-file", "", "the certificate's PEM key is in `FILE`")
 	fs.StringVar(&cfg.AuthFile, "basic-auth-file", "", "ask for one of the USER:PASSWORD lines in `FILE`")
+	history := addHistory(cmd)
 	addThermosObserverFlags(fs)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -48,6 +49,11 @@ the flags of thermos_observer, but listens on loopback until --ip says otherwise
 		}
 		cfg.Roots, cfg.Address, cfg.Log = roots.dirs, netip.AddrPortFrom(address, *port), newLog()
 		fs.Visit(func(flag *pflag.Flag) { warnIfIgnored(cfg.Log, flag.Name) })
+		if cfg.History, err = history.open(); err != nil {
+			return err
+		} else if cfg.History != nil {
+			defer cfg.History.Close()
+		}
 		server, err := observer.New(cfg)
 		if err != nil {
 			return badUsage(err)

@@ -24,6 +24,26 @@ groups:
         annotations:
           summary: "The kernel killed a process of {{ $labels.task_id }} for lack of memory"
 
+      # A fatal kill takes the task's series with it, so the rule above misses it. This one
+      # goes by the time of the end, which holds for a job's first death and across a restart
+      # of the observer, where increase() sees no rise.
+      - alert: DewarTaskDiedAtItsLimit
+        expr: time() - dewar_tasks_last_end_timestamp_seconds{reason=~"memory|disk"} < 900
+        labels: {severity: warning}
+        annotations:
+          summary: "A task of {{ $labels.job_name }} ran out of {{ $labels.reason }} and was stopped; dewar report says what to reserve"
+
+      # A series starts at its first count, which increase() leaves out. So a new one counts whole.
+      - alert: DewarJobFailing
+        expr: |
+          sum by (job_name) (
+            (dewar_tasks_ended_total{reason!~"finished|killed|unknown"} unless last_over_time(dewar_tasks_ended_total[1h] offset 15m))
+            or increase(dewar_tasks_ended_total{reason!~"finished|killed|unknown"}[15m])
+          ) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "The tasks of {{ $labels.job_name }} keep failing"
+
       - alert: DewarTaskThrottled
         expr: rate(dewar_task_cpu_throttled_seconds_total[5m]) > 0.25
         for: 15m
@@ -86,6 +106,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The observer on {{ $labels.instance }} has stopped reading; a file system may be hung"
+
+      - alert: DewarHistoryFailing
+        expr: dewar_observer_history_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The observer on {{ $labels.instance }} cannot write its history"
 
       - alert: DewarTasksUnreadable
         expr: dewar_tasks_unreadable > 0

@@ -12,6 +12,7 @@ type families struct {
 	user, system *dto.LabelPair
 
 	tasks, unreadable, refreshed, refreshTook                     family
+	ended, lastEnded, historyFailing                              family
 	info, started, restarts, stale                                family
 	healthy, failedChecks, ready, crashed                         family
 	cpu, throttled, cpuReserved, cpuWait                          family
@@ -28,6 +29,9 @@ func newFamilies() *families {
 	m.unreadable = m.define("dewar_tasks_unreadable", "Tasks whose checkpoint or usage file is damaged or cannot be opened.")
 	m.refreshed = m.define("dewar_observer_last_refresh_timestamp_seconds", "When the observer last read the tasks' files.")
 	m.refreshTook = m.define("dewar_observer_last_refresh_duration_seconds", "How long that took.")
+	m.historyFailing = m.define("dewar_observer_history_failing", "1 if the last write to the history failed.")
+	m.ended = m.define("dewar_tasks_ended_total", "Tasks that have ended, by job and reason.")
+	m.lastEnded = m.define("dewar_tasks_last_end_timestamp_seconds", "When the last of those ended.")
 
 	m.info = m.define("dewar_task_info", "An active task's name, user, framework and executor. Always 1.")
 	m.started = m.define("dewar_task_start_time_seconds", "When the task was launched.")

@@ -63,6 +63,8 @@ func (o *Observer) gather(now time.Time) []*dto.MetricFamily {
 		m.tasks.add(new(states[state]), label("state", strings.ToLower(state.String())))
 	}
 	m.unreadable.add(&unreadable)
+	o.ends.gather(m)
+	m.historyFailing.add(oneIf(o.history.problem() != ""))
 	m.refreshed.add(new(seconds(o.index.Refreshed())))
 	m.refreshTook.add(new(o.last.Load().took.Seconds()))
 	return slices.DeleteFunc(m.all, func(f *dto.MetricFamily) bool { return len(f.Metric) == 0 })

@@ -1,6 +1,6 @@
 // Package observer serves the tasks on a machine over HTTP: pages, a JSON API,
 // Prometheus metrics, and the routes of Thermos's observer. It shows what
-// executors wrote; it never measures, and changes nothing.
+// executors wrote; it never measures, and writes only its history.
 package observer
 
 import (
@@ -18,6 +18,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/internal/records/history"
 	"github.com/dewar/dewar/internal/records/index"
 )
 
@@ -35,7 +36,9 @@ type Config struct {
 	CertFile, KeyFile string
 	// AuthFile, with a USER:PASSWORD on each line, turns basic auth on.
 	AuthFile string
-	Log      *zap.Logger
+	// History, which may be nil, keeps the ended tasks. The caller closes it.
+	History *history.File
+	Log     *zap.Logger
 }
 
 // Observer is a server that has not started yet.
@@ -47,6 +50,9 @@ type Observer struct {
 	tls      *tls.Config
 	handler  http.Handler
 	last     atomic.Pointer[refresh]
+	ends     *endCounter
+	history  *historyWriter
+	jobCache jobCache
 }
 
 // refresh is how the last refresh went.
@@ -68,6 +74,7 @@ func New(cfg Config) (*Observer, error) {
 	o := &Observer{cfg: cfg, index: index.New(cfg.Roots...), hostname: hostname, started: time.Now()}
 	o.index.SummariesOnly = true
 	o.last.Store(new(refresh))
+	o.ends, o.history = newEndCounter(o.started), newHistoryWriter(cfg)
 
 	if (cfg.CertFile == "") != (cfg.KeyFile == "") {
 		return nil, errors.New("TLS needs both --tls-cert-file and --tls-key-file")
@@ -108,6 +115,7 @@ func (o *Observer) serve(ctx context.Context, listener net.Listener) error {
 	o.cfg.Log.Info("serving", zap.String("url", scheme+"://"+listener.Addr().String()+"/"),
 		zap.Strings("roots", o.index.Roots()), zap.Int("tasks", len(o.index.Tasks())))
 	go o.refreshLoop(ctx)
+	go o.history.run(ctx, o.index.Tasks)
 
 	// There is no write timeout: a download takes as long as it takes.
 	server := &http.Server{
@@ -159,6 +167,8 @@ func (o *Observer) refreshLoop(ctx context.Context) {
 func (o *Observer) refresh() {
 	began := time.Now()
 	err := o.index.Refresh()
+	o.ends.update(o.index.Tasks(), time.Now())
+	o.history.notify()
 	this := &refresh{took: time.Since(began)}
 	if err != nil {
 		this.problem = err.Error()

@@ -4,6 +4,7 @@ import { decode, TaskRef } from "./api.js";
 import { browsePage } from "./browse.js";
 import { byId, h } from "./dom.js";
 import { problemPage } from "./frame.js";
+import { jobsPage } from "./jobs.js";
 import { machinePage } from "./machine.js";
 import { processPage } from "./process.js";
 import { definitionPage, taskPage } from "./task.js";
@@ -13,6 +14,7 @@ function route() {
   // Segments stay escaped, since a file's name may be any bytes.
   const [kind, id, ...rest] = location.pathname.split("/").slice(1).filter(Boolean);
   if (!kind) return machinePage();
+  if (kind === "jobs" && !id) return jobsPage();
   if (kind === "main" && [undefined, "all", "active", "finished"].includes(id) && rest.length <= 2 && rest.every((n) => /^-?\d+$/.test(n))) {
     return machinePage(id, Math.max(0, Number(rest[0] ?? 0)), Math.max(0, Number(rest[1] ?? 0)));
   }
