@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"unicode"
 
 	"github.com/dewar/dewar/internal/taskfile/document"
 	"github.com/dewar/dewar/internal/taskfile/schema"
@@ -53,6 +54,9 @@ func (c *Config) Assign(a Assignment) (*Job, error) {
 	if err := j.readJob(config, resolver); err != nil {
 		return nil, err
 	}
+	if strings.ContainsFunc(j.Role, notInRole) {
+		return nil, config.Get("role").Problem(`found %s; write the name of the job's user, with only letters, digits, "_", "-" and "."`, document.Quote(j.Role))
+	}
 	if j.Container, err = readContainer(config.Get("container"), resolver); err != nil {
 		return nil, err
 	}
@@ -69,6 +73,11 @@ func (c *Config) Assign(a Assignment) (*Job, error) {
 		return nil, err
 	}
 	return j, nil
+}
+
+// notInRole is Aurora's rule. Without it a stray space would make the role some unknown user.
+func notInRole(r rune) bool {
+	return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.", r)
 }
 
 // checkPorts returns the names of the ports that the job's shell check uses.

@@ -141,6 +141,7 @@ func TestInvalidJobs(t *testing.T) {
 		"jobs: {web: {}}":                           "jobs: write a list",
 		"role: www\nproduction: true":               "task: missing; add this field",
 		"role: www\ntaks: {}":                       `rename the unknown field "taks" to "task"`,
+		task + "role: 'www '":                       `line 2: role: found "www "`,
 		task + "instance: -1":                       "line 2: instance: found -1",
 		task + "container: redis":                   "line 2: container: write an object",
 		task + "container: {docker: {name: a}}":     `container["docker"]: write an object`,
