@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/dewar/dewar/executor"
 	"github.com/dewar/dewar/internal/taskfile"
 )
 
@@ -31,7 +32,7 @@ unknown field.`,
 			if err != nil {
 				return badUsage(err)
 			}
-			if err := file.Check(cmd.OutOrStdout()); err != nil {
+			if err := file.Check(cmd.OutOrStdout(), executor.DefaultConfig().MaxProcessRuns); err != nil {
 				return badUsage(err)
 			}
 			for _, warning := range file.Warnings {

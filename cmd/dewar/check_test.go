@@ -13,6 +13,7 @@ func TestCheckExitCodes(t *testing.T) {
 		want string
 	}{
 		{"odd_names", 0, "with space"},
+		{"odd_names", 0, "run again, up to 100 runs"},
 		{"invalid_unbound_port", 0, "Ports: http"},
 		{"invalid_cycle", exitUsage, "has a cycle"},
 		{"odd_unknown_fields", exitUsage, `unknown field "colour"`},

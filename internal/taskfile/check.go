@@ -36,8 +36,9 @@ func (f *File) TrialBind(taskID string, ports map[string]int) (*task.Task, error
 	return f.Task.Bind(task.Bindings{TaskID: taskID, User: "USER", Ports: all})
 }
 
-// Check binds the task, and writes the order of its processes to w.
-func (f *File) Check(w io.Writer) error {
+// Check binds the task, and writes to w the order of its processes and how they
+// are run. maxRuns is the executor's default for --max-process-runs.
+func (f *File) Check(w io.Writer, maxRuns int) error {
 	bound, err := f.TrialBind("TASK_ID", nil)
 	if err != nil {
 		return err
@@ -46,16 +47,21 @@ func (f *File) Check(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "Task %s: %s\n", printable.Line(bound.Name), summary(bound))
 	if f.Job != nil {
-		describeJob(table, f.Job)
+		describeJob(table, f.Job, bound.HealthCheck != nil)
 	} else if ports := f.Task.Ports(); len(ports) > 0 {
 		fmt.Fprintf(table, "Ports: %s\n", strings.Join(ports, ", "))
 	}
-	if len(bound.Processes) > 0 {
-		fmt.Fprint(table, "\nSTEP\tPROCESS\tAFTER\tRUNS\tCOMMAND\n")
+	describeTaskSettings(table, bound, f.Job != nil && f.Job.HealthCheck != nil)
+	if len(bound.Processes) == 0 {
+		return table.Flush()
 	}
-	for _, s := range steps(bound) {
+	fmt.Fprint(table, "\nSTEP\tPROCESS\tAFTER\tRUNS\tCOMMAND\n")
+	order := steps(bound)
+	for _, s := range order {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", s.label(), printable.Line(s.Name), s.waitsFor(), runs(s.Process), printable.Line(excerpt(s.Cmdline)))
 	}
+	describeProcessSettings(table, bound, order)
+	fmt.Fprintf(table, "\nA process that a signal kills is run again, up to %d runs in all (--max-process-runs).\n", maxRuns)
 	return table.Flush()
 }
 
@@ -90,7 +96,11 @@ func steps(t *task.Task) []*step {
 	for _, c := range t.Constraints {
 		for i, name := range c.Order[1:] {
 			before, s := named[c.Order[i]], named[name]
-			before.next, s.after = append(before.next, s), append(s.after, before.Name)
+			awaited := before.Name
+			if before.Ready != nil {
+				awaited += " (ready)"
+			}
+			before.next, s.after = append(before.next, s), append(s.after, awaited)
 			s.waiting++
 		}
 	}
@@ -142,7 +152,7 @@ func runs(p *task.Process) string {
 	} else if p.MaxFailures > 1 {
 		notes = append(notes, fmt.Sprintf("up to %d failures", p.MaxFailures))
 	}
-	return cmp.Or(strings.Join(notes, ", "), "once")
+	return cmp.Or(strings.Join(notes, ", "), "until it exits")
 }
 
 // excerpt returns the beginning of a command, on one line.

@@ -50,10 +50,12 @@ Before signals: POST /quitquitquit, then /abortabortabort, on port 31000
 
 STEP  PROCESS  AFTER  RUNS    COMMAND
 1     serve    -      daemon  serve 31000 shard-4 007 {{x}}
+
+A process that a signal kills is run again, up to 100 runs in all (--max-process-runs).
 `
 	for _, f := range []*taskfile.File{file, sent} {
 		var out strings.Builder
-		testenv.Must(t, f.Check(&out))
+		testenv.Must(t, f.Check(&out, 100))
 		if diff := cmp.Diff(want, out.String()); diff != "" {
 			t.Error(diff)
 		}

@@ -58,7 +58,7 @@ func TestPayloadOnStandardInput(t *testing.T) {
 		t.Errorf("got job %v and %d bytes, want the payload as it is", file.Job, len(file.Data))
 	}
 	var out strings.Builder
-	if err := file.Check(&out); err != nil || !strings.Contains(out.String(), "web=31001 admin=31000 fixed=8443") {
+	if err := file.Check(&out, 100); err != nil || !strings.Contains(out.String(), "web=31001 admin=31000 fixed=8443") {
 		t.Errorf("got %v and\n%s\nwant the payload's own ports", err, &out)
 	}
 }
@@ -90,7 +90,7 @@ constraints: [{order: [fetch, serve]}, {order: [fetch, build, serve]}]`))
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	if err := file.Check(&out); err != nil {
+	if err := file.Check(&out, 100); err != nil {
 		t.Fatal(err)
 	}
 	const want = `Task web: 4 processes, at most 2 at once
@@ -98,9 +98,11 @@ Ports: http
 
 STEP     PROCESS  AFTER         RUNS                            COMMAND
 1        fetch    -             up to 3 failures                git pull
-2        build    fetch         once                            make ...
+2        build    fetch         until it exits                  make ...
 3        serve    build, fetch  daemon, may fail without limit  serve 31000
-final 1  tidy     -             once                            echo \x1b[2J\u202e\tdone
+final 1  tidy     -             until it exits                  echo \x1b[2J\u202e\tdone
+
+A process that a signal kills is run again, up to 100 runs in all (--max-process-runs).
 `
 	if diff := cmp.Diff(want, out.String()); diff != "" {
 		t.Error(diff)
