@@ -35,7 +35,9 @@ func configType(older bool) *schema.Type {
 	} {
 		fields = append(fields, schema.Type{Name: name, Kind: schema.Any})
 	}
-	misplaced := map[string]string{"processes": "task", "resources": "task", "finalization_wait": "task", "max_concurrency": "task"}
+	misplaced := map[string]string{
+		"processes": "task", "resources": "task", "finalization_wait": "task", "max_concurrency": "task", "env": "task", "health_check": "task",
+	}
 	return &schema.Type{Kind: schema.Struct, Fields: fields, Misplaced: misplaced}
 }
 

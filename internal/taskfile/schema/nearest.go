@@ -8,7 +8,9 @@ import (
 )
 
 // synonyms are other programs' words for our fields.
-var synonyms = map[string]string{"command": "cmdline", "mem": "ram", "memory": "ram", "cwd": "working_dir"}
+var synonyms = map[string]string{
+	"command": "cmdline", "mem": "ram", "memory": "ram", "cwd": "working_dir", "readiness": "ready", "readinessprobe": "ready",
+}
 
 // explainUnknown says what to do about a field that t lacks.
 func (t *Type) explainUnknown(name string) string {

@@ -35,7 +35,8 @@ func Task() Type {
 		// The longer names are Mesos's.
 		healthCheck.Fields = append(healthCheck.Fields, Type{Name: name, Kind: FloatSeconds}, Type{Name: name + "_seconds", Kind: FloatSeconds})
 	}
-	process := Type{Kind: Struct, Fields: []Type{
+	notInProcess := map[string]string{"health_check": "the task", "stop_signal": "stop, as signal"}
+	process := Type{Kind: Struct, Misplaced: notInProcess, Fields: []Type{
 		{Name: "name", Required: true},
 		{Name: "cmdline", Required: true},
 		{Name: "max_failures", Kind: Integer, Default: "1"},
@@ -65,7 +66,8 @@ func Task() Type {
 	constraint := Type{Kind: Struct, Fields: []Type{
 		{Name: "order", Kind: List, Required: true, Item: &Type{}, MaxItems: MaxOrdered},
 	}}
-	return Type{Name: "task", Kind: Struct, Required: true, Fields: []Type{
+	notInTask := map[string]string{"working_dir": "a process", "timeout": "a process", "ready": "a process", "stop": "a process"}
+	return Type{Name: "task", Kind: Struct, Required: true, Misplaced: notInTask, Fields: []Type{
 		{Name: "processes", Kind: List, Required: true, Item: &process, MaxItems: MaxProcesses},
 		{Name: "name", Default: "{{processes[0].name}}"},
 		{Name: "constraints", Kind: List, Item: &constraint, MaxItems: MaxOrdered},
