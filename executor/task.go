@@ -164,7 +164,7 @@ func (e *executor) handleRunnerEvent(event runner.Event) {
 		// Under Aurora's health check, healthHook sends TASK_RUNNING.
 		if t.members != nil {
 			e.startMembers()
-		} else if t.job.aurora == nil {
+		} else if t.job.aurora == nil || t.health != nil && !t.job.hasAuroraCheck() {
 			e.update(t.job.id, mesos.TASK_RUNNING, "")
 		} else if !t.job.hasAuroraCheck() {
 			e.update(t.job.id, mesos.TASK_RUNNING, health.Unchecked)

@@ -76,6 +76,18 @@ func TestRunAJobWithItsHealthCheckLifecycleAndPortMap(t *testing.T) {
 	}
 }
 
+func TestAJobWhoseTaskHasTheHealthCheck(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	r := m.Dewar("run", m.Write("job.yaml", `
+task:
+  health_check: {command: "false", delay: 0, grace_period: 0, consecutive_failures: 1}
+  processes: [{name: main, cmdline: sleep 600}]`)).Expect(1, "TASK_RUNNING", "health check failed")
+	if strings.Contains(r.Stderr, "assumed healthy") {
+		t.Errorf("the job is said to have no check: %v", r)
+	}
+}
+
 func TestRunChoosesAJobAndItsInstance(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)
