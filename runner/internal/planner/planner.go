@@ -129,7 +129,7 @@ func (p *Plan) Ended(process int, h History) {
 	exhausted := r.MaxFailures > 0 && h.Failures >= r.MaxFailures && !h.Succeeded
 	switch {
 	case h.Restarted:
-		p.queue.add(process, 0)
+		p.queue.add(process, -1) // ahead of any that waits for its place
 	case r.Once && h.Succeeded:
 		p.finish(process)
 	case r.Once, p.limits.Runs > 0 && h.Runs-h.Restarts >= p.limits.Runs, exhausted && !r.Ephemeral:

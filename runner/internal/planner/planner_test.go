@@ -105,6 +105,17 @@ func TestPauseCountsFromTheEndOfARun(t *testing.T) {
 	}
 }
 
+func TestARestartedProcessKeepsItsPlace(t *testing.T) {
+	w := newWorld([]Rules{{}, {}}, Limits{Concurrency: 1})
+	w.start()
+	w.end(0, 'r')
+	for _, plan := range []*Plan{w.plan, w.replan()} {
+		if next, ok := plan.Next(0); !ok || next != 0 {
+			t.Errorf("the next is %d (%v), want the restarted one", next, ok)
+		}
+	}
+}
+
 func TestDeadlockWaitsForWhatIsRunning(t *testing.T) {
 	w := newWorld([]Rules{{MaxFailures: 1}, {After: []int{0}}, {}}, Limits{})
 	w.start()
