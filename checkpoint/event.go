@@ -57,7 +57,8 @@ func (s *State) applyRunEvent(e *thermos.RunEvent) {
 			run.Restarted = true
 			p.Restarts++
 		}
-		if run.State.Terminal() {
+		// A run that has succeeded may have left a server to stop.
+		if run.State.Terminal() && run.State != RunSuccess {
 			return
 		}
 	case InterruptedNotReady:

@@ -15,9 +15,9 @@ processes:
   - name: redis
     daemon: true
     ephemeral: true
-    cmdline: redis-server --bind 127.0.0.1 --port $REDIS_PORT --save 3600 1 | tee redis.log
+    cmdline: redis-server --bind 127.0.0.1 --port $REDIS_PORT --save 3600 1 | (trap '' TERM; exec tee redis.log)
     ready: {command: 'redis-cli -p $REDIS_PORT ping | grep -q PONG'}
-    stop: {group: true}  # so that the signal reaches Redis, and it has time to save
+    stop: {group: true}  # so that the signal reaches Redis, and it has time to save; tee outlives it
 
   - name: shipper
     daemon: true

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
@@ -114,7 +115,9 @@ func (e *executor) ownCheck(check *task.HealthCheck, te *taskEnv) (health.Config
 		settings.Path = check.HTTP.Path
 	}
 	if check.Command != "" {
-		env := maps.Clone(te.vars)
+		// Bash passes over a profile that is not there.
+		env := environment{"BASH_ENV": path.Join(te.dir, ".thermos_profile")}
+		maps.Copy(env, te.vars)
 		maps.Copy(env, te.task.Env.Vars())
 		settings.Command = e.probe(te, child.Command{Argv: []string{"/bin/bash", "-c", check.Command}, Env: env.list(), Dir: te.dir, User: te.user.credential()})
 	}

@@ -30,7 +30,7 @@ processes:
   - {name: c, cmdline: "ls x/y >> trace"}
 constraints: [{order: [a, b, c]}]`, end: "SUCCESS finished 0", trace: "here"},
 		"a directory that is missing": {task: `processes: [{name: a, working_dir: nowhere, cmdline: "true"}]`,
-			end: "FAILED exit", cause: "/sandbox/nowhere)"},
+			end: "FAILED exit", cause: "could not be started: cannot enter the directory /"},
 		"a timeout fails a run that exits with 0, and final processes are told": {task: `
 processes:
   - {name: slow, timeout: 1s, max_failures: 2, min_duration: 0, cmdline: "trap 'exit 0' TERM; sleep 600 & wait"}
@@ -70,6 +70,31 @@ processes:
   - {name: web, ephemeral: true, cmdline: '` + serve + `ls db.up >> trace; serve web 0.3'}
   - {name: test, cmdline: "until [ -e web.up ]; do sleep 0.02; done"}
 constraints: [{order: [db, web]}]`, end: "SUCCESS finished 0", trace: "db.up|web stopped|db stopped"},
+		"a server that & leaves in the run's own group": {task: `
+processes:
+  - {name: db, cmdline: '` + serve + `(sleep 0.7; serve db) &', ready: {command: test -e db.up, interval: 0.02}}
+  - {name: use, cmdline: "echo ran >> trace"}
+constraints: [{order: [db, use]}]`, end: "SUCCESS finished 0", trace: "ran|db stopped"},
+		"a server in the background is stopped after its wrapper": {task: `
+finalization_wait: 1h
+processes:
+  - {name: db, cmdline: '` + serve + `(serve db & wait) &', ready: {command: test -e db.up, interval: 0.02}}
+  - {name: last, final: true, cmdline: "echo last >> trace"}`, end: "SUCCESS finished 0", trace: "db stopped|last"},
+		"a server in the background that is never ready is stopped before the next run": {task: `
+processes:
+  - name: db
+    max_failures: 2
+    min_duration: 0
+    cmdline: '[ -e pid ] && { grep -qs "^State:.[^Z]" /proc/$(cat pid)/status || echo gone >> trace; exit 7; }; setsid sleep 600 & echo $! > pid'
+    ready: {command: "false", timeout: 3}`, end: "FAILED exit 7", trace: "gone"},
+		"a final process's server in the background gets its signal and its time": {task: `
+processes:
+  - {name: main, cmdline: "true"}
+  - {name: db, final: true, cmdline: '` + serve + `serve db 1.5 &', ready: {command: test -e db.up, interval: 0.02}}`,
+			end: "SUCCESS finished 0", trace: "db stopped"},
+		"the task's health check has the profile's variables": {task: `
+health_check: {command: '[ "$X" ] && touch $X', delay: 0, interval: 0.05, grace_period: 10m}
+processes: [{name: p, cmdline: "echo X=checked > .thermos_profile; until [ -e checked ]; do sleep 0.02; done"}]`, end: "SUCCESS finished 0"},
 		"a follower that hangs does not cost a service its signal": {task: `
 finalization_wait: 10
 processes:
@@ -131,7 +156,7 @@ func TestTheShopExample(t *testing.T) {
 	m.Dewar("check", example).Expect(0)
 	// The race detector is charged to the task.
 	wantLines(t, m.Dewar("run", "--mem=1024", example).Expect(0).Stdout,
-		`^test +\| 3 visits were counted$`, `^shipper \| web has stopped$`, `^verdict \| SUCCESS, and Redis has saved$`)
+		`^test +\| 3 visits were counted$`, `^shipper \| web has stopped$`, `^redis +\| .*DB saved on disk$`, `^verdict \| SUCCESS, and Redis has saved$`)
 }
 
 func TestTheSchedulersHealthCheckWins(t *testing.T) {
@@ -200,6 +225,33 @@ constraints: [{order: [setup, web, use, later]}]`))
 			run.Wait().Expect(1, "health check failed")
 			m.Dewar("restart", "t", "web").Expect(1, "the task is KILLED")
 		})
+	}
+}
+
+func TestRestartOfAServerInTheBackground(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	testenv.Program(t, "redis-server")
+	m := harness.New(t)
+	m.Env = append(m.Env, "PATH="+os.Getenv("PATH"))
+	run := m.Start("run", "--task-id=t", m.Write("task.yaml", `
+processes:
+  - name: redis
+    cmdline: redis-server --port 0 --unixsocket socket --save 3600 1 --daemonize yes --pidfile pid
+    ready: {command: redis-cli -s socket ping | grep -q PONG, interval: 0.02}
+  - name: use
+    cmdline: |
+      runID() { redis-cli -s socket info server | grep run_id; }
+      first=$(runID); redis-cli -s socket set greeting hello; echo stored
+      until [ -e go ]; do sleep 0.02; done
+      [ "$(runID)" != "$first" ] && redis-cli -s socket get greeting > trace
+constraints: [{order: [redis, use]}]`))
+	run.Await("stored")
+	wantLines(t, m.Dewar("restart", "t", "redis").Expect(0).Stdout, "^Run 1 of redis is ready")
+	m.Sandbox().Touch("go")
+	run.Wait().Expect(0)
+	if got := m.Sandbox().Read("trace"); got != "hello\n" {
+		t.Errorf("the new server has %q, not what the old one saved", got)
 	}
 }
 

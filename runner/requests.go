@@ -14,7 +14,8 @@ import (
 
 // Restart stops a process's run, if it has one, and starts another at once. No failure is
 // counted. It returns when the new run has started, and has passed or failed any readiness
-// check. A process that has not started, has finished or is a member is refused.
+// check. A process is refused if it has not started, is a member, or has finished and has no
+// readiness check: with one, it may have left its server in the background.
 func (r *Runner) Restart(ctx context.Context, process string) error {
 	request := restartRequest{process, make(chan error, 1)}
 	r.restarts.Add(request)

@@ -47,6 +47,33 @@ constraints: [{order: [db, web, slow]}]`
 	}
 }
 
+func TestServersInTheBackgroundOutliveARunnerThatDiesAtAnyPoint(t *testing.T) {
+	t.Parallel()
+	const task = `
+processes:
+  - name: db
+    ready: {command: test -e db.up, interval: 0.02}
+    cmdline: (trap 'trap "" TERM; echo saved >> trace; exit' TERM; while :; do [ -e /proc/$$ ] || touch db.up; sleep 0.02; done) &
+  - name: stuck
+    ready: {command: "false", timeout: 0.2}
+    cmdline: sleep 600 & echo $! > pid
+  - {name: last, final: true, cmdline: 'grep -qs "^State:.[^Z]" /proc/$(cat pid)/status || echo gone >> trace'}
+constraints: [{order: [db, stuck]}]`
+	for point, died := 1, true; died; point++ {
+		died = false
+		t.Run(fmt.Sprint(point), func(t *testing.T) {
+			r := start(t, task, setup{agent: crashAt(fmt.Sprint(point))})
+			r.ends(mesos.TASK_FAILED, `"stuck" was not ready`)
+			if trace := strings.Join(r.Files.Lines("trace"), " "); trace != "saved gone" {
+				t.Errorf("the trace is %q", trace)
+			}
+			r.verifyCheckpoint()
+			r.verifyNothingIsLeft()
+			died = r.deaths() > 0
+		})
+	}
+}
+
 func TestASuccessorCompletesARestart(t *testing.T) {
 	t.Parallel()
 	r := start(t, `

@@ -73,7 +73,7 @@ func restartable(t *index.Task, name string) (*task.Process, error) {
 		return nil, errors.New("a member of a group runs only once")
 	case started == nil:
 		return nil, errors.New("it has not started")
-	case started.Last().State == checkpoint.RunSuccess && !process.Daemon:
+	case started.Last().State == checkpoint.RunSuccess && !process.Daemon && process.Ready == nil:
 		return nil, errors.New("it has finished")
 	}
 	return process, nil

@@ -26,6 +26,8 @@ type forkArgs struct {
 	files                []int
 	openFiles            unix.Rlimit
 	oomPath, oomScoreAdj []byte
+	// dirFailed is set by a child that could not enter dir.
+	dirFailed bool
 }
 
 func newForkArgs(c Command, oomScoreAdj int, openFiles unix.Rlimit) (a *forkArgs, err error) {
@@ -146,6 +148,7 @@ func (a *forkArgs) exec() (errno syscall.Errno) {
 	}
 	if a.dir != nil {
 		if errno = call(unix.SYS_CHDIR, uintptr(unsafe.Pointer(a.dir)), 0, 0, 0); errno != 0 {
+			a.dirFailed = true
 			return errno
 		}
 	}

@@ -104,6 +104,9 @@ func (l *Launcher) start(key uint64, c Command, oomScoreAdj int) (pid int, err e
 		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
 			_, err = unix.Wait4(pid, nil, 0, nil)
 		}
+		if args.dirFailed {
+			return 0, fmt.Errorf("%w %s: %w", ErrDir, c.Dir, errno)
+		}
 		return 0, errno
 	}
 	return pid, nil

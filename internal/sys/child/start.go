@@ -90,7 +90,15 @@ func (c *Command) inShell(err error) (shell Command, needed bool) {
 	return shell, true
 }
 
-func (c *Command) startError(err error) error { return fmt.Errorf("%s: %w", c.Argv[0], err) }
+// ErrDir is in a Launcher's error if the command's Dir is at fault, and not its program.
+var ErrDir = errors.New("cannot enter the directory")
+
+func (c *Command) startError(err error) error {
+	if errors.Is(err, ErrDir) {
+		return err
+	}
+	return fmt.Errorf("%s: %w", c.Argv[0], err)
+}
 
 // statPaths looks up what the child will. Until the child has called exec, Go
 // cannot stop the forking thread, so the next garbage collection would freeze the

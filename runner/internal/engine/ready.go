@@ -49,7 +49,7 @@ func (e *engine) expireProbes() {
 			if deadline := e.lastRun(process).StartedMonotonic + p.Ready.Timeout; journal.Now() < deadline {
 				e.wakeAt(deadline)
 			} else {
-				e.journal.Interrupted(p.Name, checkpoint.InterruptedNotReady, probe.Failure)
+				e.interrupt(process, checkpoint.InterruptedNotReady, probe.Failure)
 			}
 		}
 		if !e.awaitsReadiness(process) {

@@ -71,13 +71,13 @@ func (e *engine) adopt(process int, prior *inherited, receipt func(key uint64) (
 	r := &run{process: process, pid: last.PID, mark: lineage.New(process, last.Number), pumps: prior.pumps[runKey{name, last.Number}]}
 	if last.State.Terminal() {
 		hasGroup := prior.hasGroup(r, last.StoppedMonotonic)
-		if e.stopsAsGroup(process) {
+		if e.stopsAsGroup(process) || e.interruptedInBackground(process) {
 			if !hasGroup {
 				r.pid = noGroup
 			}
 			// That its top process has gone shows that it had the signal.
 			r.signalled, e.draining[process] = last.StoppedMonotonic > last.Interruption.Monotonic, r
-		} else if hasGroup {
+		} else if hasGroup && !e.keepsGroup(process) {
 			e.leftovers = append(e.leftovers, &leftoverGroup{run: r, since: journal.Now()})
 		}
 		return true

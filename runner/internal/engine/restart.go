@@ -26,10 +26,10 @@ func (e *engine) restartRequested() {
 			continue
 		case last.StartError != "" && last.StoppedMonotonic > asked:
 			refusal = "it could not be started: " + last.StartError
-		case last.State == checkpoint.RunSuccess && !p.Rules.Daemon && !e.awaitsReadiness(process):
+		case last.State == checkpoint.RunSuccess && !p.Rules.Daemon && p.Ready == nil:
 			refusal = "it has finished"
 		default:
-			e.journal.Interrupted(p.Name, checkpoint.InterruptedRestart, "")
+			e.interrupt(process, checkpoint.InterruptedRestart, "")
 			e.makePlan()
 			continue
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -115,7 +116,10 @@ func (e *engine) fork(process, number int) (*run, error) {
 	}, e.spec.OOMScoreAdj)
 	crash.Point()
 	_ = e.marks.Set(0)
-	if err != nil {
+	switch {
+	case errors.Is(err, child.ErrDir):
+		return nil, err
+	case err != nil:
 		return nil, fmt.Errorf("%w (in %s)", err, e.spec.StartDir(process))
 	}
 	return r, nil
@@ -186,7 +190,7 @@ func (e *engine) removeRun(r *run) {
 	case e.stopsAsGroup(r.process):
 		e.draining[r.process] = r
 		e.wakeAt(0)
-	case groupExists(r.pid):
+	case !e.keepsGroup(r.process) && groupExists(r.pid):
 		e.leftovers = append(e.leftovers, &leftoverGroup{run: r, since: journal.Now()})
 	default:
 		e.updatePlan(r.process)

@@ -122,7 +122,6 @@ func (e *engine) beginCleaning() {
 			e.signalStop(r)
 		}
 	}
-	e.findBackgroundServices()
 	e.terminateOrphans()
 	if e.supervised {
 		e.wakeAt(0) // to end the checks and answer the restarts

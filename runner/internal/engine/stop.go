@@ -103,9 +103,12 @@ func (e *engine) killAtDeadline(r *run, deadline time.Duration) {
 
 // remainsOf returns the orphans of a run's process.
 func (e *engine) remainsOf(r *run) []proctree.Stat {
-	return slices.DeleteFunc(e.orphans(), func(s proctree.Stat) bool {
-		return s.State == 'Z' || s.Mark == 0 && s.Group != r.pid || s.Mark != 0 && s.Mark.Process() != r.process
-	})
+	return slices.DeleteFunc(e.orphans(), func(s proctree.Stat) bool { return !r.left(s) })
+}
+
+// left reports whether an orphan is alive, and comes from the run's process.
+func (r *run) left(orphan proctree.Stat) bool {
+	return orphan.State != 'Z' && (orphan.Mark == 0 && orphan.Group == r.pid || orphan.Mark != 0 && orphan.Mark.Process() == r.process)
 }
 
 // stopsAsGroup reports whether a process's newest run has been interrupted, and all of it is waited for.
@@ -123,11 +126,13 @@ func (e *engine) drain(r *run) (gone bool) {
 	if e.lastRun(r.process).Interruption == nil && e.killAt == 0 {
 		return false // it waits for its followers
 	}
-	if stop := e.spec.Processes[r.process].Stop; !r.signalled {
-		if r.signalled = true; stop.Group {
-			remains = proctree.WithDescendants(remains)
-		}
-		e.signalOnce(remains, stop.Signal)
+	switch p := &e.spec.Processes[r.process]; {
+	case !p.Stop.Group && !p.Rules.Once:
+		// Each gets it when its parent has gone, as a server does when its wrapper has.
+		e.signalOnce(remains, p.Stop.Signal)
+	case !r.signalled:
+		r.signalled = true
+		e.signalOnce(proctree.WithDescendants(remains), p.Stop.Signal)
 	}
 	if e.killAt != 0 || now >= e.stopDeadline(r.process) {
 		r.killed = cmp.Or(r.killed, now)
@@ -137,20 +142,6 @@ func (e *engine) drain(r *run) (gone bool) {
 	return false
 }
 
-// noGroup is the pid of a run that ended so long ago that its number may have been reused.
-const noGroup = -1
-
-// findBackgroundServices takes in the services whose commands have exited and left a server behind.
-func (e *engine) findBackgroundServices() {
-	for process, p := range e.spec.Processes {
-		if last := e.lastRun(process); p.Service && last != nil && last.State.Terminal() && e.draining[process] == nil {
-			if r := (&run{process: process, pid: noGroup}); len(e.remainsOf(r)) > 0 {
-				e.draining[process] = r
-			}
-		}
-	}
-}
-
 // stopServices interrupts each service that nothing follows any more, and reports whether
 // any is left. In the last fifth of the task's time it waits for no follower, so that
 // one that hangs does not cost a database its chance to save.
@@ -158,6 +149,7 @@ func (e *engine) stopServices() (busy bool) {
 	if !e.supervised {
 		return false
 	}
+	e.findBackgroundServices()
 	active := slices.AppendSeq(slices.Collect(maps.Values(e.draining)), maps.Values(e.running))
 	for _, l := range e.leftovers {
 		active = append(active, l.run)
