@@ -48,6 +48,14 @@ func browseTheTimeline(b *tab) {
 	b.until(onTop(2))
 	b.do(chromedp.Click(chromedp.CSS(".lane .failed")))
 	b.shows("h2", "main / run 2")
+
+	// A signal is a crash, unless the task was being stopped.
+	web.Start("side", launched)
+	web.Signal("side", 11, launched.Add(time.Minute))
+	web.Signal("main", 15, time.Now().Add(time.Hour))
+	web.End(checkpoint.TaskKilled, "")
+	b.open("/task/web")
+	b.until(`document.querySelector(".lane .failed[title*='signal 11']") && document.querySelector(".lane .killed[title*='signal 15']")`)
 }
 
 func browsePausedAtTheEnd(b *tab) {

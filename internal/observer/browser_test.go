@@ -14,6 +14,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/testutil/browser"
 	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/thermos"
@@ -28,18 +29,7 @@ type tab struct {
 }
 
 func TestInABrowser(t *testing.T) {
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.WSURLReadTimeout(testenv.Timeout), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-sync", true))
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox)
-	}
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	defer stop()
-	browser, quit := chromedp.NewContext(allocator)
-	defer quit()
-	testenv.Must(t, chromedp.Do(browser))
+	chromium := browser.Start(t)
 
 	for name, test := range map[string]func(*tab){
 		"list": browseTheList, "task": browseATask, "logs": browseLogs, "rotated": browseRotated, "binary": browseBinary,
@@ -50,7 +40,7 @@ func TestInABrowser(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewWindow(true))
+			ctx, closeTab := chromedp.NewContext(chromium, chromedp.WithNewWindow(true))
 			testenv.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
 			var listening sync.WaitGroup
 			messages := chromedp.Console(ctx)
@@ -83,10 +73,7 @@ func (b *tab) open(path string) {
 // until waits for a JavaScript expression to hold.
 func (b *tab) until(condition string) {
 	b.t.Helper()
-	testenv.Until(b.t, condition, func() bool {
-		holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
-		return err == nil && holds // between two pages there is an error
-	})
+	browser.Until(b.ctx, b.t, condition)
 }
 
 func text(selector string) string {

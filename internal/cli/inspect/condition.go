@@ -58,12 +58,12 @@ func inTrouble(t *index.Task) bool {
 // conditionLines are the fields of a task's page on its health, readiness and crashes.
 func conditionLines(t *index.Task, now time.Time, width int) (lines []text) {
 	if h := t.Health; h != nil {
-		s, when := ansi.Red, ""
+		s, age, when := ansi.Red, " (%s ago)", ""
 		if h.Healthy {
-			s = ansi.Green
+			s, age = ansi.Green, " for %s" // only the first of many passes is recorded
 		}
 		if h.Time != 0 && t.Active() {
-			when = fmt.Sprintf(" (%s ago)", wholeSeconds(now.Sub(time.UnixMilli(int64(h.Time*1e3)))))
+			when = fmt.Sprintf(age, wholeSeconds(now.Sub(time.UnixMilli(int64(h.Time*1e3)))))
 		} else if !t.Active() {
 			when = " (the last verdict)"
 		}

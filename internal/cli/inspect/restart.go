@@ -11,6 +11,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/text/ansi"
+	"github.com/dewar/dewar/internal/text/units"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -41,9 +42,9 @@ func Restart(stdout io.Writer, t *index.Task, name string, wait bool) error {
 		}
 		switch run := p.Last(); {
 		case run.Number > old && !run.Ready.IsZero():
-			return printLines(s, stdout, styled(ansi.Plain, "Run %d of %s is ready after %s.", run.Number, name, wholeSeconds(time.Since(asked))))
+			return printLines(s, stdout, styled(ansi.Plain, "Run %d of %s is ready after %s.", run.Number, name, units.Duration(time.Since(asked))))
 		case run.Number > old && !run.Started.IsZero() && process.Ready == nil:
-			return printLines(s, stdout, styled(ansi.Plain, "Run %d of %s started after %s.", run.Number, name, wholeSeconds(time.Since(asked))))
+			return printLines(s, stdout, styled(ansi.Plain, "Run %d of %s started after %s.", run.Number, name, units.Duration(time.Since(asked))))
 		case run.Number > old && (run.Failed() || run.Overdue()):
 			return fmt.Errorf("run %d of %q failed before it was ready; see dewar status %s", run.Number, name, t.ID)
 		case t.State != checkpoint.TaskActive:

@@ -65,8 +65,8 @@ export const overdue = (run) => run.interruption === "timeout" || run.interrupti
 
 /** How a run ended or why it is ending, or else "". @param {Run} run */
 export function outcome(run) {
-  const why = run.interruption === "timeout" ? "timed out" : overdue(run) ? "never ready" : run.restarted && "restarted on request";
-  return [why, ending(run), run.interruption_detail].filter(Boolean).join(", ");
+  const why = run.interruption === "timeout" ? "timed out" : overdue(run) ? "never ready" : run.interruption === "restart" && "restarted on request";
+  return [why, ending(run), run.interruption_detail, run.restarted && run.interruption !== "restart" && "then restarted on request"].filter(Boolean).join(", ");
 }
 
 /** The outcome, or for a live run whether it is ready. @param {Process} process @param {Run} run */

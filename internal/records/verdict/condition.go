@@ -136,7 +136,7 @@ func WhyStopped(run *checkpoint.Run) string {
 		return "timed out"
 	case run.Overdue():
 		return "never ready"
-	case run.Restarted:
+	case run.Restarted && run.Interruption != nil: // else it had ended by itself
 		return "restarted on request"
 	}
 	return ""
