@@ -114,6 +114,8 @@ func mergeEarlier(sample, earlier *usage.Sample) {
 	keepMax(&sample.Pids, earlier.Pids)
 	keepMax(&sample.DiskUsedBytes, earlier.DiskUsedBytes)
 	keepMax(&sample.DiskRestBytes, earlier.DiskRestBytes)
+	keepMax(&sample.DiskSampleCpuSecs, earlier.DiskSampleCpuSecs)
+	keepMax(&sample.DiskSampleDurationSecs, earlier.DiskSampleDurationSecs)
 	sample.DiskLowerBound = sample.DiskLowerBound || earlier.DiskLowerBound
 
 	shares := make(map[string]*usage.Process, len(sample.ByProcess))

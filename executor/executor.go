@@ -65,6 +65,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if e.reaper, err = child.Shared(); err != nil {
 		return err
 	}
+	child.ClaimForks()
 	threads.Reserve(reservedThreads)
 	return e.run(ctx)
 }

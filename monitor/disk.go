@@ -100,6 +100,9 @@ func (m *Monitor) publishDisk(reading disk.Reading) *Overrun {
 		DiskLimitBytes: positive[uint64](reserved),
 		DiskMethod:     reading.Method,
 		DiskLowerBound: reading.LowerBound,
+
+		DiskSampleCpuSecs:      new(reading.CPU.Seconds()),
+		DiskSampleDurationSecs: new(reading.Duration.Seconds()),
 	}
 	if reading.RestBytes != nil {
 		sample.DiskRestBytes = new(uint64(*reading.RestBytes))

@@ -33,6 +33,20 @@ func TestRestOfTheSandboxIsReportedButNotEnforced(t *testing.T) {
 	loggedOnce(t, logs, "whole sandbox")
 }
 
+func TestADiskSampleHasItsOwnCost(t *testing.T) {
+	config, _ := newConfig(t)
+	config.WorkDir, config.DiskInterval = config.Sandbox+"/sandbox", time.Hour
+	fill(t, config.WorkDir+"/data", 1<<20)
+	began := time.Now()
+	m := Start(config)
+	defer m.Stop()
+	testenv.Until(t, "a disk sample", func() bool { return m.Latest().GetDiskUsedBytes() > 0 })
+	sample := m.Latest()
+	if cpu, took := sample.GetDiskSampleCpuSecs(), sample.GetDiskSampleDurationSecs(); cpu <= 0 || took <= 0 || max(cpu, took) > time.Since(began).Seconds() {
+		t.Errorf("it cost %g s of CPU in %g s, and the monitor is %s old", cpu, took, time.Since(began))
+	}
+}
+
 func TestWholeSandboxCountsLessWhatIsNamed(t *testing.T) {
 	config, _ := newConfig(t)
 	config.WorkDir = config.Sandbox

@@ -23,7 +23,12 @@ func execute(args []string) int {
 	if invokedAsThermos(program, args) {
 		args = append([]string{"executor"}, args...)
 	}
-	root := newRoot()
+	root := newBareRoot()
+	if len(args) > 0 && args[0] == "executor" {
+		root.AddCommand(newExecutor()) // the others' flags would cost each task time and memory
+	} else {
+		root = newRoot()
+	}
 	root.SetArgs(args)
 
 	// Cobra reports unknown commands, flags and argument counts before it
@@ -50,7 +55,7 @@ func invokedAsThermos(program string, args []string) bool {
 	return fetched && (len(args) == 0 || (strings.HasPrefix(args[0], "--") && args[0] != "--help" && args[0] != "--version"))
 }
 
-func newRoot() *cobra.Command {
+func newBareRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "dewar",
 		Short:         "A Mesos executor that runs Thermos tasks and measures what they use",
@@ -60,6 +65,11 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetGlobalNormalizationFunc(normalizeFlag)
+	return root
+}
+
+func newRoot() *cobra.Command {
+	root := newBareRoot()
 	root.AddCommand(
 		newExecutor(),
 		newRun(),

@@ -69,6 +69,7 @@ func (l *Latest) Merged() *Sample {
 		merged.DiskMethod, merged.DiskLowerBound = disk.DiskMethod, disk.DiskLowerBound
 		merged.DiskPeakBytes, merged.DiskPeakLowerBound = disk.DiskPeakBytes, disk.DiskPeakLowerBound
 		merged.DiskPeakBoundBytes, merged.DiskRestBytes = disk.DiskPeakBoundBytes, disk.DiskRestBytes
+		merged.DiskSampleCpuSecs, merged.DiskSampleDurationSecs = disk.DiskSampleCpuSecs, disk.DiskSampleDurationSecs
 	}
 	for _, other := range []*Sample{l.GPU, l.Disk} {
 		if other != nil && other.Timestamp >= merged.Timestamp {

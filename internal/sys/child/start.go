@@ -46,6 +46,7 @@ func Start(c Command) (pid int, err error) {
 		return 0, err
 	}
 	defer null.Close()
+	defer forks.Add(1)
 
 	attr := &syscall.ProcAttr{
 		Dir: c.Dir,

@@ -59,6 +59,8 @@ type Reading struct {
 	LowerBound bool
 	// RestBytes is what else Config.Sandbox held lately, or nil if that is unknown.
 	RestBytes *int64
+	// CPU and Duration are what this reading cost. Duration includes pauses for the budget.
+	CPU, Duration time.Duration
 	// Peak includes this reading.
 	Peak Peak
 	// Overrun is set when the task was confirmed to hold more than LimitBytes.

@@ -105,6 +105,7 @@ func (s *sampler) urgent() bool {
 
 // sample fails if ctx ends or the directory itself cannot be read.
 func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
+	asked := time.Now()
 	s.pace.begin(ctx, !s.started || why == final)
 	defer s.pace.end()
 	ran := !s.started || s.taskRan()
@@ -123,7 +124,8 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 		return Reading{}, err
 	}
 	s.activity.account(lost)
-	s.noteSample(reading, why, s.pace.used()-began)
+	reading.CPU, reading.Duration = s.pace.used()-began, time.Since(asked)
+	s.noteSample(reading, why, reading.CPU)
 	changed := s.walker.sawChange || heldDeleted || len(s.open.deleted) > 0 || reading.Method == MethodQuota
 	s.peak.add(reading, s.activity.written, changed)
 	s.used, s.sampledAt, reading.Peak = reading.UsedBytes, now, s.peak.get()

@@ -8,6 +8,7 @@ package procs
 import (
 	"time"
 
+	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/lineage"
 )
 
@@ -49,6 +50,12 @@ type Tree struct {
 	walks    uint64
 	err      error // the first in this walk
 
+	// The caller runs at every walk, and has a list of children for each of its many
+	// threads. So it counts as having run only if it may have forked.
+	countForks func() (count uint64, complete bool)
+	forks      uint64
+	forked     bool
+
 	whole   cpuAccount
 	shares  []cpuAccount
 	sharing sharing
@@ -62,7 +69,9 @@ func Open(root string, shares int) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Tree{fs: fs, marks: lineage.Current(), known: map[int]*process{}, shares: make([]cpuAccount, shares)}, nil
+	return &Tree{
+		fs: fs, marks: lineage.Current(), known: map[int]*process{}, shares: make([]cpuAccount, shares), countForks: child.Forks,
+	}, nil
 }
 
 // Close releases the file system.
@@ -86,12 +95,14 @@ func (t *Tree) walk() error {
 	t.walks++
 	t.err = t.fs.scan()
 	t.previous, t.order = t.order, t.previous[:0]
+	forks, complete := t.countForks()
+	t.forks, t.forked = forks, !complete || forks != t.forks
 
 	// A process that ran may have left orphans to any ancestor, which gains
 	// them without running. So the ancestors' children are listed again, in the
 	// next walk too, in case the orphans moved during this one.
 	for _, p := range t.previous {
-		if p.ran+1 >= t.walks || t.hasRun(p) {
+		if p.ran+1 >= t.walks || t.mayHaveForked(p) && t.hasRun(p) {
 			for ; p != nil && p.relist != t.walks; p = p.parent {
 				p.relist = t.walks
 			}
@@ -124,6 +135,8 @@ func (t *Tree) clock(pid int) time.Duration {
 
 func (t *Tree) hasRun(p *process) bool { return p.clock == 0 || t.clock(p.pid) != p.clock }
 
+func (t *Tree) mayHaveForked(p *process) bool { return p.pid != t.fs.self || t.forked || p.clock == 0 }
+
 // visit adds a process and its descendants to the walk, and returns nil if it
 // is gone or was there already. The parent is nil unless it listed the pid.
 func (t *Tree) visit(pid int, parent *process) *process {
@@ -154,8 +167,8 @@ func (t *Tree) visit(pid int, parent *process) *process {
 	clear(p.children)
 	p.children = p.children[:0]
 	for i, end := base, len(t.pids); i < end; i++ {
-		if child := t.visit(t.pids[i], p); child != nil {
-			p.children = append(p.children, child)
+		if found := t.visit(t.pids[i], p); found != nil {
+			p.children = append(p.children, found)
 		}
 	}
 	t.pids = t.pids[:base]
@@ -201,8 +214,10 @@ func (t *Tree) refresh(pid int, p *process) *process {
 	if s.faults != p.stat.faults || s.rssPages != p.stat.rssPages || s.own != p.stat.own || p.seen == 0 {
 		p.changed = t.walks
 	}
+	if t.mayHaveForked(p) {
+		p.ran, p.relist = t.walks, t.walks
+	}
 	p.stat, p.clock, p.cpu, p.parent = s, clock, s.own, parent
-	p.ran, p.relist = t.walks, t.walks
 	if clock != 0 {
 		p.cpu = s.own.Scale(clock)
 	}
@@ -247,6 +262,9 @@ func (t *Tree) fail(p *process, err error) {
 func (t *Tree) forget(p *process) {
 	if t.known[p.pid] == p {
 		delete(t.known, p.pid)
+	}
+	if self := t.known[t.fs.self]; self != nil {
+		self.ran = t.walks // it may have gained p's orphans, and reaped p
 	}
 	autoReaped := p.parent != nil && p.parent.seen == t.walks && p.parent.stat.autoReaps
 	t.whole.countExited(p, autoReaped)

@@ -43,15 +43,15 @@ func TestMain(m *testing.M) {
 	time.Sleep(time.Hour)
 }
 
-// child is a process group, all of which is killed and reaped with the test.
-type child struct {
+// helper is a process group, all of which is killed and reaped with the test.
+type helper struct {
 	pid    int
 	stdin  io.WriteCloser
 	stdout *bufio.Reader
 }
 
 // start returns once the command has printed a line.
-func start(t testing.TB, mark lineage.Mark, role string, argv ...string) *child {
+func start(t testing.TB, mark lineage.Mark, role string, argv ...string) *helper {
 	t.Helper()
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append(os.Environ(), "DEWAR_TEST_ROLE="+role)
@@ -60,7 +60,7 @@ func start(t testing.TB, mark lineage.Mark, role string, argv ...string) *child 
 	stdout, outErr := cmd.StdoutPipe()
 	marks := lineage.Current()
 	testenv.Must(t, errors.Join(inErr, outErr, marks.Set(mark), cmd.Start(), marks.Set(0)))
-	c := &child{cmd.Process.Pid, stdin, bufio.NewReader(stdout)}
+	c := &helper{cmd.Process.Pid, stdin, bufio.NewReader(stdout)}
 	t.Cleanup(func() {
 		_ = unix.Kill(-c.pid, unix.SIGKILL)
 		_ = cmd.Wait()
@@ -72,7 +72,7 @@ func start(t testing.TB, mark lineage.Mark, role string, argv ...string) *child 
 	return c
 }
 
-func (c *child) line(t testing.TB) string {
+func (c *helper) line(t testing.TB) string {
 	t.Helper()
 	line, err := c.stdout.ReadString('\n')
 	testenv.Must(t, err)
@@ -141,6 +141,36 @@ func TestOrphanOfASleepingTree(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheCallersChildrenAreListedOnlyIfTheyMayHaveChanged(t *testing.T) {
+	tree := open(t)
+	var forks uint64
+	tree.countForks = func() (uint64, bool) { return forks, true }
+	idleWith := func(want uint64) {
+		t.Helper()
+		testenv.Until(t, "a walk that lists no children", func() bool {
+			measure(t, tree)
+			return tree.order[0].relist != tree.walks
+		})
+		if got := measure(t, tree).Processes; got != want {
+			t.Fatalf("%d processes, want %d", got, want)
+		}
+	}
+	idleWith(0)
+
+	c := start(t, lineage.New(0, 0), "", "sh", "-c", "echo; read x; (sleep 1000 &); echo; read x; sleep 1000 & exit")
+	forks++
+	idleWith(1)
+
+	fmt.Fprintln(c.stdin)
+	c.line(t)
+	idleWith(2) // an orphan whose parent was never seen
+
+	fmt.Fprintln(c.stdin)
+	_, err := unix.Wait4(c.pid, nil, 0, nil)
+	testenv.Must(t, err)
+	idleWith(2) // one whose parent has been reaped
 }
 
 func TestRunnerWithAMarkIsNotTheProcess(t *testing.T) {

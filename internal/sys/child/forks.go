@@ -1,0 +1,15 @@
+package child
+
+import "sync/atomic"
+
+var (
+	forks     atomic.Uint64
+	exclusive atomic.Bool
+)
+
+// ClaimForks promises that this process starts children only through Start.
+func ClaimForks() { exclusive.Store(true) }
+
+// Forks returns a number that changes after each call of Start. It is complete
+// only after ClaimForks.
+func Forks() (count uint64, complete bool) { return forks.Load(), exclusive.Load() }
