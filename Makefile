@@ -50,8 +50,9 @@ dist: MAINTAINER = The Dewar maintainers
 dist: $(NFPM) ## Build tarballs, .deb and .rpm in dist/ (ARCHES, VERSION and MAINTAINER can be set)
 	GO='$(GO)' NFPM='$(abspath $(NFPM))' COMMIT='$(COMMIT)' DIST='$(DIST)' ARCHES='$(ARCHES)' MAINTAINER="$(MAINTAINER)" scripts/dist
 
-bench: ## Measure everything beside its baseline (BENCH=regexp chooses)
-	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./... | grep -v -e '^?' -e '^PASS' -e '^goos' -e '^goarch' -e '^cpu:'
+bench: ## Measure everything beside its baseline (BENCH=regexp chooses; as root, MESOS_BIN=DIR adds Mesos's own executor)
+	$(if $(MESOS_BIN),$(GO) list -deps -test ./cmd/dewar >/dev/null)
+	$(if $(MESOS_BIN),MESOS_BIN="$$(realpath -- "$$MESOS_BIN")") $(GO) test $(if $(MESOS_BIN),-tags mesos) -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./... | grep -v -e '^?' -e '^PASS' -e '^goos' -e '^goarch' -e '^cpu:'
 
 fuzz: ## Run each fuzz target (FUZZTIME=2m; FUZZ=regexp chooses)
 	GO='$(GO)' scripts/fuzz '$(FUZZTIME)' '$(FUZZ)'

@@ -74,7 +74,7 @@ func onEachAgent(t *testing.T, test func(*testing.T, *agent)) {
 }
 
 // ownAgent starts an agent for a test that stops it, or needs flags that no other does.
-func ownAgent(t *testing.T, flags ...string) *agent {
+func ownAgent(t testing.TB, flags ...string) *agent {
 	t.Helper()
 	m, err := sharedMaster()
 	testenv.Must(t, err)
@@ -123,7 +123,7 @@ type agent struct {
 	id     string
 }
 
-func (m *master) ownAgent(t *testing.T, flags ...string) *agent {
+func (m *master) ownAgent(t testing.TB, flags ...string) *agent {
 	t.Helper()
 	a, err := m.startAgent(flags...)
 	testenv.Must(t, err)

@@ -41,20 +41,26 @@ func (s *scheduler) aurora(taskID string, payload []byte, flags string) plan {
 	}
 }
 
+// auroraLauncher is aurora with the packaged launcher as the executor's path.
+func (s *scheduler) auroraLauncher(taskID string, payload []byte) plan {
+	s.t.Helper()
+	script := strings.ReplaceAll(testenv.Read(s.t, harness.Source(s.t, "packaging/thermos_launcher")), "/usr/bin/dewar", s.Binary)
+	p := s.aurora(taskID, payload, "")
+	p.executor.Command.Value = new("${MESOS_SANDBOX=.}/thermos_launcher --log_to_stderr=google:INFO")
+	p.executor.Command.URIs = []mesos.CommandInfo_URI{s.fetched("thermos_launcher", script)}
+	return p
+}
+
 func TestAuroraLauncherSparesTheDisk(t *testing.T) {
 	t.Parallel()
 	s := newScheduler(t, duAgent(t))
-	script := strings.ReplaceAll(testenv.Read(t, harness.Source(t, "packaging/thermos_launcher")), "/usr/bin/dewar", s.Binary)
 	// The agent runs du twice a second.
 	const task = `{"name": "small", "processes": [{"name": "main", "cmdline": "sleep 5"}]}`
 
 	copied := s.launch(s.aurora("copied", []byte(task), "").reserve("disk", 8))
 	wantReason(t, copied.awaitEnd(), mesos.SOURCE_AGENT, mesos.REASON_CONTAINER_LIMITATION_DISK)
 
-	p := s.aurora("launched", []byte(task), "").reserve("disk", 8)
-	p.executor.Command.Value = new("${MESOS_SANDBOX=.}/thermos_launcher --log_to_stderr=google:INFO")
-	p.executor.Command.URIs = []mesos.CommandInfo_URI{s.fetched("thermos_launcher", script)}
-	s.launch(p).finishes()
+	s.launch(s.auroraLauncher("launched", []byte(task)).reserve("disk", 8)).finishes()
 }
 
 // Aurora's own code made these payloads, and Thermos's said what they mean.

@@ -118,7 +118,7 @@ func (d *daemon) stop(sig syscall.Signal) {
 }
 
 // stopWith stops the daemon when the test ends.
-func (d *daemon) stopWith(t *testing.T, sig syscall.Signal) {
+func (d *daemon) stopWith(t testing.TB, sig syscall.Signal) {
 	t.Cleanup(func() { d.stop(sig) })
 }
 

@@ -28,7 +28,7 @@ const schedulerPath = "/api/v1/scheduler"
 // own goroutine.
 type scheduler struct {
 	*harness.Machine
-	t     *testing.T
+	t     testing.TB
 	agent *agent
 
 	id, streamID string
@@ -45,7 +45,7 @@ type scheduler struct {
 
 // newScheduler subscribes a framework that checkpoints, and whose user is root,
 // unless a change says otherwise. It is torn down when the test ends.
-func newScheduler(t *testing.T, a *agent, changes ...func(*mesos.FrameworkInfo)) *scheduler {
+func newScheduler(t testing.TB, a *agent, changes ...func(*mesos.FrameworkInfo)) *scheduler {
 	t.Helper()
 	s := &scheduler{Machine: harness.New(t), t: t, agent: a}
 	info := mesos.FrameworkInfo{Name: t.Name(), User: "root", Roles: []string{role}, Checkpoint: new(true)}

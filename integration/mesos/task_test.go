@@ -29,7 +29,7 @@ type task struct {
 	harness.Sandbox
 	id, executorID string
 
-	t *testing.T
+	t testing.TB
 	s *scheduler
 }
 
