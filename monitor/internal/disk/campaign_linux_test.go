@@ -15,7 +15,7 @@ import (
 var (
 	rounds = flag.Int("rounds", 16, "rounds of TestCampaign")
 	seed   = flag.Uint64("seed", 1, "the seed of TestCampaign's first round")
-	timed  = flag.Bool("timed", false, "fail TestCampaign if an overrun is reported later than docs/disk.md says")
+	timed  = flag.Bool("timed", false, "fail TestCampaign if an overrun is reported later than the package comment allows")
 )
 
 // The time allowed for an overrun to be reported.

@@ -1,11 +1,3 @@
-// Package disk measures the space that a task's directory takes, and says when
-// that is certainly more than the task reserved.
-//
-// The figure is what du -sx would print, plus files that are deleted but still
-// open, minus volumes. A Collector keeps the schedule, and its sampler chooses a
-// method. A tree holds a total for each directory, watches mark those that
-// change, a walker reads them again, and a confirmation checks an overrun.
-// docs/disk.md describes the methods and their limits.
 package disk
 
 import (
