@@ -156,6 +156,7 @@ linters:
             - github.com/dewar/dewar/proto
             - github.com/dewar/dewar/runner/task
             - github.com/dewar/dewar/internal/async
+            - github.com/dewar/dewar/internal/mesos/leader
             - github.com/dewar/dewar/internal/mesos/protocol
             - github.com/dewar/dewar/internal/mesos/transport
             - github.com/dewar/dewar/internal/records

@@ -12,7 +12,8 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"strings"
+	"path/filepath"
+	"unicode/utf8"
 
 	"github.com/mesos/mesos-go/api/v1/lib/agent"
 
@@ -66,11 +67,22 @@ func NewAgent(ctx context.Context, cfg AgentConfig) *Agent {
 	return a
 }
 
+// Sibling returns another sandbox of the same agent, which does not try the APIs that
+// this one was refused. It may be called concurrently once a is no longer read.
+func (a *Agent) Sibling(ctx context.Context, cfg AgentConfig) *Agent {
+	sibling := NewAgent(ctx, cfg)
+	sibling.endpoints = a.endpoints
+	return sibling
+}
+
 // FoundAny reports whether any file has been read.
 func (a *Agent) FoundAny() bool { return len(a.found) > 0 }
 
 // Open checks that a file exists. An agent holds nothing open.
 func (a *Agent) Open(name string) (File, error) {
+	if !filepath.IsLocal(name) { // it could name another sandbox
+		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrInvalid}
+	}
 	file := agentFile{name, a.read}
 	if _, err := file.Stat(); err != nil {
 		return nil, err
@@ -108,7 +120,7 @@ func (a *Agent) read(name string, offset int64, length int) (data []byte, size i
 	for failures := 0; ; {
 		data, size, err = a.request(name, offset, length)
 		if transport.StatusCode(err) == http.StatusNotFound && (a.found[name] || failures > 0 && a.FoundAny()) {
-			if err = a.checkSandbox(); err == nil {
+			if err = a.CheckSandbox(); err == nil {
 				data, size, err = a.request(name, offset, length)
 			}
 		}
@@ -145,9 +157,10 @@ func (a *Agent) read(name string, offset int64, length int) (data []byte, size i
 	}
 }
 
-// checkSandbox tells a file that has gone from an agent that is starting, which
-// answers 404 to everything. If that were believed, all output would be read twice.
-func (a *Agent) checkSandbox() error {
+// CheckSandbox returns ErrNoSandbox if the directory is missing. That tells a file that
+// has gone from an agent that is starting, which answers 404 to everything. If that
+// were believed, all output would be read twice.
+func (a *Agent) CheckSandbox() error {
 	_, _, err := a.request("", 0, 0)
 	switch transport.StatusCode(err) {
 	case http.StatusNotFound:
@@ -179,25 +192,37 @@ func (a *Agent) request(name string, offset int64, length int) (data []byte, siz
 	return answer.GetReadFile().GetData(), int64(answer.GetReadFile().GetSize_() & math.MaxInt64), err
 }
 
-// parseFileData reads the answer of /files/read, in whose string each byte stands
-// for itself, escaped or not. Taken as UTF-8, whatever is not text would be lost.
+// parseFileData reads the answer of /files/read.
 func parseFileData(answer []byte) (data []byte, offset int64, err error) {
-	var widened strings.Builder
-	for _, b := range answer {
-		widened.WriteRune(rune(b))
-	}
 	var read struct {
 		Data   string
 		Offset uint64
 	}
-	if err := json.Unmarshal([]byte(widened.String()), &read); err != nil {
+	if err := json.Unmarshal(widen(answer), &read); err != nil {
 		return nil, 0, fmt.Errorf("the answer of /files/read: %w", err)
 	}
-	for _, r := range read.Data {
+	if data, err = narrow(read.Data); err != nil {
+		return nil, 0, fmt.Errorf("the answer of /files/read %w", err)
+	}
+	return data, int64(read.Offset & math.MaxInt64), nil
+}
+
+// widen makes a character of each byte. In the JSON strings of /files each byte stands
+// for itself, escaped or not. Taken as UTF-8, whatever is not text would be lost.
+func widen(answer []byte) (widened []byte) {
+	for _, b := range answer {
+		widened = utf8.AppendRune(widened, rune(b))
+	}
+	return widened
+}
+
+// narrow undoes widen, for a string that has been decoded.
+func narrow(text string) (data []byte, err error) {
+	for _, r := range text {
 		if r > 0xff {
-			return nil, 0, fmt.Errorf("the answer of /files/read holds %U, which is not a byte", r)
+			return nil, fmt.Errorf("holds %U, which is not a byte", r)
 		}
 		data = append(data, byte(r))
 	}
-	return data, int64(read.Offset & math.MaxInt64), nil
+	return data, nil
 }

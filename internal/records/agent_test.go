@@ -143,7 +143,7 @@ func TestARemoteCheckpointResumesAtATornRecordAndRestartsWhenReplaced(t *testing
 	} {
 		r.files["runner"] = []byte(step.file)
 		changed, err := reader.ReadRecords(func(file io.ReaderAt, offset, size int64) (int64, error) {
-			if data, _ := io.ReadAll(section(file, offset, size)); string(data) != step.rest || offset != step.offset {
+			if data, _ := io.ReadAll(Section(file, offset, size)); string(data) != step.rest || offset != step.offset {
 				t.Fatalf("got %.20q at %d, want %.20q at %d", data, offset, step.rest, step.offset)
 			}
 			return step.upTo, nil

@@ -38,6 +38,8 @@ type Config struct {
 	Wants func(process string) bool
 	// Console is the same for the executor's own stdout and stderr.
 	Console func(stderr bool, data []byte) error
+	// ConsoleDir is where those two are, if not at the top of the sandbox.
+	ConsoleDir string
 	// Run is told when a run has started, and when it has ended.
 	Run func(process string, run checkpoint.Run)
 	// Ready is told when a run has passed its readiness check.
@@ -94,7 +96,7 @@ type run struct {
 func NewFollower(cfg Config) *Follower {
 	f := &Follower{cfg: cfg, buffer: NewBuffer(agentReadBytes - markBytes), lastSeq: map[string]int64{}, readyRuns: map[string]int{}, lastSample: map[string]float64{}}
 	dir := checkpoint.RecordDir(cfg.TaskID)
-	f.checkpoint, f.usage, f.console = f.file(dir, checkpoint.RunnerFile), f.file(dir, checkpoint.UsageFile), f.logsIn("")
+	f.checkpoint, f.usage, f.console = f.file(dir, checkpoint.RunnerFile), f.file(dir, checkpoint.UsageFile), f.logsIn(cfg.ConsoleDir)
 	return f
 }
 
@@ -154,7 +156,7 @@ func (f *Follower) readCheckpoint(changed func(*checkpoint.Process) error) (chan
 		if offset == 0 {
 			f.state = checkpoint.State{KeepRuns: keptRuns}
 		}
-		return checkpoint.ReadRecords(section(file, offset, size), offset, func(record *thermos.RunnerCkpt) error {
+		return checkpoint.ReadRecords(Section(file, offset, size), offset, func(record *thermos.RunnerCkpt) error {
 			if err := f.state.Apply(record); err != nil {
 				return err
 			} else if record.ProcessStatus == nil {
@@ -192,7 +194,7 @@ func (f *Follower) readSamples() {
 	_, err := f.usage.ReadRecords(func(file io.ReaderAt, offset, size int64) (int64, error) {
 		// Thinning replaces the file with one that repeats the past.
 		repeats := offset == 0 && len(f.lastSample) > 0
-		return checkpoint.ReadUsage(section(file, offset, size), offset, func(sample *usage.Sample) error {
+		return checkpoint.ReadUsage(Section(file, offset, size), offset, func(sample *usage.Sample) error {
 			if !repeats || sample.Timestamp > f.lastSample[sample.Collector] {
 				f.lastSample[sample.Collector] = sample.Timestamp
 				f.cfg.Sample(sample)
@@ -203,8 +205,8 @@ func (f *Follower) readSamples() {
 	f.warn(f.usage, err)
 }
 
-// section reads from offset to size, in as few requests to an agent as it can.
-func section(file io.ReaderAt, offset, size int64) io.Reader {
+// Section reads from offset to size, in as few requests to an agent as it can.
+func Section(file io.ReaderAt, offset, size int64) io.Reader {
 	return bufio.NewReaderSize(io.NewSectionReader(file, offset, size-offset), int(min(size-offset, agentReadBytes)))
 }
 

@@ -14,6 +14,12 @@ import (
 // Config.Run is told of those runs that have ended. Call Tail first, or never.
 func (f *Follower) Tail(ctx context.Context, lines int) error {
 	_ = f.readCheckpoint(func(*checkpoint.Process) error { return nil })
+	for _, log := range f.console {
+		if f.cfg.Console != nil {
+			_, err := log.seekLastLines(f.buffer, lines)
+			f.warn(log, err)
+		}
+	}
 	for _, p := range f.state.Processes {
 		if f.wants(p.Name) {
 			if err := f.tail(ctx, p, lines); err != nil {

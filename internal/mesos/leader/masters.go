@@ -68,7 +68,7 @@ func ParseMasters(text string, tls bool) (Masters, error) {
 		return m, errors.New("--master must be HOST:PORT, or begin with zk://, https:// or, without --tls, http://")
 	}
 	for host := range strings.SplitSeq(strings.TrimSuffix(hosts, "/"), ",") {
-		address, ok := withPort(strings.TrimSpace(host), port)
+		address, ok := WithPort(strings.TrimSpace(host), port)
 		if !ok {
 			return m, fmt.Errorf("--master: %q is not HOST:PORT", host)
 		}
@@ -77,7 +77,8 @@ func ParseMasters(text string, tls bool) (Masters, error) {
 	return m, nil
 }
 
-func withPort(host, defaultPort string) (address string, ok bool) {
+// WithPort returns HOST:PORT, and false if the text is anything but a host and perhaps a port.
+func WithPort(host, defaultPort string) (address string, ok bool) {
 	parsed, err := url.Parse("//" + host)
 	if err != nil || parsed.Host != host || parsed.Hostname() == "" || strings.ContainsAny(parsed.Hostname(), "[]") {
 		return "", false
@@ -143,7 +144,7 @@ func parseMasterInfo(data []byte) (string, error) {
 	}
 	err := json.Unmarshal(data, &info)
 	at := info.Address
-	address, ok := withPort(net.JoinHostPort(cmp.Or(at.Hostname, at.IP), strconv.Itoa(at.Port)), masterPort)
+	address, ok := WithPort(net.JoinHostPort(cmp.Or(at.Hostname, at.IP), strconv.Itoa(at.Port)), masterPort)
 	if err != nil || !ok {
 		return "", errors.New("the leading master's node in ZooKeeper holds no address")
 	}

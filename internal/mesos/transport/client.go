@@ -81,6 +81,8 @@ type Request struct {
 	StreamID      string
 	// Anonymous leaves out the credentials.
 	Anonymous bool
+	// JSON asks for the response to a Call in JSON.
+	JSON bool
 }
 
 // Call makes a call that Mesos answers with 202 and no body.
@@ -101,6 +103,22 @@ func (c *Client) Query(ctx context.Context, r Request, response proto.Unmarshale
 		return err
 	}
 	return Unmarshal(data, response)
+}
+
+// Stream passes the body of the response to read, so that a long one need not be held whole.
+func (c *Client) Stream(ctx context.Context, r Request, read func(body io.Reader) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, ErrTimeout)
+	defer cancel()
+	response, err := c.do(ctx, r, http.StatusOK)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if err = read(response.Body); err == nil {
+		// The connection is used again only if the body was read to its end.
+		_, _ = io.CopyN(io.Discard, response.Body, 4<<10)
+	}
+	return err
 }
 
 // Subscribe returns a stream of records of up to maxBytes, and its id if it has
@@ -135,6 +153,9 @@ func (c *Client) do(ctx context.Context, r Request, wantStatus int) (_ *http.Res
 			return nil, err
 		}
 		method, header = http.MethodPost, http.Header{"Content-Type": {protobuf}, "Accept": {protobuf}}
+		if r.JSON {
+			header.Set("Accept", "application/json")
+		}
 	}
 	request, err := http.NewRequestWithContext(ctx, method, c.Scheme+"://"+r.Address+r.Path, bytes.NewReader(body))
 	if err != nil {

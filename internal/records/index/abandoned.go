@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"strconv"
@@ -66,6 +67,13 @@ func (f *tracker) withReadState(do func(*readState)) {
 func (r *readState) lastWrite() time.Time {
 	_, runner := r.runner.LastSeen()
 	_, usage := r.usage.LastSeen()
+	if r.remote != nil { // an agent does not say when a file was written
+		last := r.state.Current().Time
+		if sample := r.latest.Merged(); sample != nil && sample.Time().After(last) {
+			last = sample.Time()
+		}
+		return cmp.Or(last, r.base.Header.Launched)
+	}
 	if runner.ModifiedNanos == 0 {
 		return r.base.Header.Launched
 	}

@@ -20,6 +20,16 @@ type agentRecord struct {
 	terminal   *mesos.TaskStatus
 	// members is set for a group, whose terminal update is one of theirs.
 	members []agentRecord
+	// ask takes the place of the file for a task on another machine.
+	ask func() *mesos.TaskStatus
+}
+
+// agentRecordOf returns the record of the task, or of one of its members.
+func (r *readState) agentRecordOf(id string) agentRecord {
+	if r.remote != nil {
+		return agentRecord{ask: func() *mesos.TaskStatus { return r.remote.updates[id] }}
+	}
+	return newAgentRecord(r.base.Sandbox, id)
 }
 
 func newAgentRecord(sandbox, id string) agentRecord {
@@ -35,6 +45,10 @@ func newAgentRecord(sandbox, id string) agentRecord {
 func (a *agentRecord) read() bool {
 	if a.members != nil {
 		return a.readMembers()
+	}
+	if a.ask != nil {
+		a.terminal = a.ask()
+		return a.terminal != nil
 	}
 	if a.Reader == nil {
 		return false
@@ -61,7 +75,7 @@ func (a *agentRecord) decode(file io.ReaderAt, offset, size int64) (int64, error
 
 // pending reports whether a terminal update may still be appended.
 func (a *agentRecord) pending() bool {
-	return a.Reader != nil && a.terminal == nil && a.err == nil || slices.ContainsFunc(a.members, func(m agentRecord) bool { return m.pending() })
+	return (a.Reader != nil || a.ask != nil) && a.terminal == nil && a.err == nil || slices.ContainsFunc(a.members, func(m agentRecord) bool { return m.pending() })
 }
 
 // damage leaves out that there is no record, or that only the agent's user may

@@ -14,42 +14,71 @@ import (
 	"github.com/dewar/dewar/runner/task"
 )
 
-// Open opens a regular file of the sandbox, as records.Local does.
+// Open opens a regular file of a sandbox on this machine, as records.Local does.
 func (t *Task) Open(name string) (*records.LocalFile, error) {
 	return records.Local(t.Sandbox).OpenFile(name)
 }
 
-// Samples calls each with the task's samples, oldest first, the summary's
-// record among them. A task without a usage file has none. An error from each
-// ends the reading and is returned.
-func (t *Task) Samples(each func(*usage.Sample) error) error {
-	file, err := t.Open(path.Join(checkpoint.RecordDir(t.ID), checkpoint.UsageFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+// Files returns the sandbox, on this machine or on the task's agent. It is not safe
+// for concurrent use.
+func (t *Task) Files() records.Sandbox {
+	if t.Origin != nil {
+		return t.Origin.Files()
+	}
+	return records.Local(t.Sandbox)
+}
+
+// readRecord passes at most limit bytes of one of the task's records to read.
+func (t *Task) readRecord(name string, limit int64, read func(content io.Reader, size int64) error) error {
+	if t.Unread && t.Err != nil {
+		return t.Err
+	} else if !t.Recorded() {
+		return &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	}
+	file, err := t.Files().Open(name)
+	if err != nil {
 		return err
 	}
 	defer file.Close()
-	_, err = checkpoint.ReadUsage(io.LimitReader(file, maxUsageBytes), 0, func(sample *usage.Sample) error {
-		if !isValid(sample) {
-			return errInvalidSample
-		}
-		return each(sample)
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	return read(records.Section(file, 0, min(info.Size, limit)), info.Size)
+}
+
+// Samples calls each with the task's samples, oldest first, the summary's
+// record among them. A task without a usage file has none, but for its agent's
+// newest. An error from each ends the reading and is returned.
+func (t *Task) Samples(each func(*usage.Sample) error) error {
+	found := false
+	err := t.readRecord(path.Join(checkpoint.RecordDir(t.ID), checkpoint.UsageFile), maxUsageBytes, func(content io.Reader, _ int64) error {
+		found = true
+		_, err := checkpoint.ReadUsage(content, 0, func(sample *usage.Sample) error {
+			if !isValid(sample) {
+				return errInvalidSample
+			}
+			return each(sample)
+		})
+		return err
 	})
-	return err
+	switch {
+	case found || !errors.Is(err, fs.ErrNotExist):
+		return err
+	case t.Latest.Process.GetSource() == SourceAgent:
+		return each(t.Latest.Process)
+	}
+	return nil
 }
 
 // History folds the whole checkpoint, with every run that it holds. Beside an
 // error, the state holds the records before it, and is never nil.
 func (t *Task) History() (*checkpoint.State, error) {
 	state := new(checkpoint.State)
-	file, err := t.Open(path.Join(checkpoint.RecordDir(t.ID), checkpoint.RunnerFile))
-	if err != nil {
-		return state, err
-	}
-	defer file.Close()
-	_, err = state.Fold(io.LimitReader(file, maxCheckpointBytes), 0)
-	return state, err
+	return state, t.readRecord(path.Join(checkpoint.RecordDir(t.ID), checkpoint.RunnerFile), maxCheckpointBytes, func(content io.Reader, _ int64) error {
+		_, err := state.Fold(content, 0)
+		return err
+	})
 }
 
 // Definition reads the bound task: its commands, and the processes that have
@@ -67,20 +96,23 @@ func (t *Task) Definition() (*task.Task, error) {
 }
 
 // DefinitionJSON reads the bound task as the runner stored it.
-func (t *Task) DefinitionJSON() ([]byte, error) {
+func (t *Task) DefinitionJSON() (data []byte, err error) {
+	if t.definition != nil {
+		return t.definition, nil
+	}
+	read := func(content io.Reader, size int64) (err error) {
+		if size > maxDefinitionBytes {
+			return tooLarge("the task's definition", size, maxDefinitionBytes)
+		}
+		data, err = io.ReadAll(content)
+		return err
+	}
 	// In this order a file that is being moved cannot be missed.
-	file, err := t.Open(path.Join(checkpoint.ActiveDir, t.ID))
+	err = t.readRecord(path.Join(checkpoint.ActiveDir, t.ID), maxDefinitionBytes, read)
 	if errors.Is(err, fs.ErrNotExist) {
-		file, err = t.Open(path.Join(checkpoint.FinishedDir, t.ID))
+		err = t.readRecord(path.Join(checkpoint.FinishedDir, t.ID), maxDefinitionBytes, read)
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if file.Info.Size() > maxDefinitionBytes {
-		return nil, tooLarge("the task's definition", file.Info.Size(), maxDefinitionBytes)
-	}
-	return io.ReadAll(io.LimitReader(file, maxDefinitionBytes))
+	return data, err
 }
 
 func tooLarge(what string, size, limit int64) error {

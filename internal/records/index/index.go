@@ -177,8 +177,8 @@ func (x *Index) publish(moved bool) {
 	for i, f := range x.order {
 		tasks[i] = f.snapshot.Load()
 	}
-	if !slices.IsSortedFunc(tasks, newestFirst) {
-		slices.SortFunc(tasks, newestFirst)
+	if !slices.IsSortedFunc(tasks, NewestFirst) {
+		slices.SortFunc(tasks, NewestFirst)
 		for i, t := range tasks {
 			x.order[i] = t.tracker
 		}
@@ -186,11 +186,12 @@ func (x *Index) publish(moved bool) {
 	x.view.Store(&view{tasks: tasks, at: time.Now()})
 }
 
-func newestFirst(a, b *Task) int {
+// NewestFirst is the order of Tasks.
+func NewestFirst(a, b *Task) int {
 	if order := b.Header.Launched.Compare(a.Header.Launched); order != 0 {
 		return order
 	}
-	return cmp.Compare(a.Sandbox, b.Sandbox)
+	return cmp.Or(cmp.Compare(a.Sandbox, b.Sandbox), cmp.Compare(a.ID, b.ID))
 }
 
 func (x *Index) recordError(n *node) {

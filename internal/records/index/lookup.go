@@ -50,12 +50,21 @@ func InSandbox(sandbox string) (*Task, error) {
 	return f.snapshot.Load(), nil
 }
 
-// Lookup returns the task with that id or with a member of that id, or else the one
-// whose id begins so. Of several runs of one id it returns the newest.
+// Lookup is the function Lookup, among the index's tasks.
 func (x *Index) Lookup(id string) (*Task, error) {
+	t, err := Lookup(x.Tasks(), id)
+	if errors.Is(err, ErrNotFound) {
+		err = fmt.Errorf("%w in %s; `dewar status` lists the tasks, and --mesos-root names another directory", err, strings.Join(x.roots, " or "))
+	}
+	return t, err
+}
+
+// Lookup returns the task with that id or with a member of that id, or else the one
+// whose id begins so. Of several runs of one id it returns the first.
+func Lookup(tasks []*Task, id string) (*Task, error) {
 	var found *Task
 	var ids []string
-	for _, t := range x.Tasks() {
+	for _, t := range tasks {
 		if t.ID == id || t.Member(id) != nil {
 			return t, nil
 		}
@@ -68,8 +77,7 @@ func (x *Index) Lookup(id string) (*Task, error) {
 	slices.Sort(ids)
 	switch ids = slices.Compact(ids); len(ids) {
 	case 0:
-		return nil, fmt.Errorf("%w %q in %s; `dewar status` lists the tasks, and --mesos-root names another directory",
-			ErrNotFound, id, strings.Join(x.roots, " or "))
+		return nil, fmt.Errorf("%w %q", ErrNotFound, id)
 	case 1:
 		return found, nil
 	}

@@ -29,7 +29,7 @@ func (r *readState) followMembers() bool {
 	}
 	var members []agentRecord
 	for _, m := range sanitizeMembers(r.state.Header.Members) {
-		members = append(members, newAgentRecord(r.base.Sandbox, m.TaskID))
+		members = append(members, r.agentRecordOf(m.TaskID))
 	}
 	if members == nil {
 		return false

@@ -16,10 +16,20 @@ type Task struct {
 	ID string
 	// Name is the task's own name, or empty if its definition is unreadable.
 	Name string
-	// Sandbox is the Mesos sandbox, an absolute path.
+	// Sandbox is the Mesos sandbox, an absolute path that ends in the container's id.
+	// Files opens it, on whichever machine it is.
 	Sandbox     string
 	FrameworkID string
 	ExecutorID  string
+
+	// Agent and Origin are nil for a task on this machine.
+	Agent  *Agent
+	Origin Origin
+	// Foreign is set if another executor than Dewar or Thermos runs the task, and Unread
+	// if its records have yet to be read. The rest is then what Mesos knows.
+	Foreign, Unread bool
+	// Nested is set under Mesos's executor for groups, which keeps each task's files in tasks/ID.
+	Nested bool
 
 	// Header holds the launch time, user, ports and reservation. For Thermos,
 	// which records no reservation there, that comes from the definition.
@@ -56,13 +66,19 @@ type Task struct {
 	tracker *tracker
 	// final is set if there will be no newer snapshot.
 	final bool
+	// remote is set if a Remote made it, and definition if that has kept it.
+	remote     bool
+	definition []byte
 }
+
+// Recorded reports whether the task's own records were read. If not, it is what Mesos knows of it.
+func (t *Task) Recorded() bool { return t.Agent == nil || t.remote }
 
 // Active reports whether the task has not ended.
 func (t *Task) Active() bool { return !t.State.Terminal() }
 
 // Final reports whether the task has ended, and no agent can still overrule its verdict.
-func (t *Task) Final() bool { return t.final }
+func (t *Task) Final() bool { return t.final || !t.Recorded() && !t.Unread && !t.Active() }
 
 // Stale reports whether the task is active and a collector's sample is overdue.
 // Latest tells which.
@@ -126,6 +142,9 @@ func (t *Task) Process(name string) *checkpoint.Process {
 // Reload reads what was appended to this task's files alone, and returns the
 // newest snapshot: the same pointer as before if nothing has changed.
 func (t *Task) Reload() *Task {
+	if t.Origin != nil {
+		return t.Origin.Reload()
+	}
 	update([]*tracker{t.tracker})
 	return t.tracker.snapshot.Load()
 }

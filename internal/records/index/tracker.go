@@ -38,6 +38,7 @@ type readState struct {
 	base          Task // what does not come from the files that grow
 	runner, usage recordFile
 	agent         agentRecord
+	remote        *Remote // nil on this machine
 	state         checkpoint.State
 	latest        usage.Latest
 	reserved      resources
@@ -91,16 +92,20 @@ type resources struct {
 	GPU       int
 }
 
+func newReadState(base Task, summaryOnly bool) *readState {
+	dir := checkpoint.RecordDir(base.ID)
+	return &readState{
+		summaryOnly: summaryOnly,
+		base:        base,
+		runner:      recordFile{Reader: records.NewReader(base.Files(), path.Join(dir, checkpoint.RunnerFile)), limit: maxCheckpointBytes},
+		usage:       recordFile{Reader: records.NewReader(base.Files(), path.Join(dir, checkpoint.UsageFile)), limit: maxUsageBytes},
+	}
+}
+
 func newTracker(sandbox, id string, summaryOnly bool) *tracker {
 	f := new(tracker)
-	dir := checkpoint.RecordDir(id)
-	f.readState = &readState{
-		summaryOnly: summaryOnly,
-		base:        Task{ID: id, Sandbox: sandbox, tracker: f},
-		runner:      recordFile{Reader: records.NewReader(records.Local(sandbox), path.Join(dir, checkpoint.RunnerFile)), limit: maxCheckpointBytes},
-		usage:       recordFile{Reader: records.NewReader(records.Local(sandbox), path.Join(dir, checkpoint.UsageFile)), limit: maxUsageBytes},
-		agent:       newAgentRecord(sandbox, id),
-	}
+	f.readState = newReadState(Task{ID: id, Sandbox: sandbox, tracker: f}, summaryOnly)
+	f.readState.agent = newAgentRecord(sandbox, id)
 	// …/frameworks/FRAMEWORK/executors/EXECUTOR/runs/CONTAINER
 	if parts := strings.Split(sandbox, string(filepath.Separator)); len(parts) > 6 && parts[len(parts)-2] == "runs" {
 		f.readState.base.FrameworkID, f.readState.base.ExecutorID = parts[len(parts)-5], parts[len(parts)-3]
@@ -215,6 +220,9 @@ func (r *readState) describe() {
 			}
 		}
 	}
+	if r.remote != nil && r.remote.KeepDefinition && r.described {
+		r.base.definition = data
+	}
 	r.bytesRead += int64(len(data)) // it may be half written, so the next record brings another try
 }
 
@@ -249,7 +257,8 @@ func (f *tracker) publish(folded bool) {
 	t.Condition = verdict.Assess(t.State, &r.state, r.defined, t.Members)
 
 	t.Latest, t.Usage = r.latest, r.latest.Merged()
-	if r.summaryOnly && !t.Active() {
+	// The shares of a group's members would otherwise be fetched for every report.
+	if r.summaryOnly && !t.Active() && (r.remote == nil || t.Members == nil) {
 		t.Latest, t.Usage = usage.Latest{}, nil
 		t.Header.TaskID, t.Header.WorkDir, t.Header.LogDir = t.ID, "", ""
 	}

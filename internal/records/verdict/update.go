@@ -12,6 +12,18 @@ import (
 	"github.com/dewar/dewar/internal/text/usagefmt"
 )
 
+// FromMesos returns the verdict on a task of which only the terminal update is known.
+func FromMesos(update *mesos.TaskStatus) Verdict {
+	v := fromUpdate(update)
+	// Mesos's own executors give the exit code only in words.
+	if _, text, found := strings.Cut(v.Cause, " exited with status "); found && v.Reason == checkpoint.ReasonExit && v.ExitCode == nil {
+		if code, err := strconv.Atoi(text); err == nil {
+			v.ExitCode = &code
+		}
+	}
+	return v
+}
+
 // fromUpdate converts a terminal update.
 func fromUpdate(update *mesos.TaskStatus) Verdict {
 	v := Verdict{State: checkpoint.TaskLost, Cause: Message(update)}

@@ -87,9 +87,9 @@ func Start(cfg Config) (*Cluster, error) {
 	}
 	for i := range max(cfg.Masters, 1) {
 		mux := http.NewServeMux()
-		mux.Handle("/api/v1/scheduler", cfg.Frameworks.guard(c.ifLeader(i, c.serveScheduler)))
-		mux.Handle("/api/v1", cfg.Operators.guard(c.ifLeader(i, c.serveOperator)))
-		c.masters = append(c.masters, c.serve(mux))
+		mux.Handle("/api/v1/scheduler", cfg.Frameworks.Guard(c.ifLeader(i, c.serveScheduler)))
+		mux.Handle("/api/v1", cfg.Operators.Guard(c.ifLeader(i, c.serveOperator)))
+		c.masters = append(c.masters, Serve(mux, c.cfg.TLS))
 	}
 	c.work.Go(c.tickLoop)
 	return c, nil

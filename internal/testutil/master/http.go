@@ -19,7 +19,8 @@ type Realm map[string]string
 
 type principalKey struct{}
 
-func (realm Realm) guard(next http.HandlerFunc) http.HandlerFunc {
+// Guard lets only the realm's principals through.
+func (realm Realm) Guard(next http.HandlerFunc) http.HandlerFunc {
 	if realm == nil {
 		return next
 	}
@@ -34,10 +35,11 @@ func (realm Realm) guard(next http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func (c *Cluster) serve(handler http.Handler) *httptest.Server {
+// Serve starts a server on loopback. Its TLS is that of Mesos by default.
+func Serve(handler http.Handler, withTLS bool) *httptest.Server {
 	server := httptest.NewUnstartedServer(handler)
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // a failed handshake is the client's to report
-	if c.cfg.TLS {
+	if withTLS {
 		// Of Mesos's default ciphers Go has only these, and TLS 1.3 is off by default.
 		server.TLS = &tls.Config{MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_RSA_WITH_AES_256_CBC_SHA}}
 		server.StartTLS()
@@ -97,7 +99,8 @@ func (c *Cluster) refuse(w http.ResponseWriter, code int, message string) {
 	http.Error(w, message, code)
 }
 
-func respond(w http.ResponseWriter, response proto.Marshaler) {
+// Respond answers a call in protobuf.
+func Respond(w http.ResponseWriter, response proto.Marshaler) {
 	body, err := response.Marshal()
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

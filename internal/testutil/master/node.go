@@ -2,27 +2,18 @@ package master
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	api "github.com/mesos/mesos-go/api/v1/lib/agent"
 
 	"github.com/dewar/dewar/internal/mesos/agent"
 )
-
-// maxRead is the most that Mesos reads at once: 16 pages.
-const maxRead = 64 << 10
 
 // HomeRegion is the region of the masters.
 const HomeRegion = "home"
@@ -79,100 +70,31 @@ func (c *Cluster) startNode(i int, spec Agent) (n *node, err error) {
 		return nil, err
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/api/v1", spec.ReadWrite.guard(func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("/api/v1", spec.ReadWrite.Guard(func(w http.ResponseWriter, r *http.Request) {
 		var call api.Call
 		if n.recovering.Load() {
 			http.Error(w, "Agent has not finished recovery", http.StatusServiceUnavailable)
 		} else if c.readCall(w, r, &call) {
-			n.serveCall(w, &call)
+			Files(n.resolve).ServeCall(w, &call)
 		}
 	}))
-	mux.Handle("/files/read", spec.ReadOnly.guard(n.serveFilesRead))
-	n.server = c.serve(mux)
+	mux.Handle("/files/read", spec.ReadOnly.Guard(Files(n.resolve).ServeRead))
+	n.server = Serve(mux, c.cfg.TLS)
 	return n, nil
 }
 
-func (n *node) serveCall(w http.ResponseWriter, call *api.Call) {
-	read := call.ReadFile
-	if call.Type != api.Call_READ_FILE || read == nil {
-		w.WriteHeader(http.StatusNotImplemented)
-		return
-	}
-	length := uint64(maxRead)
-	if read.Length != nil {
-		length = *read.Length
-	}
-	if data, size, ok := n.read(w, read.Path, read.Offset, length); ok {
-		respond(w, &api.Response{Type: api.Response_READ_FILE, ReadFile: &api.Response_ReadFile{Size_: size, Data: data}})
-	}
-}
-
-// serveFilesRead puts a file's bytes in a JSON string, whether or not they are text.
-func (n *node) serveFilesRead(w http.ResponseWriter, r *http.Request) {
-	offset, offsetErr := strconv.ParseUint(r.FormValue("offset"), 10, 63)
-	wantsSize := r.FormValue("offset") == "-1"
-	if wantsSize {
-		offsetErr = nil
-	}
-	length, lengthErr := strconv.ParseUint(r.FormValue("length"), 10, 63)
-	if err := errors.Join(offsetErr, lengthErr); err != nil {
-		http.Error(w, "Failed to parse offset or length: "+err.Error(), http.StatusBadRequest)
-		return
-	}
-	data, size, ok := n.read(w, r.FormValue("path"), offset, length)
-	if !ok {
-		return
-	}
-	if wantsSize {
-		data, offset = nil, size
-	}
-	var text []byte
-	for _, b := range data {
-		if b < ' ' || b == '"' || b == '\\' {
-			text = fmt.Appendf(text, `\u%04X`, b)
-		} else {
-			text = append(text, b)
-		}
-	}
-	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprintf(w, `{"data":"%s","offset":%d}`, text, offset)
-}
-
-// read follows FilesProcess::_read for /frameworks/ID/executors/ID/runs/latest/NAME.
-// If it fails it has answered.
-func (n *node) read(w http.ResponseWriter, path string, offset, length uint64) (data []byte, size uint64, ok bool) {
+// resolve knows only /frameworks/ID/executors/ID/runs/latest/NAME.
+func (n *node) resolve(path string) (sandbox, name string, found bool) {
 	if n.starting.Load() {
 		n.startingReads.Add(1)
-		w.WriteHeader(http.StatusNotFound)
-		return nil, 0, false
+		return "", "", false
 	}
 	parts := strings.SplitN(path, "/", 8)
 	if len(parts) == 7 {
 		parts = append(parts, ".")
 	}
 	if len(parts) < 8 || parts[0] != "" || parts[1] != "frameworks" || parts[6] != "latest" || !filepath.IsLocal(path[1:]) {
-		w.WriteHeader(http.StatusNotFound)
-		return nil, 0, false
+		return "", "", false
 	}
-	file, err := os.OpenInRoot(filepath.Join(n.dir, filepath.Join(parts[:7]...)), parts[7])
-	var info fs.FileInfo
-	if err == nil {
-		defer file.Close()
-		info, err = file.Stat()
-	}
-	if err == nil && info.IsDir() {
-		http.Error(w, "Cannot read a directory.", http.StatusBadRequest)
-		return nil, 0, false
-	}
-	if err == nil {
-		size = uint64(info.Size())
-		data, err = io.ReadAll(io.NewSectionReader(file, int64(min(offset, size)), int64(min(length, maxRead))))
-	}
-	switch {
-	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
-		w.WriteHeader(http.StatusNotFound)
-	case err != nil:
-		http.Error(w, fmt.Sprintf("'%s' is inaccessible.", path), http.StatusBadRequest)
-	}
-	return data, size, err == nil
+	return filepath.Join(n.dir, filepath.Join(parts[:7]...)), parts[7], true
 }

@@ -17,11 +17,11 @@ func (c *Cluster) serveOperator(w http.ResponseWriter, r *http.Request) {
 	defer c.mu.Unlock()
 	switch call.Type {
 	case api.Call_GET_AGENTS:
-		respond(w, &api.Response{Type: api.Response_GET_AGENTS, GetAgents: c.listAgents()})
+		Respond(w, &api.Response{Type: api.Response_GET_AGENTS, GetAgents: c.listAgents()})
 	case api.Call_GET_FRAMEWORKS:
-		respond(w, &api.Response{Type: api.Response_GET_FRAMEWORKS, GetFrameworks: c.listFrameworks()})
+		Respond(w, &api.Response{Type: api.Response_GET_FRAMEWORKS, GetFrameworks: c.listFrameworks()})
 	case api.Call_GET_QUOTA:
-		respond(w, &api.Response{Type: api.Response_GET_QUOTA, GetQuota: &api.Response_GetQuota{Status: quota.QuotaStatus{Configs: c.cfg.Quotas}}})
+		Respond(w, &api.Response{Type: api.Response_GET_QUOTA, GetQuota: &api.Response_GetQuota{Status: quota.QuotaStatus{Configs: c.cfg.Quotas}}})
 	default:
 		w.WriteHeader(http.StatusNotImplemented)
 	}

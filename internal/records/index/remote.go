@@ -1,0 +1,60 @@
+package index
+
+import (
+	"path"
+
+	mesos "github.com/mesos/mesos-go/api/v1/lib"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records"
+)
+
+// Remote keeps up with the records of one task on another machine, as an Index does
+// with those on this one. It is not safe for concurrent use.
+type Remote struct {
+	// ID names the records. SummaryOnly is as an Index's SummariesOnly.
+	ID          string
+	SummaryOnly bool
+	// KeepDefinition lets Task.Definition answer without a request.
+	KeepDefinition bool
+
+	tracker *tracker
+	files   records.ReadAhead
+	updates map[string]*mesos.TaskStatus
+}
+
+// Read takes in what was appended. It is given the terminal updates that Mesos knows of,
+// by task id, and whether the container is gone though some task has none. The caller
+// gives the snapshot its place and Origin. If it is final, Read is not called again.
+//
+// The error is that of opening the checkpoint. After an outage of the agent the
+// snapshot may lack anything, and the caller starts again with a new Remote.
+func (x *Remote) Read(agent *records.Agent, updates map[string]*mesos.TaskStatus, gone bool) (t Task, final bool, err error) {
+	f := x.tracker
+	if f == nil {
+		f = new(tracker)
+		x.tracker = f
+		f.readState = newReadState(Task{ID: x.ID, remote: true, Origin: polling{&x.files}}, x.SummaryOnly)
+		f.readState.remote = x
+		f.readState.agent = f.readState.agentRecordOf(x.ID)
+	}
+	x.updates = updates
+	x.files.Poll(agent, func() {
+		if _, err = x.files.Open(path.Join(checkpoint.RecordDir(x.ID), checkpoint.RunnerFile)); err != nil {
+			return
+		}
+		if f.read(); gone && f.readState != nil {
+			f.readState.abandoned = !f.readState.state.Current().State.Terminal()
+			f.publish(false)
+		}
+		t = *f.snapshot.Load()
+	})
+	x.updates, t.Origin = nil, nil
+	return t, err == nil && (gone || f.readState == nil), err
+}
+
+// polling is the Origin of a snapshot while it is being made.
+type polling struct{ files *records.ReadAhead }
+
+func (p polling) Files() records.Sandbox { return p.files }
+func (polling) Reload() *Task            { return nil }
