@@ -14,21 +14,25 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/internal/observer"
+	"github.com/dewar/dewar/internal/records/cluster"
 )
 
 func newObserver() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "observer",
-		Short: "Serve this machine's tasks as web pages, JSON and Prometheus metrics",
+		Short: "Serve the tasks of a machine or a cluster as web pages, JSON and Prometheus metrics",
 		Long: `Serve this machine's tasks as web pages, JSON and Prometheus metrics.
 
 The observer only reads what executors wrote, Dewar's and Thermos's. It takes
-the flags of thermos_observer, but listens on loopback until --ip says otherwise.`,
+the flags of thermos_observer, but listens on loopback until --ip says otherwise.
+
+With --master it serves a whole cluster. Its visitors can then read every sandbox
+that it can, so on an address other than loopback it needs --basic-auth-file.`,
 		Example: "  dewar observer\n  dewar observer --ip 0.0.0.0 --mesos-root /srv/mesos --basic-auth-file /etc/dewar/users",
 		Args:    cobra.NoArgs,
 	}
 	cfg := observer.Config{Interval: 5 * time.Second}
-	roots, fs := addRoots(cmd), cmd.Flags()
+	roots, fs := addRoots(cmd).orMaster(), cmd.Flags()
 	ip := fs.String("ip", "127.0.0.1", "listen on `ADDRESS`; 0.0.0.0 is all of them")
 	port := fs.Uint16("port", 1338, "listen on port `NUMBER`; 0 picks a free one")
 	fs.Var(interval{&cfg.Interval}, "polling-interval-secs", "how often to look for new tasks and samples")
@@ -48,6 +52,12 @@ the flags of thermos_observer, but listens on loopback until --ip says otherwise
 			return badUsage(fmt.Errorf("--ip %q is not an IP address; give one such as 127.0.0.1, or 0.0.0.0 for all", *ip))
 		}
 		cfg.Roots, cfg.Address, cfg.Log = roots.dirs, netip.AddrPortFrom(address, *port), newLog()
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
+		defer stop()
+		cmd.SetContext(ctx) // which ends the requests to a cluster too
+		if cfg.Cluster, err = roots.cluster(cluster.Watch); err != nil {
+			return err
+		}
 		fs.Visit(func(flag *pflag.Flag) { warnIfIgnored(cfg.Log, flag.Name) })
 		if cfg.History, err = history.open(); err != nil {
 			return err
@@ -58,11 +68,9 @@ the flags of thermos_observer, but listens on loopback until --ip says otherwise
 		if err != nil {
 			return badUsage(err)
 		}
-		if os.Getenv("GOGC") == "" {
+		if os.Getenv("GOGC") == "" && cfg.Cluster == nil {
 			debug.SetGCPercent(70) // most of its heap is ended tasks, which make no garbage
 		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
-		defer stop()
 		return server.ListenAndServe(ctx)
 	}
 	return cmd

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dewar/dewar/internal/cli/inspect"
+	"github.com/dewar/dewar/internal/records/cluster"
 	jobreport "github.com/dewar/dewar/internal/records/report"
-	"github.com/dewar/dewar/internal/text/printable"
 )
 
 func newReport() *cobra.Command {
@@ -18,7 +18,7 @@ func newReport() *cobra.Command {
 should reserve. The job whose advice would free the most comes first.
 
 Runs are forgotten when their sandboxes are removed, unless --history keeps them.`,
-		Example: "  dewar report\n  dewar report --since 7d --job 'www/prod/*'\n  dewar report --history runs.db --csv > jobs.csv",
+		Example: "  dewar report\n  dewar report --since 7d --job 'www/prod/*'\n  dewar report --master mesos.example.com:5050 --history runs.db --csv > jobs.csv",
 		Args:    cobra.NoArgs,
 	}
 	options, fs := inspect.ReportOptions{Order: jobreport.ByMem}, cmd.Flags()
@@ -27,10 +27,13 @@ Runs are forgotten when their sandboxes are removed, unless --history keeps them
 	fs.Var(choice[jobreport.Order]{&options.Order, jobreport.Orders()}, "sort", "sort by what would be freed of this resource")
 	fs.BoolVar(&options.JSON, "json", false, "print a JSON array of jobs")
 	fs.BoolVar(&options.CSV, "csv", false, "print a line of CSV for each job")
-	roots, history := addRoots(cmd), addHistory(cmd)
+	roots, history := addRoots(cmd).orMaster(), addHistory(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if options.JSON && options.CSV {
 			return badUsage(errors.New("give --json or --csv, not both"))
+		}
+		if options.Cluster, err = roots.cluster(cluster.Once); err != nil {
+			return err
 		}
 		if options.History, err = history.open(); err != nil {
 			return err
@@ -38,7 +41,7 @@ Runs are forgotten when their sandboxes are removed, unless --history keeps them
 			defer options.History.Close()
 		}
 		options.Roots = roots.dirs
-		return printable.Error(inspect.Report(cmd.OutOrStdout(), options))
+		return roots.outcome(inspect.Report(cmd.OutOrStdout(), options))
 	}
 	return cmd
 }

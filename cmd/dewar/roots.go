@@ -1,29 +1,88 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
 	"github.com/spf13/cobra"
 
 	"github.com/dewar/dewar/internal/cli/inspect"
+	"github.com/dewar/dewar/internal/records/cluster"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/text/printable"
 )
 
-// roots is the --mesos-root flag of the commands that look for tasks.
+// roots are the flags that say where a command looks for tasks.
 type roots struct {
-	dirs []string // none means index.DefaultRoots
+	cmd    *cobra.Command
+	dirs   []string // none means index.DefaultRoots
+	master cluster.Config
 }
 
-// addRoots gives cmd the flag.
+// addRoots gives cmd the flag --mesos-root.
 func addRoots(cmd *cobra.Command) *roots {
-	r := new(roots)
+	r := &roots{cmd: cmd}
 	cmd.Flags().StringArrayVar(&r.dirs, "mesos-root", nil,
 		"look in the agent's work directory `DIR`; may be repeated\n(default: those of \"dewar run\", and "+index.AgentRoot+")")
 	_ = cmd.MarkFlagDirname("mesos-root") // fails only for a flag that does not exist
 	return r
 }
 
+// orMaster adds --master, and the flags that go with it.
+func (r *roots) orMaster() *roots {
+	fs := r.cmd.Flags()
+	fs.StringVar(&r.master.Master, "master", "", "show a whole cluster, given any of its masters as `HOST:PORT`,\nseveral with commas, or zk://HOST:PORT,.../PATH")
+	fs.StringVar(&r.master.Principal, "principal", "", "the `PRINCIPAL` for masters and agents that ask for one")
+	fs.StringVar(&r.master.SecretFile, "secret-file", "", "the `FILE` that holds the principal's secret")
+	fs.BoolVar(&r.master.TLS, "tls", false, "use HTTPS with masters and agents\n(SSL_CERT_FILE names a private authority)")
+	return r
+}
+
+// cluster returns nil without --master.
+func (r *roots) cluster(mode cluster.Mode) (*cluster.Cluster, error) {
+	given := r.cmd.Flags().Changed
+	switch {
+	case given("master") && r.master.Master == "":
+		return nil, badUsage(errors.New("--master is empty; give HOST:PORT, or leave it out to see this machine"))
+	case given("master") && r.dirs != nil:
+		return nil, badUsage(errors.New("give --master or --mesos-root, not both"))
+	case !given("master") && r.master != cluster.Config{}:
+		return nil, badUsage(errors.New("--principal, --secret-file and --tls need --master"))
+	case !given("master"):
+		return nil, nil
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(33) // most of a large cluster's heap stays, and Go would double it
+	}
+	cfg := r.master
+	cfg.Mode = mode
+	c, err := cluster.New(r.cmd.Context(), cfg)
+	if err != nil {
+		return nil, badUsage(err)
+	}
+	return c, nil
+}
+
+// outcome returns a viewer's error. Agents that could not be read are worth only a
+// warning, since their tasks say so.
+func (r *roots) outcome(err error) error {
+	if errors.Is(err, index.ErrAgents) {
+		fmt.Fprintln(r.cmd.ErrOrStderr(), "dewar:", printable.Error(err))
+		return nil
+	}
+	return printable.Error(err)
+}
+
 // find returns the task with that id, or the only one whose id has that prefix.
 func (r *roots) find(id string) (*index.Task, error) {
+	if c, err := r.cluster(cluster.Once); err != nil {
+		return nil, err
+	} else if c != nil {
+		task, err := c.Find(id)
+		return task, printable.Error(err)
+	}
 	task, err := index.Find(r.dirs, id)
 	return task, printable.Error(err)
 }
@@ -34,7 +93,9 @@ type completion struct{ activeOnly, process bool }
 // complete completes a task's id, and then perhaps one of its processes.
 func (r *roots) complete(c completion) cobra.CompletionFunc {
 	return func(_ *cobra.Command, args []string, prefix string) (words []cobra.Completion, _ cobra.ShellCompDirective) {
-		if len(args) == 0 {
+		if r.master.Master != "" {
+			return nil, cobra.ShellCompDirectiveNoFileComp // a key press is no reason to list a cluster
+		} else if len(args) == 0 {
 			words = inspect.CompleteTask(r.dirs, prefix, c.activeOnly)
 		} else if len(args) == 1 && c.process {
 			words = inspect.CompleteProcess(r.dirs, args[0], prefix)

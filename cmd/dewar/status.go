@@ -1,33 +1,56 @@
 package main
 
 import (
+	"errors"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/dewar/dewar/internal/cli/inspect"
+	"github.com/dewar/dewar/internal/records/cluster"
 	"github.com/dewar/dewar/internal/text/printable"
 )
 
 func newStatus() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [ID]",
-		Short: "List the tasks on this machine, or show one",
-		Long: `List the tasks on this machine: what the active ones use of their reservations,
-and why the others ended. With an ID, or the start of one, show that task's
-cause, resources and processes.
+		Short: "List the tasks on this machine or in a cluster, or show one",
+		Long: `List the tasks on this machine, or with --master in a cluster: what the active
+ones use of their reservations, and why the others ended. With an ID, or the
+start of one, show that task's cause, resources and processes.
 
 An unknown figure is "-", and a stale one has a "*".`,
-		Example: "  dewar status\n  dewar status hello\n  dewar status --json | jq -r '.[] | select(.active) | .task_id'",
-		Args:    cobra.MaximumNArgs(1),
+		Example: "  dewar status\n  dewar status hello\n  dewar status --master mesos.example.com:5050 --reason memory --since 1d\n" +
+			"  dewar status --json | jq -r '.[] | select(.active) | .task_id'",
+		Args: cobra.MaximumNArgs(1),
 	}
 	var options inspect.ListOptions
 	cmd.Flags().BoolVar(&options.JSON, "json", false, "print a JSON array of tasks, or with an ID one object")
 	cmd.Flags().BoolVarP(&options.All, "all", "a", false, "on a terminal, list older finished tasks too")
-	roots := addRoots(cmd)
+	fs, filter := cmd.Flags(), &options.Filter
+	fs.StringVar(&filter.Job, "job", "", "list only the jobs that match `PATTERN`, in which * is any text")
+	fs.StringSliceVar(&filter.States, "state", nil, "list only the tasks in a `STATE`, or in one of several with commas:\n"+strings.Join(inspect.FilterStates(), ", "))
+	fs.StringSliceVar(&filter.Reasons, "reason", nil, "list only the tasks that ended for a `REASON`, or for one of several:\n"+strings.Join(inspect.FilterReasons(), ", "))
+	fs.StringArrayVar(&filter.Labels, "label", nil, "list only the tasks with the label `KEY=VALUE`, or KEY; may be repeated")
+	fs.Var(age{&filter.Since}, "since", "leave out the tasks that ended more than `AGE` ago, such as 36h or 7d")
+	// These fail only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(inspect.FilterStates(), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(inspect.FilterReasons(), cobra.ShellCompDirectiveNoFileComp))
+	roots := addRoots(cmd).orMaster()
 	cmd.ValidArgsFunction = roots.complete(completion{})
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if err := filter.Check(); err != nil {
+			return badUsage(err)
+		}
 		if len(args) == 0 {
 			options.Roots = roots.dirs
-			return printable.Error(inspect.List(cmd.OutOrStdout(), options))
+			if options.Cluster, err = roots.cluster(cluster.Once); err != nil {
+				return err
+			}
+			return roots.outcome(inspect.List(cmd.OutOrStdout(), options))
+		}
+		if !filter.IsZero() {
+			return badUsage(errors.New("--job, --state, --reason, --label and --since choose among all tasks; leave out the ID"))
 		}
 		task, err := roots.find(args[0])
 		if err != nil {

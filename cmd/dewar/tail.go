@@ -21,7 +21,7 @@ of a group's member, for that member alone.`,
 		Args:    cobra.RangeArgs(1, 2),
 	}
 	var opts inspect.TailOptions
-	roots := addRoots(cmd)
+	roots := addRoots(cmd).orMaster()
 	cmd.ValidArgsFunction = roots.complete(completion{process: true})
 	cmd.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "go on until the task ends")
 	cmd.Flags().IntVarP(&opts.Lines, "lines", "n", 10, "the `NUMBER` of lines from each stream; -1 is all")

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dewar/dewar/internal/cli/inspect"
-	"github.com/dewar/dewar/internal/text/printable"
+	"github.com/dewar/dewar/internal/records/cluster"
 )
 
 func newTop() *cobra.Command {
@@ -21,7 +21,7 @@ and a stale one has a "*". Into a pipe, or under NO_COLOR, it prints one snapsho
 
 Keys: c, m, d, g, t and i sort by CPU, memory, disk, GPU, time and id; r reverses;
 the arrows choose a task; Enter opens it and Esc goes back; q quits.`,
-		Example:           "  dewar top\n  dewar top --sort memory | head",
+		Example:           "  dewar top\n  dewar top --sort memory | head\n  dewar top --master mesos.example.com:5050",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -31,13 +31,16 @@ the arrows choose a task; Enter opens it and Esc goes back; q quits.`,
 	cmd.Flags().DurationVar(&options.Interval, "interval", time.Second, "how often to look for new samples")
 	// This fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc("sort", cobra.FixedCompletions(inspect.SortKeys(), cobra.ShellCompDirectiveNoFileComp))
-	roots := addRoots(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	roots := addRoots(cmd).orMaster()
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if options.Interval <= 0 {
 			return badUsage(fmt.Errorf("--interval is %v; give a time above zero, such as 2s", options.Interval))
 		}
 		options.Roots = roots.dirs
-		return printable.Error(inspect.Top(os.Stdin, cmd.OutOrStdout(), options))
+		if options.Cluster, err = roots.cluster(cluster.Live); err != nil {
+			return err
+		}
+		return roots.outcome(inspect.Top(os.Stdin, cmd.OutOrStdout(), options))
 	}
 	return cmd
 }

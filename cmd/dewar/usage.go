@@ -23,7 +23,7 @@ summary is then left out: "dewar status ID --json" has it.`,
 	var options inspect.UsageOptions
 	cmd.Flags().BoolVar(&options.JSON, "json", false, "print a line of JSON for each sample")
 	cmd.Flags().BoolVarP(&options.ByProcess, "by-process", "p", false, "add a line for each running process's share")
-	roots := addRoots(cmd)
+	roots := addRoots(cmd).orMaster()
 	cmd.ValidArgsFunction = roots.complete(completion{})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		task, err := roots.find(args[0])

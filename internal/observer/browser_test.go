@@ -36,7 +36,7 @@ func TestInABrowser(t *testing.T) {
 		"rewritten": browseRewritten, "paused": browseAfterAPause, "out of memory": browseOutOfMemory,
 		"group": browseAGroup, "service": browseAService, "text": browseMarkup, "narrow": browseEveryPageNarrow, "offline": browseOffline,
 		"timeline": browseTheTimeline, "paused at the end": browsePausedAtTheEnd, "focus": browseWhileRowsShift, "newer run": browseANewerRun,
-		"hung": browseHung, "downloads": browseDownloads, "past the end": browsePastTheEnd, "back": browseBack, "jobs": browseJobs,
+		"hung": browseHung, "downloads": browseDownloads, "past the end": browsePastTheEnd, "back": browseBack, "cluster": browseACluster, "jobs": browseJobs,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)

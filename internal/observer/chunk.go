@@ -43,7 +43,7 @@ func chunkOf(locate locator) taskHandler {
 			return nil, err
 		}
 		buffer := records.NewBuffer(int(max(utf8.UTFMax, min(length, maxChunkBytes))))
-		reader := records.NewReader(records.Local(t.Sandbox), name)
+		reader := records.NewReader(t.Files(), name)
 		defer reader.Close()
 		c, err := readChunk(reader, buffer, r.URL.Query().Get("file"), offset, before, t.Active())
 		return c, openError(name, err)

@@ -109,7 +109,7 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 	}
 	d := detail{
 		row: rowOf(t, now), Now: seconds(now),
-		Hostname: o.hostname, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID, Sandbox: t.Sandbox,
+		Hostname: o.hostOf(t), FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID, Sandbox: t.Sandbox,
 		Ports: t.Header.Ports, Statuses: []status{}, Usage: latest.Merged(), Summary: t.Summary,
 		PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory, Advice: t.Advice(),
 	}
@@ -121,7 +121,7 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 	}
 	history, historyErr := t.History()
 	definition, definitionErr := t.Definition()
-	if err := cmp.Or(historyErr, definitionErr); err != nil && d.Error == "" {
+	if err := cmp.Or(historyErr, definitionErr); err != nil && d.Error == "" && t.Recorded() {
 		d.Error = err.Error()
 	}
 	if definition == nil {

@@ -25,7 +25,7 @@ type families struct {
 // newFamilies names every metric. The names are a promise.
 func newFamilies() *families {
 	m := &families{user: label("mode", "user"), system: label("mode", "system")}
-	m.tasks = m.define("dewar_tasks", "Tasks whose sandboxes are on this machine, by state.")
+	m.tasks = m.define("dewar_tasks", "Tasks whose sandboxes are on this machine, or with --master those of the cluster, by state.")
 	m.unreadable = m.define("dewar_tasks_unreadable", "Tasks whose checkpoint or usage file is damaged or cannot be opened.")
 	m.refreshed = m.define("dewar_observer_last_refresh_timestamp_seconds", "When the observer last read the tasks' files.")
 	m.refreshTook = m.define("dewar_observer_last_refresh_duration_seconds", "How long that took.")

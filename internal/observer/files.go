@@ -28,7 +28,7 @@ const (
 )
 
 // A locator turns a route into a path in the task's sandbox. Whatever it
-// returns, index.Task.Open keeps within that.
+// returns, index.Task.Files keeps within that.
 type locator func(*index.Task, *http.Request) (string, error)
 
 // workFile is a path in the working directory, which is what Thermos calls the sandbox.
@@ -37,7 +37,10 @@ func workFile(t *index.Task, r *http.Request) (string, error) {
 	if !filepath.IsLocal(name) || strings.ContainsRune(name, 0) {
 		return "", &httpError{http.StatusForbidden, strconv.Quote(name) + " is not a path within the sandbox"}
 	}
-	return records.Local(t.Sandbox).Resolve(path.Join(t.Header.Layout.WorkDir(), name)), nil
+	if name = path.Join(t.Header.Layout.WorkDir(), name); t.Agent != nil {
+		return name, nil // an agent follows links itself, within the sandbox
+	}
+	return records.Local(t.Sandbox).Resolve(name), nil
 }
 
 // logFile is a run's output. As in Thermos, run -1 is the newest.
@@ -67,10 +70,13 @@ func runNumber(p *checkpoint.Process, text string) (int, error) {
 }
 
 // executorFile is one of the executor's own, beside the working directory.
-func executorFile(_ *index.Task, r *http.Request) (string, error) {
+func executorFile(t *index.Task, r *http.Request) (string, error) {
 	name := r.PathValue("name")
 	if name != "stdout" && name != "stderr" && name != "usage.log" {
 		return "", notFound("an executor has stdout, stderr and usage.log, not %q", name)
+	}
+	if t.Nested && t.Members == nil {
+		return path.Join("tasks", t.ID, name), nil
 	}
 	return name, nil
 }
@@ -85,16 +91,15 @@ func (o *Observer) download(locate locator) http.HandlerFunc {
 				return nil, err
 			}
 			if r.URL.Query().Get("backups") == "1" {
-				return nil, sendLog(w, r, records.Local(t.Sandbox), name)
+				return nil, sendLog(w, r, t.Files(), name)
 			}
-			file, err := t.Open(name)
+			file, err := t.Files().Open(name)
 			if err != nil {
 				return nil, openError(name, err)
 			}
 			defer file.Close()
 			setAttachment(w.Header(), path.Base(name))
-			http.ServeContent(w, r, "", file.Info.ModTime(), file.File)
-			return nil, nil
+			return nil, serveFile(w, r, file)
 		})(r)
 		if err != nil {
 			http.Error(w, err.Error(), statusOf(err))
@@ -166,6 +171,9 @@ func listDir(t *index.Task, r *http.Request) (any, error) {
 	limit, limitErr := number(r, "limit", defaultEntries)
 	if err := errors.Join(pathErr, offsetErr, limitErr); err != nil {
 		return nil, err
+	}
+	if t.Agent != nil {
+		return listRemoteDir(t, name, offset, limit)
 	}
 	root, err := os.OpenRoot(t.Sandbox)
 	if err != nil {

@@ -64,7 +64,8 @@ func (w *historyWriter) write(tasks []*index.Task, now time.Time) error {
 	}
 	var ended []*index.Task
 	for _, t := range tasks {
-		if !t.Active() && !w.written[t] {
+		// A task's own records, which may be on their way, tell more than Mesos does.
+		if !t.Active() && !w.written[t] && (!t.Unread || t.Err != nil) {
 			ended = append(ended, t)
 		}
 	}

@@ -17,11 +17,13 @@ const (
 )
 
 type taskList struct {
-	Hostname  string   `json:"hostname"`
-	Roots     []string `json:"roots"`
-	Now       float64  `json:"now"`
-	Refreshed float64  `json:"refreshed"`
-	Problem   string   `json:"problem,omitempty"`
+	Hostname string   `json:"hostname"`
+	Roots    []string `json:"roots"`
+	// Cluster is set if the tasks are a cluster's. Hostname is then the masters' addresses.
+	Cluster   bool    `json:"cluster,omitempty"`
+	Now       float64 `json:"now"`
+	Refreshed float64 `json:"refreshed"`
+	Problem   string  `json:"problem,omitempty"`
 	// Counts and Totals are of the whole machine, whatever the query.
 	Counts  counts `json:"counts"`
 	Totals  gauges `json:"totals"`
@@ -51,7 +53,7 @@ func (o *Observer) list(r *http.Request) (any, error) {
 	}
 
 	list := taskList{
-		Hostname: o.hostname, Roots: o.index.Roots(), Now: seconds(now), Refreshed: seconds(o.index.Refreshed()),
+		Hostname: o.hostname, Cluster: o.cfg.Cluster != nil, Roots: o.index.Roots(), Now: seconds(now), Refreshed: seconds(o.index.Refreshed()),
 		Problem: o.last.Load().problem, Counts: count(all), Totals: totals(all, now), Matched: len(tasks),
 	}
 	if err := o.stalled(now); err != nil {
@@ -133,6 +135,13 @@ func matches(t *index.Task, words []string) bool {
 	if t.Crashed != nil {
 		text += "\ncrashed"
 	}
+	text += strings.ToLower("\n" + t.Job())
+	if t.Agent != nil {
+		text += strings.ToLower("\n" + t.Agent.Name())
+	}
+	for key, value := range t.Header.Labels {
+		text += strings.ToLower("\n" + key + "=" + value)
+	}
 	for _, m := range t.Members {
 		text += strings.ToLower("\n" + m.TaskID + "\n" + m.Process)
 	}
@@ -163,6 +172,13 @@ func keyOf(t *index.Task, column string, now time.Time) (sortKey, error) {
 		return byText(strings.ToLower(cmp.Or(t.Name, t.ID))), nil
 	case "user":
 		return byText(t.Header.User), nil
+	case "job":
+		return byText(strings.ToLower(t.Job())), nil
+	case "agent":
+		if t.Agent == nil {
+			return sortKey{}, nil
+		}
+		return byText(t.Agent.Name()), nil
 	case "state":
 		return byText(t.State.String()), nil
 	case "launched":
@@ -182,7 +198,7 @@ func keyOf(t *index.Task, column string, now time.Time) (sortKey, error) {
 	case "gpus":
 		return byUse(gaugesOf(t, now).GPU), nil
 	}
-	return sortKey{}, badRequest("cannot sort by %q; use id, name, user, state, launched, ended, elapsed, restarts, cpus, mem, disk or gpus, after a - to descend", column)
+	return sortKey{}, badRequest("cannot sort by %q; use id, name, job, agent, user, state, launched, ended, elapsed, restarts, cpus, mem, disk or gpus, after a - to descend", column)
 }
 
 // sortTasks sorts by a column, descending if it follows a "-". Tasks that tie

@@ -72,22 +72,32 @@ func (o *Observer) gather(now time.Time) []*dto.MetricFamily {
 
 // addTask adds an active task. A figure that is unknown or stale has no series.
 func (m *families) addTask(t *index.Task, id []*dto.LabelPair, now time.Time) {
-	m.info.add(new(1.0), label("executor", executorOf(t)), label("framework_id", labelValue(t.FrameworkID)),
-		label("name", labelValue(t.Name)), id[0], label("user", labelValue(t.Header.User)))
+	info := []*dto.LabelPair{
+		label("executor", executorOf(t)), label("framework_id", labelValue(t.FrameworkID)),
+		label("name", labelValue(t.Name)), id[0], label("user", labelValue(t.Header.User)),
+	}
+	if t.Agent != nil {
+		info = slices.Insert(info, 0, label("agent", labelValue(t.Agent.Name())))
+	}
+	m.info.add(new(1.0), info...)
 	m.started.add(new(seconds(t.Header.Launched)), id...)
-	m.restarts.add(new(float64(t.Restarts())), id...)
 	m.cpuReserved.add(nonzero(t.Header.CPUs), id...)
 	m.memReserved.add(nonzero(float64(t.Header.MemBytes)), id...)
 	m.diskReserved.add(nonzero(float64(t.Header.DiskBytes)), id...)
 	m.gpusReserved.add(nonzero(float64(t.Header.GPUs)), id...)
 	if h := t.Health; h != nil {
 		m.healthy.add(oneIf(h.Healthy), id...)
-		m.failedChecks.add(new(float64(h.Failures)), id...)
+	}
+	if t.Recorded() {
+		m.restarts.add(new(float64(t.Restarts())), id...)
+		m.crashed.add(new(float64(len(t.Crashed))), id...)
+		if t.Health != nil {
+			m.failedChecks.add(new(float64(t.Health.Failures)), id...)
+		}
 	}
 	if t.Ready != nil {
 		m.ready.add(oneIf(*t.Ready), id...)
 	}
-	m.crashed.add(new(float64(len(t.Crashed))), id...)
 	if t.Usage == nil {
 		return
 	}
@@ -107,7 +117,7 @@ func (m *families) addTask(t *index.Task, id []*dto.LabelPair, now time.Time) {
 	m.cpuWait.add(s.CpusPressureSecs, id...)
 	m.memWait.add(s.MemPressureSecs, id...)
 	m.ioWait.add(s.IoPressureSecs, id...)
-	m.disk.add(float(current(t, t.Latest.Disk, now).DiskUsedBytes), id...)
+	m.disk.add(float(current(t, diskSample(t), now).DiskUsedBytes), id...)
 	m.addGPUs(current(t, t.Latest.GPU, now).Gpus, id[0])
 }
 

@@ -1,4 +1,4 @@
-// Package observer serves the tasks on a machine over HTTP: pages, a JSON API,
+// Package observer serves the tasks on a machine, or in a cluster, over HTTP: pages, a JSON API,
 // Prometheus metrics, and the routes of Thermos's observer. It shows what
 // executors wrote; it never measures, and writes only its history.
 package observer
@@ -18,6 +18,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/internal/records/cluster"
 	"github.com/dewar/dewar/internal/records/history"
 	"github.com/dewar/dewar/internal/records/index"
 )
@@ -25,7 +26,9 @@ import (
 // Config is an observer's settings.
 type Config struct {
 	// Roots are the Mesos roots to search. None means index.DefaultRoots.
-	Roots   []string
+	Roots []string
+	// Cluster, unless it is nil, is served instead.
+	Cluster *cluster.Cluster
 	Address netip.AddrPort
 	// Interval is the pause between refreshes of the index.
 	Interval time.Duration
@@ -44,7 +47,7 @@ type Config struct {
 // Observer is a server that has not started yet.
 type Observer struct {
 	cfg      Config
-	index    *index.Index
+	index    index.Source
 	hostname string
 	started  time.Time
 	tls      *tls.Config
@@ -71,8 +74,16 @@ func New(cfg Config) (*Observer, error) {
 		return nil, fmt.Errorf("find this machine's name: %w", err)
 	}
 	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
-	o := &Observer{cfg: cfg, index: index.New(cfg.Roots...), hostname: hostname, started: time.Now()}
-	o.index.SummariesOnly = true
+	o := &Observer{cfg: cfg, hostname: hostname, started: time.Now()}
+	switch {
+	case cfg.Cluster == nil:
+		local := index.New(cfg.Roots...)
+		local.SummariesOnly, o.index = true, local
+	case cfg.AuthFile == "" && !cfg.Address.Addr().IsLoopback():
+		return nil, fmt.Errorf("with --master, whoever reaches %v could read every sandbox in the cluster; give --basic-auth-file, or listen on loopback", cfg.Address.Addr())
+	default:
+		o.index, o.hostname = cfg.Cluster, cfg.Cluster.Masters()
+	}
 	o.last.Store(new(refresh))
 	o.ends, o.history = newEndCounter(o.started), newHistoryWriter(cfg)
 

@@ -101,7 +101,7 @@ func checkName(locate locator) taskHandler {
 
 func checkPath(t *index.Task, r *http.Request) (any, error) {
 	name, err := workFile(t, r)
-	if err != nil {
+	if err != nil || t.Agent != nil { // the page itself will ask the agent
 		return nil, err
 	}
 	root, err := os.OpenRoot(t.Sandbox)

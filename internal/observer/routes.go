@@ -104,7 +104,7 @@ func (o *Observer) withTask(then taskHandler) jsonHandler {
 func (o *Observer) task(id, container string) (*index.Task, error) {
 	t, err := o.index.Lookup(id)
 	if errors.Is(err, index.ErrNotFound) {
-		return nil, notFound("there is no task %q on %s: it has not started yet, or its sandbox has been removed", id, o.hostname)
+		return nil, notFound("there is no task %q %s: it has not started yet, or its sandbox has been removed", id, o.place())
 	} else if err != nil {
 		return nil, &httpError{http.StatusNotFound, err.Error()}
 	}

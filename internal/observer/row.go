@@ -15,6 +15,9 @@ type row struct {
 	ID          string               `json:"id"`
 	ContainerID string               `json:"container_id"`
 	Name        string               `json:"name"`
+	Job         string               `json:"job,omitempty"`
+	Labels      map[string]string    `json:"labels,omitempty"`
+	Agent       *agent               `json:"agent,omitempty"`
 	User        string               `json:"user"`
 	Executor    string               `json:"executor"`
 	State       checkpoint.TaskState `json:"state"`
@@ -55,6 +58,9 @@ func rowOf(t *index.Task, now time.Time) row {
 		ID:          t.ID,
 		ContainerID: filepath.Base(t.Sandbox),
 		Name:        t.Name,
+		Job:         t.Job(),
+		Labels:      t.Header.Labels,
+		Agent:       agentOf(t),
 		User:        t.Header.User,
 		Executor:    executorOf(t),
 		State:       t.State,
@@ -78,6 +84,10 @@ func rowOf(t *index.Task, now time.Time) row {
 func executorOf(t *index.Task) string {
 	if t.Thermos {
 		return "thermos"
+	} else if t.Foreign {
+		return "other"
+	} else if t.Unread {
+		return "unknown"
 	}
 	return "dewar"
 }
@@ -112,7 +122,7 @@ func gaugesOf(t *index.Task, now time.Time) gauges {
 		g.CPU.Stale = s.Stale(now)
 		g.Mem.Stale = g.CPU.Stale
 	}
-	if s := t.Latest.Disk; s != nil {
+	if s := diskSample(t); s != nil {
 		g.Disk.Used, g.Disk.Stale = float(s.DiskUsedBytes), s.Stale(now)
 	}
 	if s := t.Latest.GPU; s != nil {

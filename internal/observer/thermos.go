@@ -239,18 +239,22 @@ func (o *Observer) thermosChunk(locate locator) jsonHandler {
 		if err = cmp.Or(err, offsetErr, lengthErr); err != nil {
 			return nil, err
 		}
-		file, err := t.Open(name)
+		file, err := t.Files().Open(name)
 		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
+		info, err := file.Stat()
+		if err != nil {
+			return nil, err
+		}
 		if offset == -1 {
-			offset = file.Info.Size()
+			offset = info.Size
 		}
 		if length < 0 {
 			length = maxThermosRead
 		}
-		data, err := io.ReadAll(io.NewSectionReader(file, offset, max(0, min(length, file.Info.Size()-offset, maxThermosRead))))
+		data, err := io.ReadAll(io.NewSectionReader(file, offset, max(0, min(length, info.Size-offset, maxThermosRead))))
 		piece := object{"offset": offset, "length": len(data)}
 		if len(data) > 0 {
 			piece["data"] = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(string(data))

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -43,12 +44,19 @@ func detailLines(t *index.Task, now time.Time, width int) []text {
 	if t.Name != t.ID {
 		addField("Name", ansi.Plain, t.Name)
 	}
+	if job := t.Job(); job != t.Name {
+		addField("Job", ansi.Plain, job)
+	}
+	addField("Labels", ansi.Plain, labelWords(t.Header.Labels))
 	started := t.Header.Launched.UTC().Format("2006-01-02 15:04:05 UTC")
 	if t.Header.User != "" {
 		started += fmt.Sprintf(", as %s on %s", t.Header.User, t.Header.Hostname)
 	}
 	addField("Started", ansi.Plain, started)
 	addField("Ports", ansi.Plain, units.Ports(t.Header.Ports))
+	if t.Agent != nil {
+		addField("Agent", ansi.Plain, joinNonEmpty(", ", t.Agent.Hostname, t.Agent.Address, t.Agent.ID))
+	}
 	// One line whatever the width, so that it can be copied.
 	lines = append(lines, labelled("Sandbox", plain(t.Sandbox)), nil)
 	lines = append(lines, resourceLines(t, now, width)...)
@@ -56,7 +64,18 @@ func detailLines(t *index.Task, now time.Time, width int) []text {
 	if t.Members != nil {
 		return slices.Concat(lines, []text{nil}, memberLines(t, now, width))
 	}
+	if !t.Recorded() {
+		return lines
+	}
 	return slices.Concat(lines, []text{nil}, processLines(t, now, width))
+}
+
+func labelWords(labels map[string]string) string {
+	var words []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		words = append(words, key+"="+labels[key])
+	}
+	return strings.Join(words, " ")
 }
 
 func age(t *index.Task, now time.Time) string {

@@ -35,6 +35,7 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 	}
 	columns := []column{
 		{title: "TASK", minWidth: 26, sorted: by == byTask},
+		{title: "AGENT", minWidth: 16, dropRank: 1},
 		{title: "STATE", dropRank: 2},
 		health,
 		{title: "TIME", right: true, dropRank: 4, sorted: by == byTime},
@@ -55,9 +56,9 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 			procs = units.Optional(t.Usage.Processes, units.Count)
 		}
 		rows = append(rows, []text{
-			plain(t.ID), stateCell(t), conditionCell(t.Condition), plain(wholeSeconds(t.Elapsed(now))),
+			plain(t.ID), agentCell(t), stateCell(t), conditionCell(t.Condition), plain(wholeSeconds(t.Elapsed(now))),
 			g.cpu.cell(), g.memory.cell(), g.disk.cell(), g.gpu.cell(), plain(procs),
-			styled(ansi.Plain, "%d", t.Restarts()), plain(cmp.Or(t.Header.User, units.Unknown)), remark,
+			restartsCell(t), plain(cmp.Or(t.Header.User, units.Unknown)), remark,
 		})
 		rows = append(rows, memberRows(t, columns, now, activeMemberCells)...)
 		gpus, notes = gpus || t.Header.GPUs > 0 || g.gpu.used != nil, notes || remark.width() > 0
@@ -71,7 +72,29 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 	if !notes {
 		columns, rows = dropColumn("NOTE", columns, rows)
 	}
+	return tableOfTasks(tasks, columns, rows, width)
+}
+
+// tableOfTasks names agents only for the tasks of a cluster.
+func tableOfTasks(tasks []*index.Task, columns []column, rows [][]text, width int) []text {
+	if len(tasks) == 0 || tasks[0].Agent == nil {
+		columns, rows = dropColumn("AGENT", columns, rows)
+	}
 	return table(columns, rows, width)
+}
+
+func agentCell(t *index.Task) text {
+	if t.Agent == nil {
+		return nil
+	}
+	return plain(t.Agent.Name())
+}
+
+func restartsCell(t *index.Task) text {
+	if !t.Recorded() {
+		return plain(units.Unknown)
+	}
+	return styled(ansi.Plain, "%d", t.Restarts())
 }
 
 func dropColumn(title string, columns []column, rows [][]text) ([]column, [][]text) {
@@ -85,13 +108,15 @@ func dropColumn(title string, columns []column, rows [][]text) ([]column, [][]te
 func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 	columns := []column{
 		{title: "TASK", minWidth: 20},
+		{title: "AGENT", minWidth: 16, dropRank: 4},
 		{title: "STATE"},
 		{title: "REASON"},
 		{title: "AGO", right: true, dropRank: 1},
 		{title: "RAN", right: true, dropRank: 2},
-		{title: "CPU-TIME", right: true, dropRank: 4},
+		{title: "CPU-TIME", right: true, dropRank: 5},
+		{title: "PEAK-CPU", right: true, dropRank: 7},
 		{title: "PEAK-MEM", right: true, dropRank: 3},
-		{title: "PEAK-DISK", right: true, dropRank: 5},
+		{title: "PEAK-DISK", right: true, dropRank: 6},
 		{title: "CAUSE", minWidth: 26},
 	}
 	var rows [][]text
@@ -104,12 +129,12 @@ func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 			ago, ran = wholeSeconds(now.Sub(t.Ended)), units.Duration(t.Elapsed(now))
 		}
 		rows = append(rows, []text{
-			plain(t.ID), stateCell(t), plain(reasonWord(t.Reason, t.ExitCode)), plain(ago), plain(ran),
-			plain(cpuTime), g.memory.brief(), g.disk.brief(), note(t),
+			plain(t.ID), agentCell(t), stateCell(t), plain(reasonWord(t.Reason, t.ExitCode)), plain(ago), plain(ran),
+			plain(cpuTime), g.cpu.cell(), g.memory.cell(), g.disk.cell(), note(t),
 		})
 		rows = append(rows, memberRows(t, columns, now, finishedMemberCells)...)
 	}
-	return table(columns, rows, width)
+	return tableOfTasks(tasks, columns, rows, width)
 }
 
 // reasonWord is one word, with the exit code of a process that failed: "exit:3".
@@ -154,6 +179,10 @@ func note(t *index.Task) text {
 		return plain(cause).fit(maxColumns)
 	case t.Thermos:
 		return styled(ansi.Dim, "run by Thermos")
+	case t.Foreign:
+		return styled(ansi.Dim, "run by another executor")
+	case t.Unread && t.Usage == nil:
+		return styled(ansi.Dim, "waiting for its agent")
 	}
 	return nil
 }
@@ -164,7 +193,11 @@ func legend(tasks []*index.Task, now time.Time) text {
 	if slices.ContainsFunc(tasks, func(t *index.Task) bool { return t.Stale(now) }) {
 		marks = append(marks, "* stale: the next sample is overdue")
 	}
-	if slices.ContainsFunc(tasks, func(t *index.Task) bool { return t.Err != nil }) {
+	switch {
+	case !slices.ContainsFunc(tasks, func(t *index.Task) bool { return t.Err != nil }):
+	case tasks[0].Agent != nil:
+		marks = append(marks, "? its agent or its files cannot be read")
+	default:
 		marks = append(marks, "? its files are unreadable")
 	}
 	if marks == nil {

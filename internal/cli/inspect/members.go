@@ -88,7 +88,7 @@ func activeMemberCells(v memberView) map[string]text {
 func finishedMemberCells(v memberView) map[string]text {
 	return map[string]text{
 		"TASK": v.listed(), "STATE": v.state(), "REASON": plain(reasonWord(v.Reason, v.ExitCode)),
-		"RAN": plain(v.time), "CPU-TIME": v.cpuTime(), "PEAK-MEM": v.memory.brief(),
+		"RAN": plain(v.time), "CPU-TIME": v.cpuTime(), "PEAK-CPU": v.cpu.cell(), "PEAK-MEM": v.memory.cell(),
 	}
 }
 

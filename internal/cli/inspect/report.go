@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records/cluster"
 	"github.com/dewar/dewar/internal/records/history"
 	"github.com/dewar/dewar/internal/records/report"
 	"github.com/dewar/dewar/internal/sizing"
@@ -21,6 +22,8 @@ import (
 type ReportOptions struct {
 	// Roots are Mesos roots. None means index.DefaultRoots.
 	Roots []string
+	// Cluster, unless it is nil, is read instead.
+	Cluster *cluster.Cluster
 	// Since, unless it is zero, leaves out the runs that ended longer ago.
 	Since time.Duration
 	// Job is a pattern for index.MatchJob.
@@ -35,18 +38,20 @@ type ReportOptions struct {
 // tasks cannot be read, or the history cannot be written, it prints what it has and
 // then returns that error.
 func Report(stdout io.Writer, options ReportOptions) error {
-	x, err := newIndex(options.Roots)
+	x, problem, err := readSource(options.Roots, options.Cluster)
 	if err != nil {
 		return err
 	}
-	problem := x.Refresh()
 	source := report.Source{Seen: history.RunsOf(x.Tasks()...), History: options.History, Now: time.Now()}
 	if options.Since > 0 {
 		source.Since = source.Now.Add(-options.Since)
 	}
 	if h := options.History; h != nil {
 		// Expiry goes first, since it makes room.
-		problem = errors.Join(problem, cmp.Or(h.Expire(source.Now), h.Add(source.Seen, source.Now)))
+		if err := cmp.Or(h.Expire(source.Now), h.Add(source.Seen, source.Now)); err != nil {
+			// This is a failure, even beside an index.ErrAgents.
+			problem = errors.New(errors.Join(problem, err).Error())
+		}
 	}
 	jobs, err := source.Jobs(options.Job)
 	if err != nil {
@@ -63,7 +68,7 @@ func Report(stdout io.Writer, options ReportOptions) error {
 	case options.Job != "" || options.Since > 0:
 		err = printLines(s, stdout, plain("No run matches."), dim(`--job must match a job's whole name, and "*" stands for any text.`))
 	case problem == nil:
-		err = printLines(s, stdout, listLines(x, s, false, source.Now)...)
+		err = printLines(s, stdout, noTasksLines(x)...)
 	}
 	return cmp.Or(err, problem)
 }

@@ -66,6 +66,10 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 	}
 	lines := table([]column{{}, {title: used, right: true}, {title: "RESERVED", right: true}, {dropRank: 2}, {minWidth: 20, dropRank: 1}}, rows, width)
 	switch {
+	case t.Latest.Process.GetSource() == index.SourceAgent:
+		lines = append(lines, styled(ansi.Dim, "These figures are the agent's, and include the executor."))
+	case t.Foreign:
+		lines = append(lines, styled(ansi.Dim, "Another executor runs this task, and records no usage."))
 	case t.Thermos:
 		lines = append(lines, styled(ansi.Dim, "Thermos runs this task, and records no usage."))
 	case t.Usage == nil && t.Summary == nil:

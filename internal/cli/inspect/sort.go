@@ -48,25 +48,47 @@ func (k *SortKey) Type() string { return "COLUMN" }
 // sortTasks puts the largest figure first, or ids in alphabetical order. Tasks
 // whose figure is unknown come last, reversed or not.
 func sortTasks(tasks []*index.Task, by SortKey, reverse bool, now time.Time) {
-	figures := make(map[*index.Task]float64, len(tasks))
-	for _, t := range tasks {
-		g := gaugesOf(t, now)
-		figure := map[SortKey]*float64{
-			byCPU: g.cpu.used, byMemory: g.memory.used, byDisk: g.disk.used, byGPU: g.gpu.used, byTime: new(t.Elapsed(now).Seconds()),
-		}[by]
-		switch {
+	type entry struct {
+		figure float64
+		task   *index.Task
+	}
+	entries := make([]entry, len(tasks))
+	for i, t := range tasks {
+		switch figure := by.figureOf(t, now); {
 		case figure == nil:
-			figures[t] = math.Inf(-1)
+			entries[i] = entry{math.Inf(-1), t}
 		case reverse:
-			figures[t] = -*figure
+			entries[i] = entry{-*figure, t}
 		default:
-			figures[t] = *figure
+			entries[i] = entry{*figure, t}
 		}
 	}
-	slices.SortStableFunc(tasks, func(a, b *index.Task) int {
+	slices.SortFunc(entries, func(a, b entry) int {
 		if by == byTask && reverse {
 			a, b = b, a
 		}
-		return cmp.Or(cmp.Compare(figures[b], figures[a]), cmp.Compare(a.ID, b.ID))
+		if order := cmp.Or(cmp.Compare(b.figure, a.figure), strings.Compare(a.task.ID, b.task.ID)); order != 0 {
+			return order
+		}
+		return index.NewestFirst(a.task, b.task)
 	})
+	for i, e := range entries {
+		tasks[i] = e.task
+	}
+}
+
+func (k *SortKey) figureOf(t *index.Task, now time.Time) *float64 {
+	switch *k {
+	case byCPU:
+		return gaugesOf(t, now).cpu.used
+	case byMemory:
+		return gaugesOf(t, now).memory.used
+	case byDisk:
+		return gaugesOf(t, now).disk.used
+	case byGPU:
+		return gaugesOf(t, now).gpu.used
+	case byTime:
+		return new(t.Elapsed(now).Seconds())
+	}
+	return nil
 }

@@ -1,7 +1,9 @@
 package inspect
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/records/cluster"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/internal/sizing"
@@ -24,34 +27,54 @@ const recentlyFinished = 20
 type ListOptions struct {
 	// Roots are Mesos roots. None means index.DefaultRoots.
 	Roots []string
-	JSON  bool
+	// Cluster, unless it is nil, is read instead.
+	Cluster *cluster.Cluster
+	Filter  Filter
+	JSON    bool
 	// All shows every finished task on a terminal too.
 	All bool
 }
 
-// List prints the tasks on this machine. If some directories cannot be read, it
-// prints the tasks in the others and then returns that error.
+// List prints the tasks that pass the filter. If some directories or agents cannot be
+// read, it prints what it has and then returns that error.
 func List(stdout io.Writer, options ListOptions) error {
-	x, err := newIndex(options.Roots)
+	x, readErr, err := readSource(options.Roots, options.Cluster)
 	if err != nil {
 		return err
 	}
-	readErr := x.Refresh()
 	now := time.Now()
-	if options.JSON {
-		tasks := []taskJSON{}
-		for _, t := range x.Tasks() {
-			tasks = append(tasks, newTaskJSON(t, newestRuns(t), now))
+	tasks := options.Filter.apply(x.Tasks(), now)
+	switch s := ansi.ScreenOf(stdout); {
+	case options.JSON:
+		list := make([]taskJSON, len(tasks))
+		for i, t := range tasks {
+			list[i] = newTaskJSON(t, newestRuns(t), now)
 		}
-		err = writeJSON(stdout, tasks, "  ")
-	} else if len(x.Tasks()) > 0 || readErr == nil {
-		s := ansi.ScreenOf(stdout)
-		err = printLines(s, stdout, listLines(x, s, options.All, now)...)
+		err = writeJSON(stdout, list, "  ")
+	case len(tasks) > 0:
+		err = printLines(s, stdout, listLines(tasks, s, options.All, now)...)
+	case len(x.Tasks()) > 0:
+		err = printLines(s, stdout, styled(ansi.Plain, "None of the %d tasks matches.", len(x.Tasks())))
+	case readErr == nil:
+		err = printLines(s, stdout, noTasksLines(x)...)
 	}
-	if err != nil {
-		return err
+	return cmp.Or(err, readErr)
+}
+
+// readSource refreshes the cluster, or if that is nil an index of the roots. With
+// readErr there is still something to show.
+func readSource(roots []string, c *cluster.Cluster) (x index.Source, readErr, err error) {
+	if c == nil {
+		local, err := newIndex(roots)
+		if err != nil {
+			return nil, nil, err
+		}
+		return local, local.Refresh(), nil
 	}
-	return readErr
+	if readErr = c.Refresh(); readErr != nil && !errors.Is(readErr, index.ErrAgents) {
+		return nil, nil, readErr
+	}
+	return c, readErr, nil
 }
 
 // newIndex refuses a root that was named but is not there: a typing mistake
@@ -67,14 +90,16 @@ func newIndex(roots []string) (*index.Index, error) {
 	return index.New(roots...), nil
 }
 
-func listLines(x *index.Index, s ansi.Screen, all bool, now time.Time) []text {
-	if len(x.Tasks()) == 0 {
-		return []text{
-			styled(ansi.Plain, "No tasks in %s.", strings.Join(x.Roots(), " or ")),
-			styled(ansi.Dim, `"dewar run -- sleep 60" starts one; --mesos-root names another directory.`),
-		}
+func noTasksLines(x index.Source) []text {
+	hint := `"dewar submit" starts one.`
+	if _, local := x.(*index.Index); local {
+		hint = `"dewar run -- sleep 60" starts one; --mesos-root names another directory.`
 	}
-	active, finished := partition(x.Tasks())
+	return []text{styled(ansi.Plain, "No tasks in %s.", strings.Join(x.Roots(), " or ")), dim(hint)}
+}
+
+func listLines(tasks []*index.Task, s ansi.Screen, all bool, now time.Time) []text {
+	active, finished := partition(tasks)
 	lines := []text{styled(ansi.Bold, "%d active", len(active))}
 	if len(active) > 0 {
 		lines = append(lines, activeTable(active, "", now, s.Width)...)
@@ -119,12 +144,16 @@ type taskJSON struct {
 	stateJSON
 	verdict.Condition
 	Name           string               `json:"name,omitempty"`
+	Job            string               `json:"job,omitempty"`
+	Labels         map[string]string    `json:"labels,omitempty"`
+	Agent          *index.Agent         `json:"agent,omitempty"`
+	Foreign        bool                 `json:"foreign,omitempty"`
 	Active         bool                 `json:"active"`
 	Thermos        bool                 `json:"thermos"`
 	Sandbox        string               `json:"sandbox"`
 	FrameworkID    string               `json:"framework_id"`
 	ExecutorID     string               `json:"executor_id"`
-	Restarts       int                  `json:"restarts"`
+	Restarts       *int                 `json:"restarts,omitempty"`
 	Reserved       reservedJSON         `json:"reserved"`
 	Usage          *usage.Sample        `json:"usage"`
 	Stale          bool                 `json:"stale"`
@@ -154,12 +183,14 @@ func newestRuns(t *index.Task) *checkpoint.State {
 func newTaskJSON(t *index.Task, state *checkpoint.State, now time.Time) taskJSON {
 	out := taskJSON{
 		stateJSON: newStateJSON(state), Condition: t.Condition,
-		Name: t.Name, Active: t.Active(), Thermos: t.Thermos,
+		Name: t.Name, Job: t.Job(), Labels: t.Header.Labels, Agent: t.Agent, Foreign: t.Foreign, Active: t.Active(), Thermos: t.Thermos,
 		Sandbox: t.Sandbox, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID,
-		Restarts: t.Restarts(),
 		Reserved: reservedJSON{t.Header.CPUs, t.Header.MemBytes, t.Header.DiskBytes, t.Header.GPUs},
 		Usage:    t.Usage, Stale: t.Stale(now), Summary: t.Summary, PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory,
 		Advice: t.Advice(), Members: t.Members,
+	}
+	if t.Recorded() {
+		out.Restarts = new(t.Restarts())
 	}
 	// The index knows more than the checkpoint: the agent's verdict, or that a task was abandoned.
 	out.TaskID, out.State, out.Cause, out.EndTime = &t.ID, &t.State, t.Cause, epoch(t.Ended)

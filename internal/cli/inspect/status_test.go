@@ -54,8 +54,8 @@ func TestList(t *testing.T) {
 		"unmeasured ACTIVE -/1.00 -/100M -/1.0G",
 		"stale ACTIVE 0.75*/1.00 -/100M", "* stale:",
 		"damaged ACTIVE? offset",
-		"failed FAILED exit:3 1.5s 10.0M - Process main exited with 3.",
-		"one_success SUCCESS finished - - - Thermos",
+		"failed FAILED exit:3 1.5s -/1.00 10.0M/100M -/1.0G Process main exited with 3.",
+		"one_success SUCCESS finished - - - - Thermos",
 		"abandoned LOST lost no runner,")
 }
 
@@ -83,7 +83,7 @@ func TestATerminalGetsTheNewestFinishedTasks(t *testing.T) {
 		all   bool
 		rows  int
 	}{{80, false, recentlyFinished}, {80, true, recentlyFinished + 2}, {0, false, recentlyFinished + 2}} {
-		out := rendered(listLines(x, ansi.Screen{Width: c.width}, c.all, time.Now()))
+		out := rendered(listLines(x.Tasks(), ansi.Screen{Width: c.width}, c.all, time.Now()))
 		if strings.Count(out, "SUCCESS") != c.rows || strings.Contains(out, "2 older") != (c.rows == recentlyFinished) {
 			t.Errorf("%+v:\n%s", c, out)
 		}

@@ -1,9 +1,11 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/records/verdict"
+	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/runner/task"
 )
 
@@ -28,7 +31,19 @@ type TailOptions struct {
 
 // Tail writes what the task's processes wrote, each stream to its like.
 func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts TailOptions) error {
+	if t.Unread && t.Err != nil {
+		return printable.Error(fmt.Errorf("the output of task %s cannot be read: %w", t.ID, t.Err))
+	} else if t.Agent != nil && !t.Active() && !t.Recorded() {
+		if _, err := t.Files().Open(path.Join(consoleDir(t, ""), "stdout")); err != nil {
+			return printable.Error(fmt.Errorf("the agent %s no longer shows the output of task %s: %w", t.Agent.Name(), t.ID, err))
+		}
+	}
+	// Without records there are no logs of processes, but Mesos keeps what the executor prints.
+	console := t.Foreign || !t.Active() && !t.Recorded()
 	processes, err := choose(t, opts.Process)
+	if console && (opts.Process == "" || t.Member(opts.Process) != nil) {
+		processes, err = []task.Process{{Name: t.ID}}, nil
+	}
 	if err != nil {
 		return err
 	}
@@ -43,8 +58,8 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 			screen.Warn(fmt.Sprintf("process %q has no log files: its logger's destination is %s", p.Name, p.Logger.Destination))
 		}
 	}
-	follower := records.NewFollower(records.Config{
-		Sandbox: records.Local(t.Sandbox),
+	cfg := records.Config{
+		Sandbox: t.Files(),
 		TaskID:  t.ID,
 		Wants:   func(process string) bool { return opts.Process == "" || process == opts.Process },
 		Output:  screen.Output,
@@ -54,7 +69,12 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 			}
 		},
 		Warn: func(err error) { screen.Warn(err.Error()) },
-	})
+	}
+	if console {
+		cfg.ConsoleDir = consoleDir(t, opts.Process)
+		cfg.Console = func(stderr bool, data []byte) error { return screen.Output(t.ID, stderr, data) }
+	}
+	follower := records.NewFollower(cfg)
 	defer follower.Close()
 
 	if opts.Lines >= 0 {
@@ -79,6 +99,14 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 	return screen.Close()
 }
 
+// consoleDir returns where Mesos puts the output of a task, or of a member if one is named.
+func consoleDir(t *index.Task, member string) string {
+	if !t.Nested || member == "" && t.Members != nil {
+		return ""
+	}
+	return path.Join("tasks", cmp.Or(member, t.ID))
+}
+
 func outputEnded(t *index.Task, process string) bool {
 	return !t.Active() || slices.ContainsFunc(t.Members, func(m verdict.Member) bool { return m.Process == process && m.State.Terminal() })
 }
@@ -94,7 +122,9 @@ func choose(t *index.Task, name string) ([]task.Process, error) {
 			all = append(all, task.Process{Name: p.Name})
 		}
 	}
-	if name == "" {
+	if t.Foreign && name != "" {
+		return nil, fmt.Errorf("task %q has no process %q: another executor runs it", t.ID, name)
+	} else if name == "" {
 		return all, nil
 	}
 	if i := slices.IndexFunc(all, func(p task.Process) bool { return p.Name == name }); i >= 0 {

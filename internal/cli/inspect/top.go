@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/dewar/dewar/internal/records/cluster"
 	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/text/ansi"
 )
@@ -18,7 +19,9 @@ import (
 // TopOptions are the flags of Top.
 type TopOptions struct {
 	// Roots are Mesos roots. None means index.DefaultRoots.
-	Roots   []string
+	Roots []string
+	// Cluster, unless it is nil, is read instead.
+	Cluster *cluster.Cluster
 	Sort    SortKey
 	Reverse bool
 	// Interval is the time between refreshes, and must be above zero.
@@ -28,20 +31,24 @@ type TopOptions struct {
 // Top shows the active tasks until a key or a signal ends it, and leaves the
 // terminal as it was. Where it may not redraw, it prints one snapshot.
 func Top(stdin *os.File, stdout io.Writer, options TopOptions) error {
-	x, err := newIndex(options.Roots)
+	x, readErr, err := readSource(options.Roots, options.Cluster)
 	if err != nil {
 		return err
 	}
-	b := &topView{roots: x.Roots(), by: cmp.Or(options.Sort, byCPU), reverse: options.Reverse, readErr: x.Refresh()}
+	b := &topView{roots: x.Roots(), by: cmp.Or(options.Sort, byCPU), reverse: options.Reverse, readErr: readErr, cluster: options.Cluster != nil}
 	b.tasks = x.Tasks()
 	s := ansi.ScreenOf(stdout)
 	if !s.Escapes || !term.IsTerminal(int(stdin.Fd())) {
+		if options.Cluster != nil {
+			b.readErr = options.Cluster.Complete()
+			b.tasks = x.Tasks()
+		}
 		return cmp.Or(printLines(s, stdout, b.snapshot(time.Now(), s.Width)...), b.readErr)
 	}
 	return watch(&console{in: stdin, out: stdout}, b, x, options.Interval)
 }
 
-func watch(c *console, b *topView, x *index.Index, interval time.Duration) (err error) {
+func watch(c *console, b *topView, x index.Source, interval time.Duration) (err error) {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGWINCH, unix.SIGTSTP, unix.SIGCONT)
 	defer signal.Stop(signals)
@@ -65,6 +72,9 @@ func watch(c *console, b *topView, x *index.Index, interval time.Duration) (err 
 		if c.saved != nil {
 			if err := c.draw(s, b.frame(s, time.Now())); err != nil {
 				return err
+			}
+			if all, ok := x.(*cluster.Cluster); ok {
+				all.Focus(b.shown)
 			}
 		}
 		select {
@@ -94,7 +104,7 @@ func watch(c *console, b *topView, x *index.Index, interval time.Duration) (err 
 	return err
 }
 
-func refreshEvery(interval time.Duration, x *index.Index, refreshed chan<- error, done <-chan struct{}) {
+func refreshEvery(interval time.Duration, x index.Source, refreshed chan<- error, done <-chan struct{}) {
 	for range time.Tick(interval) {
 		select {
 		case refreshed <- x.Refresh():

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -16,16 +17,28 @@ type topView struct {
 	roots   []string
 	tasks   []*index.Task
 	readErr error
+	cluster bool
 	by      SortKey
 	reverse bool
 
-	// selected is the sandbox of the task under the cursor, which follows it from
+	// selected is the key of the task under the cursor, which follows it from
 	// row to row. Until the cursor is first moved it stays on the top row.
 	selected string
 	// showDetail is set while the selected task's page is shown instead of the table.
 	showDetail bool
 	// The first row, and the first line of the page, that are on the screen.
 	firstRow, firstLine int
+	// shown are the tasks in the last frame.
+	shown []*index.Task
+}
+
+// keyOf tells a task from all others, and stays the same as more is learnt of it. A
+// cluster's sandbox is at first known only by the end of its path.
+func keyOf(t *index.Task) string {
+	if t.Agent == nil {
+		return t.Sandbox
+	}
+	return path.Base(t.Sandbox) + "/" + t.ID
 }
 
 // rows returns the active tasks in order, and the place of the cursor in them.
@@ -36,7 +49,10 @@ func (b *topView) rows(now time.Time) (active []*index.Task, cursor int) {
 }
 
 func (b *topView) find(tasks []*index.Task) int {
-	return slices.IndexFunc(tasks, func(t *index.Task) bool { return t.Sandbox == b.selected })
+	if b.selected == "" {
+		return -1
+	}
+	return slices.IndexFunc(tasks, func(t *index.Task) bool { return keyOf(t) == b.selected })
 }
 
 // handleKey acts on a key. page is how many rows a screen holds.
@@ -56,9 +72,9 @@ func (b *topView) handleKey(k key, page int, now time.Time) {
 		b.reverse, b.selected = !b.reverse, ""
 	case len(active) == 0:
 	case moves:
-		b.selected = active[max(0, min(cursor+step, len(active)-1))].Sandbox
+		b.selected = keyOf(active[max(0, min(cursor+step, len(active)-1))])
 	case k == keyEnter || k == keyRight:
-		b.selected, b.showDetail, b.firstLine = active[cursor].Sandbox, true, 0
+		b.selected, b.showDetail, b.firstLine = keyOf(active[cursor]), true, 0
 	}
 }
 
@@ -78,7 +94,7 @@ func (b *topView) frame(s ansi.Screen, now time.Time) []text {
 	keys := "↑↓ scroll  esc back  q quit"
 	room := max(1, s.Height-1)
 	if i := b.find(b.tasks); b.showDetail && i >= 0 {
-		body = detailLines(b.tasks[i], now, s.Width)
+		body, b.shown = detailLines(b.tasks[i], now, s.Width), b.tasks[i:i+1]
 		b.firstLine = max(0, min(b.firstLine, len(body)-room))
 		body = body[b.firstLine:]
 	} else {
@@ -124,10 +140,26 @@ func (b *topView) listing(width, room int, now time.Time) []text {
 		lines[1] = append(styled(ansi.Dim, "rows %d-%d  ", b.firstRow+1, b.firstRow+visible), remark...)
 	}
 	// Only these rows are laid out: there may be thousands, and a frame a second.
-	rows := activeTable(active[b.firstRow:b.firstRow+visible], b.by, now, width)
+	b.shown = active[b.firstRow : b.firstRow+visible]
+	rows := activeTable(b.shown, b.by, now, width)
 	selected := &rows[titles+tableRows(active[b.firstRow:cursor])]
 	*selected = append(*selected, blank(width-selected.width())...).in(ansi.Inverse)
 	return append(lines, rows...)
+}
+
+// describeRest goes on from the count of active tasks. Of a cluster's past only a part is known.
+func (b *topView) describeRest(active []*index.Task) string {
+	if !b.cluster {
+		return fmt.Sprintf(", %d finished", len(b.tasks)-len(active))
+	}
+	agents := map[string]bool{}
+	for _, t := range active {
+		agents[t.Agent.ID] = true
+	}
+	if len(agents) == 1 {
+		return " on 1 agent"
+	}
+	return fmt.Sprintf(" on %d agents", len(agents))
 }
 
 // totals adds up the tasks' figures. A sum that omits an unknown or stale figure
@@ -148,7 +180,7 @@ func (b *topView) totals(active []*index.Task, now time.Time) text {
 			}
 		}
 	}
-	line := slices.Concat(styled(ansi.Bold, "%d active", len(active)), styled(ansi.Plain, ", %d finished", len(b.tasks)-len(active)))
+	line := slices.Concat(styled(ansi.Bold, "%d active", len(active)), plain(b.describeRest(active)))
 	if len(active) > 0 {
 		for i, name := range [...]string{"cpu", "memory", "disk"} {
 			line = slices.Concat(line, styled(ansi.Dim, "   %s ", name), sums[i].brief())

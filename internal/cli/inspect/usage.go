@@ -42,7 +42,7 @@ func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error 
 		return nil
 	})
 
-	if summary == nil && t.PartialSummary {
+	if summary == nil && (t.PartialSummary || !t.Recorded() && t.Summary != nil) {
 		summary = &usage.Sample{Timestamp: epoch(t.Ended), Summary: t.Summary}
 	}
 
@@ -80,6 +80,12 @@ func Usage(stdout, stderr io.Writer, t *index.Task, options UsageOptions) error 
 
 func whyNoSamples(t *index.Task) string {
 	switch {
+	case !t.Recorded() && t.Active():
+		return "it records none, and its agent has no statistics of it"
+	case t.Foreign:
+		return "another executor ran it, and an agent keeps no statistics of a task that has ended"
+	case !t.Recorded():
+		return "its agent has no records of it"
 	case t.Thermos:
 		return "Thermos ran it, and records none"
 	case t.Active():

@@ -47,10 +47,11 @@ export function framed(ref, page, content) {
 
 /** @param {TaskRef} ref @param {Detail} task @param {string} tab */
 function head(ref, task, tab) {
-  const tabs = [["Overview", ref.page("task")], ["Files", ref.page("browse")], ["Definition", ref.page("rawtask")], ["Executor", ref.page("executor", "stderr")]];
+  const tabs = [["Overview", ref.page("task")], ["Files", ref.page("browse")], ["Definition", ref.page("rawtask")], ["Executor", ref.page("executor", "stderr")]]
+    .filter(([name]) => name !== "Definition" || task.executor !== "other");
   const elapsed = duration((task.ended ?? task.now) - (task.launched ?? task.now));
   return h("header", { class: "task-head" },
-    h("div", { class: "title" }, h("h1", {}, task.name || task.id), badge(task.state), reasonTag(task), conditionTags(task), task.executor === "thermos" && tag("Thermos"),
+    h("div", { class: "title" }, h("h1", {}, task.name || task.id), badge(task.state), reasonTag(task), conditionTags(task), task.executor === "thermos" && tag("Thermos"), task.executor === "other" && tag("other executor"),
       task.members && tag(`group of ${task.members.length}`, "Its figures are the sum of its members'")),
     h("p", { class: "dim" }, h("span", { class: "mono id" }, task.id), task.user && h("span", {}, `as ${task.user}`), h("span", {}, task.ended ? `ran for ${elapsed}` : `up ${elapsed}`)),
     task.superseded && h("p", { class: "superseded" }, "A newer task has the same id. ", h("a", { href: new TaskRef(ref.id).page("task") }, "Go to the newest")),

@@ -23,7 +23,7 @@ export function machinePage(only = "all", offset = 0, size = 0) {
     size: Math.min(size, 1000) || 25,
   }));
 
-  const search = h("input", { type: "search", id: "search", placeholder: "Search tasks", "aria-label": "Search by id, name, user, state, reason or cause", value: params.get("q"), autocomplete: "off", spellcheck: "false" });
+  const search = h("input", { type: "search", id: "search", placeholder: "Search tasks", "aria-label": "Search by id, name, job, label, agent, user, state, reason or cause", value: params.get("q"), autocomplete: "off", spellcheck: "false" });
   const heading = keep(h("div", { class: "heading" }, h("h1", {}, "Tasks"), h("label", { class: "search" }, search, h("kbd", { "aria-hidden": "true" }, "/"))));
 
   const refresh = poll(async () => {
@@ -83,6 +83,7 @@ function navigate(event, search) {
 
 /** @param {TaskList} machine */
 function welcome(machine) {
+  if (machine.cluster) return machine.problem ? null : h("section", { class: "card blank" }, h("h2", {}, "No tasks in this cluster yet"));
   return h("section", { class: "card blank" },
     h("h2", {}, "No tasks on this machine yet"),
     h("p", {}, "The observer is looking in ", machine.roots.map((root, i) => [i > 0 && " and ", h("code", {}, root)]), "."),
@@ -144,19 +145,30 @@ function columnsOf(list, active) {
   const since = (time, suffix) => h("span", { title: optional(time, moment) }, optional(time, (t) => duration(Math.round(list.now - t) || 0).replace(".0", "") + suffix));
   /** @type {Column} */
   const name = { title: "Task", sort: "name", class: "lead", cell: nameOf };
+  /** @type {Column[]} */
+  const agent = list.cluster ? [{ title: "Agent", sort: "agent", class: "user", cell: (t) => h("div", { class: "clip", title: t.agent?.name }, t.agent?.name) }] : [];
+  /** @param {Row} t */
+  const recorded = (t) => t.executor === "dewar" || t.executor === "thermos";
   if (active) {
     return [name,
-      { title: "State", sort: "state", class: "state", cell: (t) => [badge(t.state), h("div", { class: "sub" }, `${count(t.running_processes)} running`), conditionTags(t)] },
-      { title: "User", sort: "user", class: "user", cell: (t) => h("div", { class: "clip" }, t.user) },
+      { title: "State", sort: "state", class: "state", cell: (t) => [badge(t.state), recorded(t) && h("div", { class: "sub" }, `${count(t.running_processes)} running`), conditionTags(t)] },
+      agent[0] ?? { title: "User", sort: "user", class: "user", cell: (t) => h("div", { class: "clip" }, t.user) },
       ...use,
-      { title: "Restarts", sort: "-restarts", class: "number", cell: (t) => h("span", { class: t.restarts ? "" : "dim" }, count(t.restarts)) },
+      { title: "Restarts", sort: "-restarts", class: "number", cell: (t) => h("span", { class: t.restarts ? "" : "dim" }, recorded(t) ? count(t.restarts) : "–") },
       { title: "Started", sort: "-launched", class: "number when", cell: (t) => since(t.launched, " ago") }];
   }
   return [name,
     { title: "Result", sort: "state", class: "result", cell: (t) => [badge(t.state), reasonTag(t), conditionTags(t), h("div", { class: "sub cause", title: t.cause }, t.cause)] },
+    ...agent,
     ...use,
     { title: "Ran for", sort: "-elapsed", class: "number", cell: (t) => duration((t.ended ?? 0) - (t.launched ?? 0)) },
     { title: "Ended", sort: "-ended", class: "number when", cell: (t) => since(t.ended, " ago") }];
+}
+
+/** Its job, unless that is its name, and its labels. @param {Row} task */
+function aboutJob(task) {
+  const words = [task.job !== task.name && task.job, ...Object.entries(task.labels ?? {}).map(([key, value]) => `${key}=${value}`)].filter(Boolean).join(" · ");
+  return words && h("div", { class: "sub clip", title: words }, words);
 }
 
 /** @param {Row} task */
@@ -165,9 +177,11 @@ function nameOf(task) {
   return [
     h("div", { class: "named" }, h("span", { class: "clip" }, h("a", { class: "task", href: ref.page("task") }, task.name || task.id)),
       task.executor === "thermos" && tag("Thermos", "Thermos runs this task, and records no usage"),
+      task.executor === "other" && tag("other executor", "Another executor runs this task. Its figures are the agent's"),
       task.members && tag(`group of ${count(task.members.length)}`, task.members.map((m) => m.process).join(", ")),
       task.superseded && tag("earlier run", "A newer task has the same id")),
     h("div", { class: "sub clip mono", title: task.id }, task.id),
+    aboutJob(task),
     task.error && h("div", { class: "sub cause error", title: task.error }, sentence(task.error)),
   ];
 }

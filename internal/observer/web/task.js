@@ -26,7 +26,7 @@ export function taskPage(ref) {
       h("div", {}, cause(task), healthNotice(task), task.error && notice("warn", "Part of this task's record cannot be read", sentence(task.error))),
       usage.element,
       card([task.members ? "Members" : "Processes", h("span", { class: "count" }, count(task.processes.length))], task.cpus.stale && staleTag(),
-        shown.length ? [task.members ? members(ref, task, shown, (p) => output(ref, p)) : processes(ref, task, shown), pages] : empty("No process is on record.")),
+        shown.length ? [task.members ? members(ref, task, shown, (p) => output(ref, p)) : processes(ref, task, shown), pages] : empty(task.executor === "other" ? "Another executor runs this task. Its output is under Executor." : "No process is on record.")),
       shown.some((p) => p.runs.length > 0) && timeline(ref, task, shown, usage.last),
       h("div", { class: "pair" }, card("Details", null, details(task)), h("div", {}, advice(task), ports(task), devices(task), history(task))),
     ];
@@ -106,6 +106,9 @@ function details(task) {
     ["Out of memory", kills ? plural(kills, "kill") : null],
     ["Block I/O", u?.io_read_bytes != null && u.io_write_bytes != null && `${bytes(u.io_read_bytes)} read, ${bytes(u.io_write_bytes)} written`],
     ["Measured by", [u?.source, u?.disk_method && `${u.disk_method} (disk)`].filter(Boolean).join(", ")],
+    ["Job", task.job],
+    ["Labels", Object.entries(task.labels ?? {}).map(([key, value]) => `${key}=${value}`).join(", ")],
+    ["Agent", task.agent && mono([task.agent.hostname, task.agent.address, task.agent.id].filter(Boolean).join(", "))],
     ["Framework", mono(task.framework_id)],
     ["Executor", mono(task.executor_id)],
     ["Sandbox", mono(task.sandbox)],
@@ -129,8 +132,9 @@ function advice({ advice }) {
 function ports(task) {
   const list = Object.entries(task.ports ?? {}).slice(0, 200);
   // The name in the address bar is known to reach this machine; the recorded one may be anything.
+  const host = task.agent ? task.agent.hostname : location.hostname;
   return list.length > 0 && card("Ports", null, facts(list.map(([name, port]) =>
-    [name, task.ended ? String(port) : h("a", { href: `http://${location.hostname}:${port}/` }, port)])));
+    [name, task.ended || !host ? String(port) : h("a", { href: `http://${host}:${port}/` }, port)])));
 }
 
 /** @param {Detail} task */

@@ -20,7 +20,10 @@ interface Row extends Gauges {
   container_id: string;
   name: string;
   user: string;
-  executor: "dewar" | "thermos";
+  job?: string;
+  labels?: Record<string, string>;
+  agent?: { id: string; name: string; hostname?: string; address?: string };
+  executor: "dewar" | "thermos" | "other" | "unknown";
   state: string;
   cause?: string;
   reason?: string;
@@ -41,6 +44,7 @@ interface Row extends Gauges {
 interface TaskList {
   hostname: string;
   roots: string[];
+  cluster?: boolean;
   now: number;
   refreshed: number;
   problem?: string;
