@@ -18,6 +18,7 @@ import (
 
 	"github.com/dewar/dewar/internal/mesos/leader"
 	"github.com/dewar/dewar/internal/mesos/transport"
+	"github.com/dewar/dewar/internal/records"
 	"github.com/dewar/dewar/internal/records/index"
 )
 
@@ -47,13 +48,14 @@ type Config struct {
 // Cluster is an index.Source. It is safe for concurrent use, unless in the mode Once.
 type Cluster struct {
 	// ctx ends every request, and all the work that a Refresh leaves running.
-	ctx    context.Context
-	cfg    Config
-	limits limits
-	client *transport.Client // for agents
-	slots  slots
-	view   atomic.Pointer[view]
-	focus  atomic.Pointer[map[*container]bool]
+	ctx     context.Context
+	cfg     Config
+	limits  limits
+	client  *transport.Client // for agents
+	slots   slots
+	mirrors records.Mirrors
+	view    atomic.Pointer[view]
+	focus   atomic.Pointer[map[*container]bool]
 
 	refreshing            sync.Mutex // held by Refresh and Find, for these
 	watchedAt, followedAt time.Time

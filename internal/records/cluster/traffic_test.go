@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"fmt"
+	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -47,6 +49,36 @@ func TestOnlyWhatWasAppendedIsRead(t *testing.T) {
 				t.Errorf("a task that has ended is read again: %+v", last)
 			}
 		})
+	}
+}
+
+func TestAWholeHistoryIsFetchedOnce(t *testing.T) {
+	address, a := oneAgent(t)
+	sandbox := a.LaunchDewar("old", 1, 1<<20).Sandbox
+	sample := indextest.Process(time.Now(), 1, 1<<20)
+	sandbox.Sample(slices.Repeat([]*usage.Sample{sample}, 1000)...)
+	task := lookup(t, refreshed(t, Config{Master: address, Mode: Watch}), "old")
+	wantSamples := func(want, mostBytes int) {
+		t.Helper()
+		a.TakeTraffic()
+		got := 0
+		err := task.Samples(func(*usage.Sample) error {
+			got++
+			return nil
+		})
+		if traffic := a.TakeTraffic(); err != nil || got != want || traffic.Bytes > mostBytes {
+			t.Errorf("%d samples, want %d, after %+v (%v)", got, want, traffic, err)
+		}
+	}
+	wantSamples(1002, 1<<20)
+	wantSamples(1002, 100)
+	sandbox.Sample(indextest.Process(time.Now(), 1, 1<<20))
+	wantSamples(1003, 1000)
+	// Thinning replaces the file, which may have outgrown the old one by the next look.
+	for _, left := range []int{500, 600} {
+		frames := indextest.Frames(t, slices.Repeat([]*usage.Sample{indextest.Process(time.Now(), 1, uint64(left))}, left)...)
+		testenv.Must(t, os.WriteFile(sandbox.Path(sandbox.Usage()), []byte(frames), 0o644))
+		wantSamples(left, 1<<20)
 	}
 }
 

@@ -35,7 +35,11 @@ func (t *Task) readRecord(name string, limit int64, read func(content io.Reader,
 	} else if !t.Recorded() {
 		return &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 	}
-	file, err := t.Files().Open(name)
+	files := t.Files
+	if t.Origin != nil {
+		files = t.Origin.Records
+	}
+	file, err := files().Open(name)
 	if err != nil {
 		return err
 	}

@@ -56,5 +56,6 @@ func (x *Remote) Read(agent *records.Agent, updates map[string]*mesos.TaskStatus
 // polling is the Origin of a snapshot while it is being made.
 type polling struct{ files *records.ReadAhead }
 
-func (p polling) Files() records.Sandbox { return p.files }
-func (polling) Reload() *Task            { return nil }
+func (p polling) Files() records.Sandbox   { return p.files }
+func (p polling) Records() records.Sandbox { return p.files }
+func (polling) Reload() *Task              { return nil }

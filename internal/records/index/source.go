@@ -47,4 +47,6 @@ func (a *Agent) Name() string {
 type Origin interface {
 	Files() records.Sandbox
 	Reload() *Task
+	// Records is Files for those that are read whole, again and again.
+	Records() records.Sandbox
 }
