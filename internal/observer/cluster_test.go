@@ -64,6 +64,7 @@ func TestACluster(t *testing.T) {
 	s.serves("/api/v1/tasks?q="+c.first.Name, `"matched":1`, `"executor":"dewar"`, `"name":"`+c.first.Name+`"`)
 	s.serves("/api/v1/tasks?q=team=", `"matched":1`, `"job":"cache"`, `"labels":{"team":`, `"executor":"other"`, `"disk_bytes":{"used":7340032`)
 	s.serves("/api/v1/tasks/web/series", `"mem_rss_bytes":[67108864]`)
+	s.serves("/api/v1/tasks/stock/series", `"disk_used_bytes":[7340032]`)
 	s.serves("/api/v1/tasks/web/logs/main/0/stdout", `"data":"newer\n"`)
 	s.serves("/download/web/.logs/main/0/stdout?backups=1", "older\nnewer\n")
 	s.serves("/api/v1/tasks/web/dir/data", `"a+b%20%E9"`, `"kind":"file"`)

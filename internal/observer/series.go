@@ -97,6 +97,9 @@ func seriesOf(t *index.Task, r *http.Request) (any, error) {
 		}
 		switch sample.Collector {
 		case usage.CollectorProcess:
+			if sample == diskSample(t) {
+				disk.add(sample, float(sample.DiskUsedBytes))
+			}
 			if only == "" {
 				process.add(sample, sample.CpusRate, float(sample.MemRssBytes), float(sample.MemCacheBytes))
 			} else if share := shareOf(sample, only); share != nil {

@@ -70,6 +70,8 @@ func resourceLines(t *index.Task, now time.Time, width int) []text {
 		lines = append(lines, styled(ansi.Dim, "These figures are the agent's, and include the executor."))
 	case t.Foreign:
 		lines = append(lines, styled(ansi.Dim, "Another executor runs this task, and records no usage."))
+	case t.Unread && t.Summary == nil:
+		lines = append(lines, styled(ansi.Dim, "Its records have not been read."))
 	case t.Thermos:
 		lines = append(lines, styled(ansi.Dim, "Thermos runs this task, and records no usage."))
 	case t.Usage == nil && t.Summary == nil:

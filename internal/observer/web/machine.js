@@ -145,29 +145,26 @@ function columnsOf(list, active) {
   const since = (time, suffix) => h("span", { title: optional(time, moment) }, optional(time, (t) => duration(Math.round(list.now - t) || 0).replace(".0", "") + suffix));
   /** @type {Column} */
   const name = { title: "Task", sort: "name", class: "lead", cell: nameOf };
-  /** @type {Column[]} */
-  const agent = list.cluster ? [{ title: "Agent", sort: "agent", class: "user", cell: (t) => h("div", { class: "clip", title: t.agent?.name }, t.agent?.name) }] : [];
   /** @param {Row} t */
   const recorded = (t) => t.executor === "dewar" || t.executor === "thermos";
   if (active) {
     return [name,
       { title: "State", sort: "state", class: "state", cell: (t) => [badge(t.state), recorded(t) && h("div", { class: "sub" }, `${count(t.running_processes)} running`), conditionTags(t)] },
-      agent[0] ?? { title: "User", sort: "user", class: "user", cell: (t) => h("div", { class: "clip" }, t.user) },
+      { title: "User", sort: "user", class: "user", cell: (t) => h("div", { class: "clip" }, t.user) },
       ...use,
       { title: "Restarts", sort: "-restarts", class: "number", cell: (t) => h("span", { class: t.restarts ? "" : "dim" }, recorded(t) ? count(t.restarts) : "–") },
       { title: "Started", sort: "-launched", class: "number when", cell: (t) => since(t.launched, " ago") }];
   }
   return [name,
     { title: "Result", sort: "state", class: "result", cell: (t) => [badge(t.state), reasonTag(t), conditionTags(t), h("div", { class: "sub cause", title: t.cause }, t.cause)] },
-    ...agent,
     ...use,
     { title: "Ran for", sort: "-elapsed", class: "number", cell: (t) => duration((t.ended ?? 0) - (t.launched ?? 0)) },
     { title: "Ended", sort: "-ended", class: "number when", cell: (t) => since(t.ended, " ago") }];
 }
 
-/** Its job, unless that is its name, and its labels. @param {Row} task */
+/** Its agent in a cluster, its job unless that is its name, and its labels. @param {Row} task */
 function aboutJob(task) {
-  const words = [task.job !== task.name && task.job, ...Object.entries(task.labels ?? {}).map(([key, value]) => `${key}=${value}`)].filter(Boolean).join(" · ");
+  const words = [task.agent && `on ${task.agent.name}`, task.job !== task.name && task.job, ...Object.entries(task.labels ?? {}).map(([key, value]) => `${key}=${value}`)].filter(Boolean).join(" · ");
   return words && h("div", { class: "sub clip", title: words }, words);
 }
 

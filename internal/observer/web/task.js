@@ -25,7 +25,7 @@ export function taskPage(ref) {
     return [
       h("div", {}, cause(task), healthNotice(task), task.error && notice("warn", "Part of this task's record cannot be read", sentence(task.error))),
       usage.element,
-      card([task.members ? "Members" : "Processes", h("span", { class: "count" }, count(task.processes.length))], task.cpus.stale && staleTag(),
+      (task.executor !== "unknown" || shown.length > 0) && card([task.members ? "Members" : "Processes", h("span", { class: "count" }, count(task.processes.length))], task.cpus.stale && staleTag(),
         shown.length ? [task.members ? members(ref, task, shown, (p) => output(ref, p)) : processes(ref, task, shown), pages] : empty(task.executor === "other" ? "Another executor runs this task. Its output is under Executor." : "No process is on record.")),
       shown.some((p) => p.runs.length > 0) && timeline(ref, task, shown, usage.last),
       h("div", { class: "pair" }, card("Details", null, details(task)), h("div", {}, advice(task), ports(task), devices(task), history(task))),

@@ -30,8 +30,10 @@ export class Usage {
 
   /** @param {Detail} task */
   async update(task) {
-    if (task.executor === "thermos") {
-      patch(this.element, h("div", { class: "card" }, empty("Thermos runs this task, and records no usage. Tasks that Dewar runs have charts here.")));
+    // In a cluster, the agent measures a running task that records nothing itself.
+    if (task.executor !== "dewar" && !task.usage && !task.summary) {
+      patch(this.element, h("div", { class: "card" }, empty(task.executor === "unknown" ? "This task's records have not been read."
+        : `${task.executor === "thermos" ? "Thermos" : "Another executor"} runs this task, and records no usage. Tasks that Dewar runs have charts here.`)));
       return;
     }
     /** @type {Series} */
