@@ -69,7 +69,7 @@ that it can, so on an address other than loopback it needs --basic-auth-file.`,
 			return badUsage(err)
 		}
 		if os.Getenv("GOGC") == "" && cfg.Cluster == nil {
-			debug.SetGCPercent(70) // most of its heap is ended tasks, which make no garbage
+			debug.SetGCPercent(50) // most of its heap is ended tasks, which make no garbage
 		}
 		return server.ListenAndServe(ctx)
 	}

@@ -6,7 +6,13 @@ import (
 	"os"
 	"path"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
+
+// pathCheckEvery is how often a name in a kept directory is looked up by its whole
+// path all the same, since the directory itself may have been moved.
+const pathCheckEvery = 16
 
 var errForeignLink = errors.New("it has a second name, and may be a private file of another user")
 
@@ -20,6 +26,9 @@ type LocalFile struct {
 	Info    fs.FileInfo
 	sandbox Local
 	id      FileID
+	name    string
+	dir     *os.File // from KeepDir
+	lookups int
 }
 
 // Open is OpenFile, for the Sandbox interface.
@@ -58,7 +67,7 @@ func (l Local) OpenFile(name string) (*LocalFile, error) {
 	case statOf(info).Nlink > 1 && !isSafeLink(root, name, info):
 		err = errForeignLink
 	default:
-		return &LocalFile{file, info, l, FileID{statOf(info).Ino, createdNanos(file, info)}}, nil
+		return &LocalFile{File: file, Info: info, sandbox: l, id: FileID{statOf(info).Ino, createdNanos(file, info)}, name: name}, nil
 	}
 	file.Close()
 	return nil, &fs.PathError{Op: "open", Path: name, Err: err}
@@ -100,6 +109,33 @@ func (f *LocalFile) ID() FileID { return f.id }
 func (f *LocalFile) HasName(name string) bool {
 	info, err := os.Lstat(string(f.sandbox) + "/" + name)
 	return err == nil && os.SameFile(info, f.Info)
+}
+
+// KeepDir holds the file's directory open until Close. That makes ReadRecords cheaper:
+// it looks up one name, in place of a sandbox's long path.
+func (f *LocalFile) KeepDir() {
+	if f.dir == nil {
+		f.dir, _ = f.sandbox.OpenDir(path.Dir(f.name)) // or else the path will do
+	}
+}
+
+// statInDir is HasName and Stat in one system call. Unless ok, the caller needs those.
+func (f *LocalFile) statInDir() (_ FileInfo, ok bool) {
+	if f.lookups++; f.dir == nil || f.lookups%pathCheckEvery == 0 {
+		return FileInfo{}, false
+	}
+	var now unix.Stat_t
+	err := unix.Fstatat(int(f.dir.Fd()), path.Base(f.name), &now, unix.AT_SYMLINK_NOFOLLOW)
+	opened := statOf(f.Info)
+	return FileInfo{now.Size, now.Mtim.Nano()}, err == nil && now.Ino == opened.Ino && now.Dev == opened.Dev
+}
+
+// Close closes the file, and any directory that was kept.
+func (f *LocalFile) Close() error {
+	if f.dir != nil {
+		f.dir.Close()
+	}
+	return f.File.Close()
 }
 
 // Stat describes the file as it is now.

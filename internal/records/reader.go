@@ -13,6 +13,8 @@ const (
 	markBytes, recordMarkBytes = 512, 32
 	// maxTries bounds how often one read starts again because the files moved.
 	maxTries = 100
+	// maxPrefetchBytes is what a buffered reader would take at once anyway.
+	maxPrefetchBytes = 4096
 )
 
 // The ways in which a Reader can miss bytes.
@@ -36,12 +38,12 @@ func markOf(data []byte, end int64) mark {
 	return mark{end - int64(len(data)), end, crc32.ChecksumIEEE(data)}
 }
 
-func markAt(file File, start, end int64) (mark, error) {
+func markAt(file io.ReaderAt, start, end int64) (mark, error) {
 	data, err := readAt(file, make([]byte, end-start), start)
 	return markOf(data, start+int64(len(data))), err
 }
 
-func (m mark) isIn(file File) (bool, error) {
+func (m mark) isIn(file io.ReaderAt) (bool, error) {
 	if m.end == 0 {
 		return true, nil
 	}
@@ -49,7 +51,7 @@ func (m mark) isIn(file File) (bool, error) {
 	return now == m, IgnoreMissing(err)
 }
 
-func readAt(file File, buffer []byte, offset int64) ([]byte, error) {
+func readAt(file io.ReaderAt, buffer []byte, offset int64) ([]byte, error) {
 	n, err := file.ReadAt(buffer, offset)
 	if errors.Is(err, io.EOF) {
 		err = nil
@@ -199,22 +201,22 @@ func (r *Reader) readCurrent(buffer []byte, offset int64) (piece Piece, ok bool,
 // If the file has changed, it calls parse with the file's size and the offset
 // that parse returned last time, or zero if this is another file.
 func (r *Reader) ReadRecords(parse func(file io.ReaderAt, offset, size int64) (end int64, err error)) (changed bool, err error) {
-	if r.file == nil || !r.file.HasName(r.name) {
-		r.Close()
-		if r.file, err = r.sandbox.Open(r.name); err != nil {
-			r.started = false
-			return false, err
-		}
-	}
-	same := r.started && r.file.ID() == r.at.id
-	info, err := r.file.Stat()
-	if err != nil || same && info == r.seen {
+	info, err := r.statByName()
+	if err != nil {
 		return false, err
 	}
+	same := r.started && r.file.ID() == r.at.id
+	if same && info == r.seen {
+		return false, nil
+	}
+	var file io.ReaderAt = r.file
+	if same && r.at.id != (FileID{}) {
+		file = prefetch(file, min(r.at.mark.start, r.offset), info.Size)
+	}
 	// The new mark is taken first, so that any later change shows next time.
-	last, err := markAt(r.file, max(0, info.Size-recordMarkBytes), info.Size)
+	last, err := markAt(file, max(0, info.Size-recordMarkBytes), info.Size)
 	if err == nil && same {
-		same, err = r.at.mark.isIn(r.file)
+		same, err = r.at.mark.isIn(file)
 	}
 	if err != nil {
 		return false, err
@@ -223,11 +225,51 @@ func (r *Reader) ReadRecords(parse func(file io.ReaderAt, offset, size int64) (e
 		r.offset = 0
 	}
 	r.started, r.at, r.seen = true, Position{id: r.file.ID(), mark: last}, info
-	r.offset, err = parse(r.file, r.offset, info.Size)
+	r.offset, err = parse(file, r.offset, info.Size)
 	if err != nil && r.at.id == (FileID{}) {
 		r.seen.Size = -1 // a request to an agent may succeed next time
 	}
 	return true, err
+}
+
+// statByName describes the file that has the name now, which it opens if need be.
+func (r *Reader) statByName() (info FileInfo, err error) {
+	if local, ok := r.file.(*LocalFile); ok {
+		if info, ok := local.statInDir(); ok {
+			return info, nil
+		}
+	}
+	if r.file == nil || !r.file.HasName(r.name) {
+		r.Close()
+		if r.file, err = r.sandbox.Open(r.name); err != nil {
+			r.started = false
+			return FileInfo{}, err
+		}
+	}
+	return r.file.Stat()
+}
+
+// prefetched is a file, some of whose bytes are in memory.
+type prefetched struct {
+	file  io.ReaderAt
+	start int64
+	data  []byte
+}
+
+// prefetch gets a few new records, and the marks around them, in one read.
+func prefetch(file io.ReaderAt, start, end int64) io.ReaderAt {
+	if end <= start || end-start > maxPrefetchBytes {
+		return file
+	}
+	data, _ := readAt(file, make([]byte, end-start), start) // what is missing is read again
+	return &prefetched{file, start, data}
+}
+
+func (p *prefetched) ReadAt(buffer []byte, offset int64) (int, error) {
+	if at := offset - p.start; at >= 0 && at+int64(len(buffer)) <= int64(len(p.data)) {
+		return copy(buffer, p.data[at:]), nil
+	}
+	return p.file.ReadAt(buffer, offset)
 }
 
 // LastSeen describes the file as ReadRecords last saw it.

@@ -18,6 +18,7 @@ import (
 type agentRecord struct {
 	recordFile // has no Reader if the sandbox is not in an agent's directory
 	terminal   *mesos.TaskStatus
+	misses     int // how many reads in a row have not found it
 	// members is set for a group, whose terminal update is one of theirs.
 	members []agentRecord
 	// ask takes the place of the file for a task on another machine.
@@ -53,7 +54,18 @@ func (a *agentRecord) read() bool {
 	if a.Reader == nil {
 		return false
 	}
-	return a.follow(a.decode) && (a.terminal != nil || a.damage() != nil)
+	changed := a.follow(a.decode)
+	if a.misses++; !errors.Is(a.err, fs.ErrNotExist) {
+		a.misses = 0
+	}
+	return changed && (a.terminal != nil || a.damage() != nil)
+}
+
+// absent reports whether there is most likely no record, and never will be: an agent
+// makes it as the task starts.
+func (a *agentRecord) absent() bool {
+	const enough = 3
+	return a.members == nil && a.misses >= enough
 }
 
 func (a *agentRecord) decode(file io.ReaderAt, offset, size int64) (int64, error) {

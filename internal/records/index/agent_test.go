@@ -125,6 +125,28 @@ func TestTheAgentsVerdictShowsAtOnce(t *testing.T) {
 	}
 }
 
+func TestARecordOfTheAgentIsFoundThoughItWasLongAbsent(t *testing.T) {
+	for name, then := range map[string]func(*indextest.Sandbox){
+		"the samples stop": func(*indextest.Sandbox) {},
+		"the checkpoint ends": func(s *indextest.Sandbox) {
+			s.Sample(indextest.Summary(time.Now(), 1, 1))
+			s.End(checkpoint.TaskSuccess, "Task finished.")
+		},
+	} {
+		root := t.TempDir()
+		x, s := New(root), indextest.New(t, root, spec{ID: "web"})
+		for range 10 {
+			s.Sample(indextest.Process(time.Now(), 1, 1000))
+			refreshed(t, x, "web")
+		}
+		s.Update(indextest.AgentUpdate(mesos.REASON_CONTAINER_LIMITATION_DISK, "Disk usage (2GB) exceeds quota (1GB)"))
+		then(s)
+		if task := refreshed(t, x, "web"); task.Reason != checkpoint.ReasonDisk {
+			t.Errorf("after %s: %+v", name, task)
+		}
+	}
+}
+
 func TestADamagedRecordOfTheAgentIsReportedAndOursStandsIn(t *testing.T) {
 	root := t.TempDir()
 	s := indextest.New(t, root, spec{ID: "web"})

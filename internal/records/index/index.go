@@ -6,8 +6,6 @@ package index
 import (
 	"cmp"
 	"fmt"
-	"iter"
-	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -133,7 +131,7 @@ func (x *Index) listUpper(n *node, now time.Time) bool {
 // regroup takes in new executors and drops removed ones. The idle ones keep their order.
 func (x *Index) regroup(now time.Time) {
 	present := make(map[*node]bool, len(x.active)+len(x.idle))
-	each(slices.Values(x.trees), levelRuns, func(runs *node) { present[runs] = true })
+	each(x.trees, levelRuns, func(runs *node) { present[runs] = true })
 	x.idle = slices.DeleteFunc(x.idle, func(runs *node) bool {
 		kept := present[runs]
 		delete(present, runs)
@@ -154,12 +152,12 @@ func (x *Index) schedule(runs *node, now time.Time) {
 }
 
 // each visits the nodes of one level, among these and their descendants.
-func each(nodes iter.Seq[*node], level int, visit func(*node)) {
-	for n := range nodes {
+func each(nodes []*node, level int, visit func(*node)) {
+	for _, n := range nodes {
 		if n.level == level {
 			visit(n)
 		} else {
-			each(maps.Values(n.children), level, visit)
+			each(n.children, level, visit)
 		}
 	}
 }
@@ -167,7 +165,7 @@ func each(nodes iter.Seq[*node], level int, visit func(*node)) {
 func (x *Index) publish(moved bool) {
 	if moved {
 		x.order = x.order[:0]
-		each(slices.Values(x.trees), levelSandbox, func(sandbox *node) {
+		each(x.trees, levelSandbox, func(sandbox *node) {
 			if sandbox.tracker != nil {
 				x.order = append(x.order, sandbox.tracker)
 			}

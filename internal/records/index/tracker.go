@@ -73,6 +73,8 @@ func (f *recordFile) follow(parse func(file io.ReaderAt, offset, size int64) (in
 	// more than reading a sample.
 	if file, open := f.File().(*records.LocalFile); open && (first || uint64(file.Fd()) >= descriptorLimit()/2) {
 		f.Close()
+	} else if open {
+		file.KeepDir()
 	}
 	if changed || err != nil {
 		changed, f.err = changed || f.err == nil || f.err.Error() != err.Error(), err
@@ -123,13 +125,19 @@ func (f *tracker) read() bool {
 	r := f.readState
 	r.bytesRead = 0
 	// Once one of these has the task's end, those after it are complete.
-	updated := r.agent.read()
+	absent := r.agent.absent()
+	updated := !absent && r.agent.read()
 	folded := r.runner.follow(r.fold)
 	if folded && r.followMembers() {
 		r.agent.read()
 		r.runner.follow(r.fold)
 	}
 	sampled := r.usage.follow(r.sample)
+	// While a task does nothing but write samples, an absent record is not looked for.
+	if absent && (folded || !sampled) && r.agent.read() {
+		updated, folded = true, r.runner.follow(r.fold) || folded
+		r.usage.follow(r.sample)
+	}
 	if !updated && !folded && !sampled {
 		f.releaseIfEnded()
 		return false

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/dewar/dewar/internal/records"
@@ -30,19 +32,27 @@ const (
 // node is a directory that lists the next level, or a sandbox.
 type node struct {
 	path     string
+	name     string // in its parent's listing
 	level    int
 	modified time.Time // when listed
 	stable   bool
-	children map[string]*node
+	children []*node // by name; a map would cost an executor with one run 300 bytes
 	err      error
 
 	tracker  *tracker // of a sandbox that has a task
 	unwanted bool     // the task is not the one sought
 }
 
-func (n *node) child(name string) *node {
+// child returns the known child of that name, or else a new one.
+func (n *node) child(name string) (_ *node, isNew bool) {
 	below := [...]string{levelAgents: "/frameworks", levelFrameworks: "/executors", levelExecutors: "/runs", levelRuns: ""}
-	return &node{path: n.path + "/" + name + below[n.level], level: n.level + 1}
+	if i, known := slices.BinarySearchFunc(n.children, name, func(c *node, name string) int { return strings.Compare(c.name, name) }); known {
+		return n.children[i], false
+	}
+	// These strings are long, and there may be tens of thousands, so they share their bytes.
+	path := n.path + "/" + name + below[n.level]
+	n.path = path[:len(n.path)]
+	return &node{path: path, name: path[len(n.path)+1:][:len(name)], level: n.level + 1}, true
 }
 
 // list brings the children up to date, and reports whether they may have changed.
@@ -60,14 +70,13 @@ func (n *node) list(now time.Time) bool {
 	if n.err = records.IgnoreMissing(err); n.err != nil {
 		return false // keep what was known
 	}
-	children := make(map[string]*node, len(entries))
+	children := make([]*node, 0, len(entries))
 	added := false
 	for _, entry := range entries {
 		// A link, as `latest` is, is not a directory here.
-		if name := entry.Name(); !entry.IsDir() {
-			continue
-		} else if children[name] = n.children[name]; children[name] == nil {
-			children[name], added = n.child(name), true
+		if entry.IsDir() {
+			child, isNew := n.child(entry.Name())
+			children, added = append(children, child), added || isNew
 		}
 	}
 	changed := added || len(children) != len(n.children)
