@@ -33,7 +33,10 @@ type File struct {
 	retention time.Duration
 
 	mu   sync.Mutex
-	conn *sqlite3.Conn // nil once closed
+	conn *sqlite3.Conn
+	// opened is the file that conn has, or nil if it could not be opened.
+	opened os.FileInfo
+	closed bool
 }
 
 // Open opens a history, or creates one. Retention is how long after its end a run
@@ -51,8 +54,15 @@ func Open(name string, retention time.Duration) (*File, error) {
 	return f, nil
 }
 
+// open does nothing while the name leads to the file that is open. So a history that
+// is moved away is begun again, and one that is put in its place is used.
 func (f *File) open() (err error) {
 	info, statErr := os.Stat(f.name)
+	if os.SameFile(info, f.opened) {
+		return nil
+	}
+	_ = f.conn.Close() // it has nothing left to write
+	f.conn, f.opened = nil, nil
 	if statErr == nil && !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
@@ -66,6 +76,14 @@ func (f *File) open() (err error) {
 	if err := f.conn.BusyTimeout(lockTimeout); err != nil {
 		return err
 	}
+	if err := f.ensureSchema(); err != nil {
+		return err
+	}
+	f.opened, err = os.Stat(f.name)
+	return err
+}
+
+func (f *File) ensureSchema() error {
 	if empty, err := f.checkSchema(); err != nil || !empty {
 		return err
 	}
@@ -103,7 +121,7 @@ func (f *File) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	conn := f.conn
-	f.conn = nil
+	f.conn, f.closed = nil, true
 	return conn.Close()
 }
 
@@ -111,8 +129,11 @@ func (f *File) Close() error {
 func (f *File) use(verb string, do func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.conn == nil {
+	if f.closed {
 		return f.failed(verb, os.ErrClosed)
+	}
+	if err := f.open(); err != nil {
+		return f.failed("open", err)
 	}
 	return f.failed(verb, do())
 }

@@ -147,6 +147,21 @@ func TestOtherFilesAreRefusedAndLeftAlone(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsMovedAwayOrReplaced(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "db")
+	f := open(t, name, 0)
+	testenv.Must(t, f.Add(madeUp(0, 3), epoch))
+	testenv.Must(t, os.Rename(name, name+".old"))
+	testenv.Must(t, f.Add(madeUp(3, 4), epoch))
+	wantSound(t, open(t, name, 0), 1)
+
+	testenv.Must(t, os.Remove(name))
+	testenv.Must(t, os.WriteFile(name, []byte(strings.Repeat("some notes\n", 100)), 0o644))
+	testenv.WantError(t, f.Add(madeUp(4, 5), epoch), "not a database")
+	testenv.Must(t, os.Rename(name+".old", name))
+	wantSound(t, f, 3)
+}
+
 // again returns a command that runs this test in another process, where historyOf gives name.
 func again(t *testing.T, name string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")

@@ -7,10 +7,10 @@ import (
 )
 
 // withJobs defines jobs by stepping through the index from each name to the next,
-// which costs nothing for each run.
+// which costs nothing for each run. Unlike UNION ALL, UNION ends on a damaged index too.
 const withJobs = `WITH RECURSIVE jobs (job) AS (
 	SELECT min(job) FROM runs
-	UNION ALL SELECT (SELECT min(job) FROM runs WHERE job > jobs.job) FROM jobs WHERE job IS NOT NULL
+	UNION SELECT (SELECT min(job) FROM runs WHERE job > jobs.job) FROM jobs WHERE job IS NOT NULL
 ) `
 
 // Jobs returns the names of the jobs that have runs in the file, sorted.
