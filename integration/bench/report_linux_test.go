@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,7 +16,7 @@ import (
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
-// The baseline is SQLite adding up each job's peaks by itself. The time for each run
+// The baseline is SQLite adding up each job's peaks by itself. The CPU time for each run
 // staying the same from size to size is what shows a linear cost.
 func BenchmarkReportOverStoredRuns(b *testing.B) {
 	for _, size := range []struct{ runs, jobs int }{{10_000, 10}, {100_000, 100}, {1_000_000, 1000}, {1_000_000, 1}, {1_000_000, 10_000}} {
@@ -25,20 +24,19 @@ func BenchmarkReportOverStoredRuns(b *testing.B) {
 			m := harness.New(b)
 			file := filepath.Join(m.Dir, "history.db")
 			storeRuns(b, file, size.runs, size.jobs)
-			var times []time.Duration
+			var cpu []time.Duration
 			compare(b, 5, func() time.Duration {
 				cmd := m.Command("report", "--json", "--history", file, "--mesos-root", m.Dir)
 				began := time.Now()
 				output, err := cmd.Output()
-				times = append(times, time.Since(began))
+				took := time.Since(began)
 				testenv.Must(b, err)
 				var jobs []report.Job
 				if testenv.Must(b, json.Unmarshal(output, &jobs)); len(jobs) != size.jobs || jobs[0].Runs != size.runs/size.jobs {
 					b.Fatalf("the report has %d jobs, and the first has %d runs", len(jobs), jobs[0].Runs)
 				}
-				used := cmd.ProcessState.SysUsage().(*syscall.Rusage)
-				b.ReportMetric(milliseconds(time.Duration(used.Utime.Nano()+used.Stime.Nano())), "CPU-ms")
-				return times[len(times)-1]
+				cpu = append(cpu, cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
+				return took
 			}, func() time.Duration {
 				began := time.Now()
 				conn, err := sqlite3.Open(file)
@@ -50,7 +48,8 @@ func BenchmarkReportOverStoredRuns(b *testing.B) {
 			info, err := os.Stat(file)
 			testenv.Must(b, err)
 			b.ReportMetric(float64(info.Size())/float64(size.runs), "file-B/run")
-			b.ReportMetric(float64(median(times))/float64(size.runs), "ns/run")
+			b.ReportMetric(milliseconds(median(cpu)), "CPU-ms")
+			b.ReportMetric(float64(median(cpu))/float64(size.runs), "CPU-ns/run")
 			b.ReportMetric(0, "ns/op")
 		})
 	}
