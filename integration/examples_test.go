@@ -23,6 +23,7 @@ func TestExamples(t *testing.T) {
 		"service.yaml":      {needs: "python3", stdout: "client | It works\n", stderr: "ports http:"},
 		"retries.yaml":      {stdout: "flaky | third time lucky\nnext  | flaky has succeeded\n", stderr: "flaky (run 1) exited with code 1"},
 		"pipeline.json":     {stdout: "load      | 271 numbers hold a 7\n", stderr: "TASK_FINISHED"},
+		"sort.yaml":         {stdout: "sort  | sorted 2000000 lines\n", stderr: "TASK_FINISHED"},
 		"disk-overrun.yaml": {code: 1, stdout: "tidy  | tidied up\n", stderr: "Disk limit exceeded"},
 	}
 	files, err := os.ReadDir(harness.Source(t, "examples"))
