@@ -65,8 +65,11 @@ func TestViewersOfACluster(t *testing.T) {
 
 	tail := m.Start(append([]string{"tail", "-f", "real"}, flags...)...)
 	tail.Await("hello")
+	a.SetFault(clustertest.Recovering)
+	tail.Await("503")
 	sandbox.Touch("stop")
 	run.Wait()
+	a.SetFault(clustertest.NoFault)
 	real.End(mesos.TaskStatus{State: mesos.TASK_FAILED.Enum(), Message: new("Task failed.")})
 	if r := tail.Wait().Expect(0); r.Stdout != "hello\ngoodbye\n" {
 		t.Error(r)

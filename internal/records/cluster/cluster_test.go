@@ -17,6 +17,7 @@ import (
 	"github.com/dewar/dewar/internal/testutil/clustertest"
 	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/proto/thermos"
 )
 
 // open returns a viewer of a cluster. It has no timeout that a loaded machine could
@@ -133,6 +134,17 @@ func TestTasksOfOtherExecutorsHaveTheAgentsStatistics(t *testing.T) {
 			t.Errorf("the failed task is %+v", task)
 		}
 	})
+}
+
+func TestThermosTasksHaveTheirRecordsAndTheAgentsStatistics(t *testing.T) {
+	address, a := oneAgent(t)
+	sandbox := indextest.New(t, t.TempDir(), indextest.Spec{ID: "old", Header: func(h *thermos.RunnerHeader) { h.FormatVersion = nil }})
+	sandbox.Start("main", time.Now())
+	a.Launch(clustertest.Task{ID: "old", Name: "www/prod/old", Executor: "thermos-old", Sandbox: sandbox, RSSBytes: 9 << 20})
+	task := lookup(t, refreshed(t, Config{Master: address}), "old")
+	if !task.Thermos || task.Process("main") == nil || task.Job() != "www/prod/old" || task.Usage.GetMemRssBytes() != 9<<20 {
+		t.Errorf("%+v", task)
+	}
 }
 
 func TestTasksOfOneExecutorShareARow(t *testing.T) {

@@ -3,11 +3,14 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/go-zookeeper/zk"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
@@ -15,6 +18,7 @@ import (
 	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/internal/testutil/master"
 	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/internal/testutil/zktest"
 )
 
 func isWhole(task *index.Task) bool { return task.Err == nil && task.Recorded() }
@@ -159,6 +163,30 @@ func TestANewLeaderIsFollowed(t *testing.T) {
 	await(t, c, "second", "from the new leader", isWhole)
 	testenv.Must(t, c.Refresh())
 	refreshed(t, Config{Master: sim.Address(1) + "," + sim.Address(0)})
+}
+
+func TestTheLeaderIsFoundInZooKeeper(t *testing.T) {
+	server, sim := zktest.Start(t), clustertest.Start(t, clustertest.Config{Masters: 2})
+	keeper, a := server.Connect(t), sim.AddAgent(clustertest.AgentConfig{})
+	nodes := make([]string, 2)
+	_, err := keeper.Create("/mesos", nil, 0, zk.WorldACL(zk.PermAll))
+	testenv.Must(t, err)
+	for i := range nodes {
+		info := fmt.Appendf(nil, `{"address":{"ip":"127.0.0.1","port":%d}}`, netip.MustParseAddrPort(sim.Address(i)).Port())
+		nodes[i], err = keeper.Create("/mesos/json.info_", info, zk.FlagSequence, zk.WorldACL(zk.PermAll))
+		testenv.Must(t, err)
+	}
+	c := open(t, Config{Master: "zk://user:password@" + server.Addr + "/mesos", Mode: Live})
+	a.LaunchDewar("first", 1, 1<<20)
+	await(t, c, "first", "to be read", isWhole)
+	sim.StopMaster(0)
+	sim.Elect(1)
+	testenv.Must(t, keeper.Delete(nodes[0], -1))
+	a.LaunchDewar("second", 1, 1<<20)
+	await(t, c, "second", "from the new leader", isWhole)
+	if name := c.Roots()[0]; strings.Contains(name, "password") {
+		t.Errorf("viewers call it %q", name)
+	}
 }
 
 func TestAnElectionIsAwaitedAtTheStart(t *testing.T) {
