@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -79,13 +79,25 @@ func (s simulation) takeRequests() (requests int) {
 	return requests
 }
 
-// peakMB returns the highest resident memory of a process so far.
-func peakMB(b *testing.B, pid int) float64 {
-	_, peak, _ := strings.Cut(testenv.Read(b, fmt.Sprintf("/proc/%d/status", pid)), "VmHWM:")
-	var kB float64
-	_, err := fmt.Sscan(peak, &kB)
-	testenv.Must(b, err)
-	return kB * 1024 / 1e6
+// watchPeak returns a function that waits for the process to end, and gives its highest
+// resident memory. The kernel's figure for a child that has exited includes its parent's.
+func watchPeak(p *harness.Process) (megabytes func() float64) {
+	result := make(chan float64, 1)
+	go func() {
+		for kB := 0.0; ; {
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID)) // it may have ended
+			if _, peak, found := strings.Cut(string(status), "VmHWM:"); found {
+				_, _ = fmt.Sscan(peak, &kB)
+			}
+			select {
+			case <-p.Done():
+				result <- kB * 1024 / 1e6
+				return
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+	}()
+	return func() float64 { return <-result }
 }
 
 // The ratio staying the same from size to size is what shows a linear cost.
@@ -101,6 +113,7 @@ func BenchmarkTopOfACluster(b *testing.B) {
 			cmd, began := m.Command("top", "--master", s.Address(0)), time.Now()
 			cmd.Env = append(cmd.Env, "TERM=xterm")
 			top, keyboard := m.StartOnTerminal(cmd, 160)
+			peak := watchPeak(top)
 			await := func(totals string) time.Duration {
 				line := regexp.MustCompile(fmt.Sprintf("%d active on %d agents", agents*tasksPerAgent, agents) + totals)
 				testenv.Until(b, line.String(), func() bool { return line.MatchString(escapes.ReplaceAllString(top.Stdout(), "")) })
@@ -116,10 +129,10 @@ func BenchmarkTopOfACluster(b *testing.B) {
 			b.ReportMetric(baseline.Seconds(), "baseline-s")
 			b.ReportMetric(float64(first)/float64(baseline), "x-baseline")
 			b.ReportMetric(float64(s.takeRequests())/watched.Seconds(), "requests/s")
-			b.ReportMetric(peakMB(b, top.PID), "peak-MB")
 			_, err := io.WriteString(keyboard, "q")
 			testenv.Must(b, err)
 			top.Wait().Expect(0)
+			b.ReportMetric(peak(), "peak-MB")
 			b.ReportMetric((cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()).Seconds()/time.Since(began).Seconds(), "cores")
 		})
 	}
@@ -132,16 +145,16 @@ func BenchmarkStatusOfACluster(b *testing.B) {
 			s, m := simulate(b, agents), harness.New(b)
 			s.download(b)
 			baseline := s.download(b)
-			cmd, began := m.Command("status", "--master", s.Address(0)), time.Now()
-			r := m.StartCommand(cmd).Wait().Expect(0)
-			took := time.Since(began)
+			status, began := m.Start("status", "--master", s.Address(0)), time.Now()
+			peak := watchPeak(status)()
+			r, took := status.Wait().Expect(0), time.Since(began)
 			if rows := strings.Count(r.Stdout, " 0.50/2.00 "); rows != agents*tasksPerAgent || r.Stderr != "" {
 				b.Fatalf("%d rows have the figure in their records: %s", rows, r.Stderr)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(took.Seconds(), "s")
 			b.ReportMetric(float64(took)/float64(baseline), "x-baseline")
-			b.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)*1024/1e6, "peak-MB")
+			b.ReportMetric(peak, "peak-MB")
 		})
 	}
 }

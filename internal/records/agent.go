@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/mesos/mesos-go/api/v1/lib/agent"
@@ -165,6 +166,10 @@ func (a *Agent) CheckSandbox() error {
 	switch transport.StatusCode(err) {
 	case http.StatusNotFound:
 		return ErrNoSandbox
+	case http.StatusInternalServerError: // the answer if it was removed behind the agent's back
+		if refusal, _ := errors.AsType[*transport.StatusError](err); strings.Contains(refusal.Body, "No such file or directory") {
+			return ErrNoSandbox
+		}
 	case http.StatusBadRequest: // the answer for a directory
 		return nil
 	}

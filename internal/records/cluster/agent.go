@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -232,40 +231,5 @@ func (a *agent) list(ctx context.Context, e *endpoint) error {
 	if orphans {
 		return a.endOrphans(ctx, e)
 	}
-	return nil
-}
-
-// isOrphan reports whether the container is active by the agent's word alone.
-func (c *container) isOrphan() bool {
-	return c.active() && !slices.ContainsFunc(c.tasks, func(t *task) bool { return t.inMaster })
-}
-
-// endOrphans ends the containers of frameworks that have left the agent. It takes no
-// updates from a framework that is being torn down, and lists their tasks as running for ever.
-func (a *agent) endOrphans(ctx context.Context, e *endpoint) error {
-	var answer api.Response
-	err := e.request(ctx, transport.Request{Path: operatorPath, Call: &api.Call{Type: api.Call_GET_FRAMEWORKS}}, func(body io.Reader) error {
-		data, err := io.ReadAll(io.LimitReader(body, maxTaskBytes))
-		return cmp.Or(err, transport.Unmarshal(data, &answer))
-	})
-	if a.noteOutage(err) {
-		return err
-	}
-	left := map[string]bool{}
-	for _, f := range answer.GetGetFrameworks().GetCompletedFrameworks() {
-		left[f.FrameworkInfo.ID.GetValue()] = true
-	}
-	for _, f := range answer.GetGetFrameworks().GetFrameworks() {
-		delete(left, f.FrameworkInfo.ID.GetValue())
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.each(func(c *container) {
-		if c.isOrphan() && left[c.executor.framework] {
-			c.end()
-		} else if c.isOrphan() {
-			a.listedAt = time.Time{} // it is being shut down, or has only just been launched
-		}
-	})
 	return nil
 }

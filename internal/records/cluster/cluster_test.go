@@ -180,7 +180,10 @@ func TestHowTasksEnded(t *testing.T) {
 	}
 	orphan := indextest.New(t, t.TempDir(), indextest.Spec{ID: "orphan"})
 	tasks["orphan"] = a.Launch(clustertest.Task{ID: "orphan", Executor: "orphan", Framework: "leaving", Sandbox: orphan})
-	tasks["stock"] = a.Launch(clustertest.Task{ID: "stock", Framework: "leaving"})
+	stock, shutDown := indextest.New(t, t.TempDir(), indextest.Spec{ID: "unused"}), time.Now().Add(30*time.Second).Truncate(time.Second)
+	stock.Append("stderr", "Shutting down")
+	testenv.Must(t, os.Chtimes(stock.Path("stderr"), shutDown, shutDown))
+	tasks["stock"] = a.Launch(clustertest.Task{ID: "stock", Framework: "leaving", Sandbox: stock})
 	testenv.Must(t, watcher.Refresh())
 
 	finish(tasks["finished"], 90<<20)
@@ -198,6 +201,9 @@ func TestHowTasksEnded(t *testing.T) {
 	tasks["stock"].TearDown()
 
 	once := refreshed(t, Config{Master: address})
+	if ended := lookup(t, once, "stock").Ended; ended.Before(shutDown) {
+		t.Errorf("a task without a terminal update ended at %v, before its last write at %v", ended, shutDown)
+	}
 	for id, want := range map[string]string{
 		"finished": "SUCCESS finished 94371840", "forgotten": "SUCCESS finished 94371840", "destroyed": "FAILED memory 83886080",
 		"collected": "FAILED disk 1000", "orphan": "KILLED killed 0", "stock": "KILLED killed 0",

@@ -34,8 +34,10 @@ type container struct {
 	noticed time.Time
 	// superseded is set once the executor has a newer container on the agent.
 	superseded bool
-	// gone is set if it has ended, though some task has no terminal update.
-	gone bool
+	// gone is set if it has ended, though some task has no terminal update. lastWrite is
+	// then that of its sandbox, or zero.
+	gone      bool
+	lastWrite time.Time
 
 	// recorded is the task as its records had it at readAt, or nil. If there will be no
 	// more to read, final is set; and foreign too, if another executor ran in the sandbox.

@@ -42,7 +42,7 @@ func defaultLimits() limits {
 	return limits{
 		dial: 2 * time.Second, agent: 5 * time.Second, master: 10 * time.Second, census: time.Minute,
 		election: 20 * time.Second, read: 15 * time.Second, visit: 15 * time.Second,
-		firstWait: 2 * time.Second, wait: 500 * time.Millisecond,
+		firstWait: 1500 * time.Millisecond, wait: 500 * time.Millisecond,
 
 		requests: 64, perAgent: 4, lease: 500 * time.Millisecond,
 		statisticsPerSec: 200, listsPerSec: 20, readsPerSec: 200,

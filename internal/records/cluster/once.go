@@ -12,7 +12,7 @@ import (
 func (c *Cluster) readEverything() {
 	if c.takeCensus(true) {
 		c.listEverywhere(func(a *agent, e *endpoint) {
-			visit{agent: a, endpoint: e, list: true, unread: true}.run(c.ctx)
+			visit{agent: a, endpoint: e, list: true, unread: true, last: true}.run(c.ctx)
 			a.measureIfWanted(e)
 		})
 	}

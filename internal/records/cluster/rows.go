@@ -76,7 +76,8 @@ func (c *container) listedRow(t *task) *index.Task {
 		row.Summary, row.Ended = summaryOf(t.update), cmp.Or(row.Ended, row.Header.Launched)
 	case c.gone:
 		row.Abandoned, row.Verdict = true, verdict.Verdict{
-			State: checkpoint.TaskKilled, Reason: checkpoint.ReasonKilled, Ended: row.Header.Launched,
+			State: checkpoint.TaskKilled, Reason: checkpoint.ReasonKilled,
+			Ended: slices.MaxFunc([]time.Time{row.Header.Launched, c.lastWrite}, time.Time.Compare),
 			Cause: "Its framework was removed, and Mesos recorded no end.",
 		}
 	case t.state == mesos.TASK_KILLING:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/dewar/dewar/internal/mesos/transport"
@@ -73,7 +74,7 @@ func (s *statistics) sample(last *usage.Sample, interval time.Duration) *usage.S
 	// Without cgroups the agent adds up the live processes, so the total can fall.
 	used, elapsed := *s.UserSecs+*s.SystemSecs-*last.CpusUserTimeSecs-*last.CpusSystemTimeSecs, s.Timestamp-last.Timestamp
 	if used > -1e-6 && elapsed > 1e-3 {
-		sample.CpusRate, sample.IntervalSecs = new(max(0, used)/elapsed), max(sample.IntervalSecs, elapsed)
+		sample.CpusRate, sample.IntervalSecs = new(math.Round(max(0, used)*1e9)/1e9/elapsed), max(sample.IntervalSecs, elapsed)
 	}
 	return sample
 }

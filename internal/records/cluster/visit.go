@@ -16,6 +16,8 @@ type visit struct {
 	// reads are read in turn. With unread, so is whatever has news after the list.
 	reads  []*container
 	unread bool
+	// last is set if nothing will be read again, so that no place in a file need be kept.
+	last bool
 }
 
 // wantsRead reports whether there may be more in the records, and they may be asked for.
@@ -64,6 +66,9 @@ func (v visit) readAll(ctx context.Context) {
 				release, began := a.cluster.slots.acquire(ctx), time.Now()
 				if c.read(ctx, v.endpoint) != nil {
 					failed.Store(true)
+				}
+				if v.last {
+					c.remote = nil
 				}
 				spent.Add(int64(time.Since(began)))
 				release()

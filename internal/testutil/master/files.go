@@ -95,10 +95,13 @@ func escape(data []byte) (text []byte) {
 // open has answered if it fails.
 func (f Files) open(w http.ResponseWriter, path string) (file *os.File, ok bool) {
 	err := fs.ErrNotExist
-	if sandbox, name, found := f(path); found {
+	sandbox, name, found := f(path)
+	if found {
 		file, err = os.OpenInRoot(sandbox, name)
 	}
 	switch {
+	case name == "." && errors.Is(err, fs.ErrNotExist):
+		http.Error(w, fmt.Sprintf("Failed to open file at '%s': No such file or directory.", sandbox), http.StatusInternalServerError)
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
 		w.WriteHeader(http.StatusNotFound)
 	case err != nil:
