@@ -12,26 +12,49 @@ import (
 	"github.com/dewar/dewar/internal/text/units"
 )
 
-// conditionCell is one word for a table: what is wrong, the worst first, or else what is right.
-func conditionCell(c verdict.Condition) (cell text) {
-	add := func(s ansi.Style, word string) {
-		if cell != nil {
-			word = "," + word
-		}
-		cell = append(cell, styled(s, "%s", word)...)
-	}
+// A trouble is one thing that is wrong with a task, such as "crashed" and "db+2".
+type trouble struct {
+	style        ansi.Style
+	word, detail string
+}
+
+// troublesOf returns the worst first.
+func troublesOf(c verdict.Condition) (troubles []trouble) {
 	if c.Health != nil && !c.Health.Healthy {
-		add(ansi.Red, fmt.Sprint("unhealthy:", c.Health.Failures))
+		troubles = append(troubles, trouble{ansi.Red, "unhealthy", fmt.Sprint(c.Health.Failures)})
 	}
 	if c.Crashed != nil {
-		add(ansi.Red, "crashed:"+firstOf(c.Crashed))
+		troubles = append(troubles, trouble{ansi.Red, "crashed", firstOf(c.Crashed)})
 	}
 	if c.Unready != nil {
-		add(ansi.Yellow, "not-ready:"+firstOf(c.Unready))
+		troubles = append(troubles, trouble{ansi.Yellow, "not-ready", firstOf(c.Unready)})
 	}
-	switch {
-	case cell != nil:
-		return cell
+	return troubles
+}
+
+// troublesCell takes about a quarter of a screen of that width at most, unless it is zero.
+// To fit, it leaves out the details, and then counts all but the worst.
+func troublesCell(troubles []trouble, width int) text {
+	var whole, words text
+	comma := ""
+	for _, t := range troubles {
+		whole = append(whole, styled(t.style, "%s%s:%s", comma, t.word, t.detail)...)
+		words, comma = append(words, styled(t.style, "%s%s", comma, t.word)...), ","
+	}
+	switch room := max(len("unhealthy:999"), width/4); {
+	case width == 0 || whole.width() <= room:
+		return whole
+	case words.width() <= room:
+		return words
+	}
+	return styled(troubles[0].style, "%s,+%d", troubles[0].word, len(troubles)-1)
+}
+
+// conditionCell is one word for a table on a screen of that width: what is wrong, or else what is right.
+func conditionCell(c verdict.Condition, width int) text {
+	switch troubles := troublesOf(c); {
+	case troubles != nil:
+		return troublesCell(troubles, width)
 	case c.Health != nil:
 		return styled(ansi.Green, "healthy")
 	case c.Ready != nil:
@@ -51,9 +74,7 @@ func firstOf(names []string) string {
 
 func hasCondition(t *index.Task) bool { return t.Health != nil || t.Ready != nil || t.Crashed != nil }
 
-func inTrouble(t *index.Task) bool {
-	return t.Health != nil && !t.Health.Healthy || t.Unready != nil || t.Crashed != nil
-}
+func inTrouble(t *index.Task) bool { return troublesOf(t.Condition) != nil }
 
 // conditionLines are the fields of a task's page on its health, readiness and crashes.
 func conditionLines(t *index.Task, now time.Time, width int) (lines []text) {

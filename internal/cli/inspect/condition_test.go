@@ -7,6 +7,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/records/verdict"
 	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
@@ -65,4 +66,17 @@ func TestStatusAndReadTellOfHealthAndEvents(t *testing.T) {
 	s.Interrupt("main", checkpoint.InterruptedNotReady, "connection refused", time.Now())
 	s.Exit("main", 0, time.Now())
 	hasLines(t, rendered(detailLines(task.Reload(), time.Now(), 0)), "main never ready", "Check main: connection refused", "Ready no, waiting for main")
+}
+
+func TestSeveralTroublesAreShortenedButNeverCut(t *testing.T) {
+	task := &index.Task{ID: strings.Repeat("www-data-prod-shop-", 4)}
+	task.Health, task.Crashed, task.Unready = &verdict.Health{Failures: 4}, []string{"side"}, []string{"db", "main"}
+	for width, want := range map[int]string{
+		0: "unhealthy:4,crashed:side,not-ready:db+1", 160: "unhealthy:4,crashed:side,not-ready:db+1",
+		120: "unhealthy,crashed,not-ready", 80: "unhealthy,+2", 50: "unhealthy,+2",
+	} {
+		hasLines(t, rendered(activeTable([]*index.Task{task}, byCPU, time.Now(), width)), want)
+	}
+	task.Unready = nil
+	hasLines(t, rendered(activeTable([]*index.Task{task}, byCPU, time.Now(), 80)), "unhealthy,crashed")
 }

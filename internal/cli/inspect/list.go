@@ -29,7 +29,7 @@ func partition(tasks []*index.Task) (active, finished []*index.Task) {
 
 // activeTable returns a line of titles and a line for each task and each member.
 func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []text {
-	health := column{title: "HEALTH", minWidth: 13}
+	health := column{title: "HEALTH"}
 	if !slices.ContainsFunc(tasks, inTrouble) {
 		health.dropRank = 3
 	}
@@ -56,7 +56,7 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 			procs = units.Optional(t.Usage.Processes, units.Count)
 		}
 		rows = append(rows, []text{
-			plain(t.ID), agentCell(t), stateCell(t), conditionCell(t.Condition), plain(wholeSeconds(t.Elapsed(now))),
+			plain(t.ID), agentCell(t), stateCell(t), conditionCell(t.Condition, width), plain(wholeSeconds(t.Elapsed(now))),
 			g.cpu.cell(), g.memory.cell(), g.disk.cell(), g.gpu.cell(), plain(procs),
 			restartsCell(t), plain(cmp.Or(t.Header.User, units.Unknown)), remark,
 		})

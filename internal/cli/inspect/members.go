@@ -55,7 +55,7 @@ func sharesOf(t *index.Task) map[string]*usage.Process {
 
 func (v memberView) state() text { return styled(stateStyle(v.State), "%v", v.State) }
 
-func (v memberView) health() text { return conditionCell(verdict.Condition{Health: v.Health}) }
+func (v memberView) health() text { return conditionCell(verdict.Condition{Health: v.Health}, 0) }
 
 func (v memberView) cpuTime() text {
 	return plain(units.CPUTime(v.share.CpusUserTimeSecs, v.share.CpusSystemTimeSecs))
