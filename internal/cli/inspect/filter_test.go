@@ -79,3 +79,15 @@ func TestJobAndLabelsAreShown(t *testing.T) {
 	testenv.Must(t, List(&none, ListOptions{Roots: []string{root}, Filter: Filter{Job: "typo"}}))
 	hasLines(t, none.String(), "None of the 2 tasks matches.")
 }
+
+func TestListsNameJobsUnlessTheIDsDo(t *testing.T) {
+	active, now := &index.Task{ID: "www-prod-shop-0-6f1f"}, time.Now()
+	active.Header.Job = "www/prod/shop"
+	if list := rendered(activeTable([]*index.Task{active}, "", now, 0)); strings.Contains(list, "JOB") {
+		t.Errorf("the job is repeated:\n%s", list)
+	}
+	tasks := []*index.Task{active, {ID: "6f1f6b3e", Header: checkpoint.Header{Job: "nightly\x1b"}}}
+	for _, list := range [][]text{activeTable(tasks, "", now, 0), finishedTable(tasks, now, 0)} {
+		hasLines(t, rendered(list), "TASK JOB", "www-prod-shop-0-6f1f www/prod/shop", `6f1f6b3e nightly\x1b`)
+	}
+}

@@ -46,6 +46,7 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 		{title: "PROCS", right: true, dropRank: 7},
 		{title: "RESTARTS", right: true, dropRank: 5},
 		{title: "USER", minWidth: 8, dropRank: 8},
+		{title: "JOB", minWidth: 16, dropRank: 6},
 		{title: "NOTE", minWidth: 16, dropRank: 6},
 	}
 	var rows [][]text
@@ -58,7 +59,7 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 		rows = append(rows, []text{
 			plain(t.ID), agentCell(t), stateCell(t), conditionCell(t.Condition, width), plain(wholeSeconds(t.Elapsed(now))),
 			g.cpu.cell(), g.memory.cell(), g.disk.cell(), g.gpu.cell(), plain(procs),
-			restartsCell(t), plain(cmp.Or(t.Header.User, units.Unknown)), remark,
+			restartsCell(t), plain(cmp.Or(t.Header.User, units.Unknown)), jobCell(t), remark,
 		})
 		rows = append(rows, memberRows(t, columns, now, activeMemberCells)...)
 		gpus, notes = gpus || t.Header.GPUs > 0 || g.gpu.used != nil, notes || remark.width() > 0
@@ -75,12 +76,29 @@ func activeTable(tasks []*index.Task, by SortKey, now time.Time, width int) []te
 	return tableOfTasks(tasks, columns, rows, width)
 }
 
-// tableOfTasks names agents only for the tasks of a cluster.
+// tableOfTasks names agents only for the tasks of a cluster, and jobs only if the ids do not.
 func tableOfTasks(tasks []*index.Task, columns []column, rows [][]text, width int) []text {
 	if len(tasks) == 0 || tasks[0].Agent == nil {
 		columns, rows = dropColumn("AGENT", columns, rows)
 	}
+	if !slices.ContainsFunc(tasks, idHidesJob) {
+		columns, rows = dropColumn("JOB", columns, rows)
+	}
 	return table(columns, rows, width)
+}
+
+// idHidesJob allows for Aurora's ids, which have dashes for the job's slashes.
+func idHidesJob(t *index.Task) bool {
+	return t.Members == nil && !strings.Contains(t.ID, strings.ReplaceAll(t.Header.Job, "/", "-"))
+}
+
+// jobCell is empty for a group, since each member has its own.
+func jobCell(t *index.Task) text {
+	const maxColumns = 60
+	if t.Members != nil {
+		return nil
+	}
+	return plain(t.Job()).fit(maxColumns)
 }
 
 func agentCell(t *index.Task) text {
@@ -117,6 +135,7 @@ func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 		{title: "PEAK-CPU", right: true, dropRank: 7},
 		{title: "PEAK-MEM", right: true, dropRank: 3},
 		{title: "PEAK-DISK", right: true, dropRank: 6},
+		{title: "JOB", minWidth: 16, dropRank: 8},
 		{title: "CAUSE", minWidth: 26},
 	}
 	var rows [][]text
@@ -130,7 +149,7 @@ func finishedTable(tasks []*index.Task, now time.Time, width int) []text {
 		}
 		rows = append(rows, []text{
 			plain(t.ID), agentCell(t), stateCell(t), plain(reasonWord(t.Reason, t.ExitCode)), plain(ago), plain(ran),
-			plain(cpuTime), g.cpu.cell(), g.memory.cell(), g.disk.cell(), note(t),
+			plain(cpuTime), g.cpu.cell(), g.memory.cell(), g.disk.cell(), jobCell(t), note(t),
 		})
 		rows = append(rows, memberRows(t, columns, now, finishedMemberCells)...)
 	}
