@@ -14,8 +14,10 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/mesos/protocol"
 	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/internal/testutil/testenv"
+	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -175,6 +177,27 @@ func TestThermosTasksHaveAReason(t *testing.T) {
 		anyFailed := slices.ContainsFunc(task.Processes, func(p checkpoint.Process) bool { return p.Last().Failed() })
 		if task.Reason != reasons[task.State] || task.Reason == checkpoint.ReasonExit && anyFailed && !slices.ContainsFunc(task.Processes, blamed) {
 			t.Errorf("%s is %+v", task.ID, task.Verdict)
+		}
+	}
+}
+
+func TestTheAgentNamesAJobThatTheCheckpointDoesNot(t *testing.T) {
+	record, err := protocol.EncodeRecord(&mesos.Task{
+		Name: "www/prod/shop", State: mesos.TASK_STAGING.Enum(), Labels: &mesos.Labels{Labels: []mesos.Label{{Key: "team", Value: new("ads")}}},
+	})
+	testenv.Must(t, err)
+	for _, c := range []struct{ recorded, info, job, team string }{
+		{"", string(record), "www/prod/shop", "ads"},
+		{"", string(record[:len(record)-1]), "shop", ""},
+		{"its own", string(record), "its own", ""},
+	} {
+		s := indextest.New(t, t.TempDir(), indextest.Spec{ID: "old", Name: "shop", Header: func(h *thermos.RunnerHeader) { h.Job = &c.recorded }})
+		s.Update(indextest.AgentUpdate(mesos.REASON_CONTAINER_LIMITATION_MEMORY, ""))
+		testenv.Must(t, os.WriteFile(filepath.Join(filepath.Dir(s.Updates()), protocol.TaskInfoFile), []byte(c.info), 0o600))
+		task, err := InSandbox(s.Dir)
+		testenv.Must(t, err)
+		if task.Job() != c.job || task.Header.Labels["team"] != c.team || task.Err != nil {
+			t.Errorf("got %q with %v (%v), want %q", task.Job(), task.Header.Labels, task.Err, c.job)
 		}
 	}
 }

@@ -17,6 +17,7 @@ const (
 	maxCheckpointBytes = 64 << 20
 	maxUsageBytes      = 4 << 20
 	maxUpdatesBytes    = 64 << 20
+	maxTaskInfoBytes   = 1 << 20
 	maxDefinitionBytes = 32 << 20
 	maxStatuses        = 100
 	maxProcesses       = 20_000

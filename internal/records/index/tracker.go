@@ -45,6 +45,7 @@ type readState struct {
 	defined       []verdict.Process // only the ephemeral ones, and those with a readiness check
 	summaryOnly   bool
 	described     bool
+	soughtJob     bool
 	abandoned     bool
 
 	bytesRead      int64     // by the last read
@@ -145,6 +146,10 @@ func (f *tracker) read() bool {
 	if folded && !r.described {
 		r.describe()
 	}
+	if h := r.state.Header; folded && h != nil && h.Job == "" && h.Members == nil && r.remote == nil && !r.soughtJob {
+		r.soughtJob = true
+		r.base.Header.Job, r.base.Header.Labels = jobInMeta(r.base.Sandbox, r.base.ID)
+	}
 	if r.bytesRead > readBudget && f.snapshot.Load() != nil {
 		r.throttledUntil = time.Now().Add(time.Duration(r.bytesRead/readBudget) * pausePerBudget)
 	}
@@ -240,6 +245,9 @@ func (f *tracker) publish(folded bool) {
 	t := r.base
 	if r.state.Header != nil {
 		t.Header, t.Thermos = *r.state.Header, r.state.Header.FormatVersion == 0
+	}
+	if found := &r.base.Header; found.Job != "" {
+		t.Header.Job, t.Header.Labels = found.Job, found.Labels
 	}
 	if h := &t.Header; t.Thermos {
 		h.CPUs, h.MemBytes, h.DiskBytes, h.GPUs = r.reserved.CPU, r.reserved.RAM, r.reserved.Disk, r.reserved.GPU
