@@ -117,6 +117,21 @@ func TestARunIsKeptOnceWithTheMostThatWasKnown(t *testing.T) {
 	wantSound(t, f, 2)
 }
 
+func TestARunMovesToTheJobThatItsRecordsName(t *testing.T) {
+	f := open(t, filepath.Join(t.TempDir(), "db"), 0)
+	for _, step := range []struct {
+		seen, want string
+		recorded   bool
+	}{{"shop", "shop", false}, {"www/prod/shop", "www/prod/shop", true}, {"shop", "www/prod/shop", false}} {
+		runs := madeUp(0, 1)
+		runs[0].Job, runs[0].JobRecorded = step.seen, step.recorded
+		testenv.Must(t, f.Add(runs, epoch))
+		if got := stored(t, f); len(got) != 1 || got[0].Job != step.want {
+			t.Fatalf("after %+v the file has %+v", step, got)
+		}
+	}
+}
+
 func TestRetention(t *testing.T) {
 	f := open(t, filepath.Join(t.TempDir(), "db"), 10*time.Second)
 	testenv.Must(t, f.Add(madeUp(0, 20), epoch))

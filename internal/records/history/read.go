@@ -64,10 +64,10 @@ func (f *File) Missing(runs []Run) (missing []Run, err error) {
 	return missing, err
 }
 
-// filter returns the runs that keep accepts. It is given the figures that are stored
+// filter returns the runs that keep accepts. It is given the job and figures that are stored
 // under each one's key, or nil.
 func (f *File) filter(runs []Run, keep func(r, stored *Run) bool) (kept []Run, err error) {
-	err = f.withStatement("SELECT "+figureColumns+" FROM runs WHERE framework_id = ? AND task_id = ? AND launch = ?", func(s *sqlite3.Stmt) error {
+	err = f.withStatement("SELECT "+figureColumns+", job FROM runs WHERE framework_id = ? AND task_id = ? AND launch = ?", func(s *sqlite3.Stmt) error {
 		var found Run
 		for i := range runs {
 			r, stored := &runs[i], (*Run)(nil)
@@ -77,6 +77,7 @@ func (f *File) filter(runs []Run, keep func(r, stored *Run) bool) (kept []Run, e
 			if s.Step() {
 				stored = &found
 				scanFigures(s, stored)
+				stored.Job = s.ColumnText(s.ColumnCount() - 1)
 			} else if err := s.Err(); err != nil {
 				return err
 			}

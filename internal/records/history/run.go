@@ -28,6 +28,8 @@ type Key struct {
 type Run struct {
 	Key
 	Job, Host string
+	// JobRecorded is set if Job is from the task's records, and so is no stand-in. It is not stored.
+	JobRecorded bool
 	// Ended is zero while the run is active.
 	Launched, Ended time.Time
 	Reason          checkpoint.Reason
@@ -45,6 +47,7 @@ func RunsOf(tasks ...*index.Task) (runs []Run) {
 		run := Run{Key: Key{t.FrameworkID, t.ID, launchOf(t)}, Host: t.Header.Hostname, Launched: t.Header.Launched, Ended: t.Ended}
 		if t.Members == nil {
 			run.Job, run.Reason, run.ExitCode = t.Job(), t.Reason, t.ExitCode
+			run.JobRecorded = t.Recorded() && t.Header.Job != ""
 			run.Run = sizing.RunOf(t.SummarySoFar(), t.State == checkpoint.TaskSuccess)
 			runs = append(runs, run.completed(verdict.MemberReservation{CPUs: t.Header.CPUs, MemBytes: t.Header.MemBytes, DiskBytes: t.Header.DiskBytes, GPUs: t.Header.GPUs}))
 			continue
@@ -60,6 +63,10 @@ func RunsOf(tasks ...*index.Task) (runs []Run) {
 func launchOf(t *index.Task) string {
 	if container := path.Base(t.Sandbox); t.Sandbox != "" && container != "latest" {
 		return container
+	}
+	if t.Abandoned && !t.Recorded() {
+		// It was removed before its first update, so its times are those at which each viewer noticed it.
+		return "never"
 	}
 	return strconv.FormatInt(t.Header.Launched.UnixMilli(), 10)
 }

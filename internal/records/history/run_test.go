@@ -42,3 +42,12 @@ func TestEachMemberOfAGroupIsARun(t *testing.T) {
 		}
 	}
 }
+
+func TestATaskThatNeverStartedHasOneKey(t *testing.T) {
+	noticedAt := func(now time.Time) Key {
+		return RunsOf(&index.Task{ID: "staging", Agent: new(index.Agent), Sandbox: "runs/latest", Abandoned: true, Header: checkpoint.Header{Launched: now}})[0].Key
+	}
+	if first, later := noticedAt(epoch), noticedAt(epoch.Add(time.Hour)); first != later {
+		t.Errorf("it is %v, and then %v", first, later)
+	}
+}

@@ -63,7 +63,10 @@ func (r *Run) improves(stored *Run) bool {
 	if more := r.measurements() - stored.measurements(); more != 0 {
 		return more > 0
 	}
-	if r.Reason == "" || r.Reason == stored.Reason {
+	if r.Reason == stored.Reason {
+		return r.JobRecorded && r.Job != stored.Job
+	}
+	if r.Reason == "" {
 		return false
 	}
 	return stored.Reason == "" || stored.Reason == checkpoint.ReasonLost || r.Reason != checkpoint.ReasonLost && r.Ended.UnixMilli() >= stored.Ended.UnixMilli()
