@@ -32,6 +32,13 @@ func endCounts(c *endCounter) map[string]float64 {
 	return series
 }
 
+func TestAJobsNameIsTextInMetrics(t *testing.T) {
+	s := newSite(t)
+	s.addOutOfMemory("hog", "a\x1b[2J\x00\u202e\"")
+	s.refresh()
+	s.awaitMetric(`dewar_tasks_ended_total{job_name="a\\x1b[2J\\x00\\u202e\"",reason="memory"} 1`)
+}
+
 func TestEachEndIsCountedOnce(t *testing.T) {
 	s := newSite(t)
 	s.addRuns("etl", 1, 1)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/index"
+	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -134,8 +135,10 @@ func (m *families) addGPUs(gpus []*usage.GPU, id *dto.LabelPair) {
 
 func label(name, value string) *dto.LabelPair { return &dto.LabelPair{Name: &name, Value: &value} }
 
+// labelValue escapes control characters, which the format would pass on to terminals and alerts.
 func labelValue(text string) string {
-	return strings.ToValidUTF8(text[:min(len(text), maxLabelBytes)], "?")
+	bounded := func(s string) string { return strings.ToValidUTF8(s[:min(len(s), maxLabelBytes)], "?") }
+	return bounded(printable.Text(bounded(text)))
 }
 
 func oneIf(holds bool) *float64 {
