@@ -42,6 +42,7 @@ func TestReportRefusesBadInput(t *testing.T) {
 	m := harness.New(t)
 	for flags, want := range map[string]string{
 		"--json --csv": "not both", "--since=7": "such as 90m", "--sort=name": "mem", "--history-retention=7d": "needs --history",
+		"--history=": "is empty",
 	} {
 		m.Dewar(strings.Fields("report "+flags)...).Expect(2, want)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/records/cluster"
 	"github.com/dewar/dewar/internal/records/history"
+	"github.com/dewar/dewar/internal/records/index"
 	"github.com/dewar/dewar/internal/records/report"
 	"github.com/dewar/dewar/internal/sizing"
 	"github.com/dewar/dewar/internal/text/ansi"
@@ -65,8 +66,11 @@ func Report(stdout io.Writer, options ReportOptions) error {
 		err = writeCSV(stdout, jobs)
 	case len(jobs) > 0:
 		err = printLines(s, stdout, reportLines(jobs, s.Width)...)
-	case options.Job != "" || options.Since > 0:
+	case problem != nil && !errors.Is(problem, index.ErrAgents): // the runs may be among those that cannot be read
+	case options.Job != "":
 		err = printLines(s, stdout, plain("No run matches."), dim(`--job must match a job's whole name, and "*" stands for any text.`))
+	case options.Since > 0:
+		err = printLines(s, stdout, plain("No run is active, or ended in that time."))
 	case problem == nil:
 		err = printLines(s, stdout, noTasksLines(x)...)
 	}

@@ -90,6 +90,13 @@ func TestReport(t *testing.T) {
 	}
 }
 
+func TestAnEmptyReportNamesTheFlagThatEmptiedIt(t *testing.T) {
+	root := t.TempDir()
+	addRuns(t, root, "etl", checkpoint.TaskSuccess, 100)
+	hasLines(t, reportText(t, root, ReportOptions{Job: "et"}), "--job must match")
+	hasLines(t, reportText(t, root, ReportOptions{Since: time.Nanosecond}), "ended in that time.")
+}
+
 func TestReportIsTheSameFromSandboxesAndFromTheHistory(t *testing.T) {
 	root := t.TempDir()
 	file := must(history.Open(filepath.Join(t.TempDir(), "db"), 0))
