@@ -219,6 +219,16 @@ func browseLogs(b *tab) {
 	b.until(`(document.querySelector(".log").scrollTop = 1e9, true)`)
 	b.showsOnly(".follow", "Following")
 
+	// The reader scrolls as a piece arrives, before the browser has announced it.
+	b.until(`(json => (Response.prototype.json = async function () {
+		const answer = await json.call(this);
+		if ("data" in answer) [Response.prototype.json, document.querySelector(".log").scrollTop] = [json, 0];
+		return answer;
+	}, true))(Response.prototype.json)`)
+	b.showsOnly(".follow", "Paused")
+	b.press(".follow")
+	b.showsOnly(".follow", "Following")
+
 	b.press(".earlier")
 	b.shows(".log", "the first line\nx")
 	b.showsOnly(".follow", "Paused")

@@ -43,14 +43,7 @@ export class Viewer {
     this.isLog = route[0] !== "file";
     this.download = download;
     this.whyMissing = whyMissing;
-    // Scrolling up to read pauses it, and scrolling to the end resumes.
-    this.#text.onscroll = () => {
-      // The page's own scrolling is announced a frame later, perhaps after a pause.
-      if (this.#text.scrollTop === this.#top) return;
-      this.#top = this.#text.scrollTop;
-      const atEnd = this.#text.scrollHeight - this.#text.scrollTop - this.#text.clientHeight < 8;
-      if (atEnd !== this.#following) this.#follow(atEnd);
-    };
+    this.#text.onscroll = () => this.#noticeScroll();
     new ResizeObserver(() => this.#stayAtEnd()).observe(this.#text);
   }
 
@@ -73,7 +66,8 @@ export class Viewer {
     try {
       const last = this.#last;
       const behind = last != null && last.size - last.end > heldBytes;
-      const chunk = await this.read(last && !behind ? { file: last.file, offset: last.end } : {});
+      // The reader may have scrolled since the last frame, and must not be pulled back to the end.
+      const chunk = await this.read(last && !behind ? { file: last.file, offset: last.end } : {}).finally(() => this.#noticeScroll());
       this.#problem = "";
       this.#append(chunk, behind);
       this.#complete = !active && !chunk.more;
@@ -137,6 +131,15 @@ export class Viewer {
       this.#pieces.unshift({ chunk, node });
       this.#scrollTo(this.#text.scrollHeight - below - this.#text.clientHeight / 2);
     }
+  }
+
+  /** Scrolling up to read pauses it, and scrolling to the end resumes. */
+  #noticeScroll() {
+    // The page's own scrolling is announced a frame later, perhaps after a pause.
+    if (this.#text.scrollTop === this.#top) return;
+    this.#top = this.#text.scrollTop;
+    const atEnd = this.#text.scrollHeight - this.#text.scrollTop - this.#text.clientHeight < 8;
+    if (atEnd !== this.#following) this.#follow(atEnd);
   }
 
   /** @param {boolean} following */
