@@ -121,6 +121,11 @@ func browseJobs(b *tab) {
 	b.until(`(document.querySelector("#search").focus(), document.activeElement.id === "search")`)
 	b.do(chromedp.KeyEvent("etl"))
 	b.showsOnly(".job", "etl")
+	b.press("a.job")
+	b.shows("tbody", "hog")
+	b.press(`a.task[href="/task/hog"]`)
+	b.press(`main a[href="/jobs?q=etl"]`)
+	b.showsOnly(".job", "etl")
 	b.open("/jobs?since=soon")
 	b.shows(".notice.bad", "The jobs cannot be shown")
 }

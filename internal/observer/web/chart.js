@@ -4,7 +4,7 @@ import { h, keep, patch } from "./dom.js";
 import { clock, date, duration, optional } from "./format.js";
 import { empty, staleTag } from "./widgets.js";
 
-/** @typedef {{from: number, to: number, ended: boolean, restarts: number[], limit?: number}} View */
+/** @typedef {{from: number, to: number, ended: boolean, foreign: boolean, restarts: number[], limit?: number}} View */
 
 const height = 168;
 const font = "11px system-ui, sans-serif";
@@ -24,7 +24,7 @@ export class Chart {
   /** @type {Gauge} */
   #gauge = {};
   /** @type {View} */
-  #view = { from: 0, to: 0, ended: false, restarts: [] };
+  #view = { from: 0, to: 0, ended: false, foreign: false, restarts: [] };
   /** @type {Columns} */
   #columns = { timestamp: [] };
   /** @type {Child} */
@@ -53,7 +53,8 @@ export class Chart {
     const known = this.lines.filter(([column]) => columns[column].some((figure) => figure != null));
     this.#caption();
     if (known.length === 0) {
-      const why = view.ended ? "Not measured: the task ended first, or the collector was off." : "Nothing measured yet: the first sample is due, or the collector is off.";
+      const why = view.foreign ? `Not measured: another executor ${view.ended ? "ran" : "runs"} this task, and its agent has no such figure.`
+        : view.ended ? "Not measured: the task ended first, or the collector was off." : "Nothing measured yet: the first sample is due, or the collector is off.";
       patch(this.element, this.#head, empty(why));
       return;
     }

@@ -58,7 +58,7 @@ function jobCard(job) {
   const flags = resources.flatMap(({ key, flag }) => (advice?.[key] ? [flag, key === "cpus" ? advice[key] : advice[key] / 2 ** 20] : []));
   const ends = Object.entries(job.reasons).sort(([, a], [, b]) => b - a)
     .map(([reason, n]) => tag(`${count(n)} ${reason}`, "How its runs ended", reason === "finished" ? "good" : failed(reason) ? "bad" : ""));
-  return card([h("span", { class: "job" }, job.job), h("span", { class: "count" }, `${plural(job.runs, "run")}, ${duration(job.run_time_secs)} in all`)],
+  return card([h("a", { class: "job", href: url("/", { q: job.job }), title: "Search for its tasks" }, job.job), h("span", { class: "count" }, `${plural(job.runs, "run")}, ${duration(job.run_time_secs)} in all`)],
     h("span", { class: "condition" }, ends, job.active > 0 && tag(`${count(job.active)} active`)),
     h("div", { class: "job-resources" }, resources.map((resource) => resourcePanel(job, resource))),
     h("footer", { class: "job-advice" },

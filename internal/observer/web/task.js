@@ -1,5 +1,6 @@
 // A task's overview, and its definition.
 
+import { url } from "./api.js";
 import { describeHealth, healthNotice } from "./condition.js";
 import { h } from "./dom.js";
 import { bytes, clock, cores, count, cpuTime, duration, moment, optional, percent, plural, progress, sentence } from "./format.js";
@@ -106,7 +107,7 @@ function details(task) {
     ["Out of memory", kills ? plural(kills, "kill") : null],
     ["Block I/O", u?.io_read_bytes != null && u.io_write_bytes != null && `${bytes(u.io_read_bytes)} read, ${bytes(u.io_write_bytes)} written`],
     ["Measured by", [u?.source, u?.disk_method && `${u.disk_method} (disk)`].filter(Boolean).join(", ")],
-    ["Job", task.job],
+    ["Job", task.members ? null : task.job && h("a", { href: url("/jobs", { q: task.job }) }, task.job)],
     ["Labels", Object.entries(task.labels ?? {}).map(([key, value]) => `${key}=${value}`).join(", ")],
     ["Agent", task.agent && mono([task.agent.hostname, task.agent.address, task.agent.id].filter(Boolean).join(", "))],
     ["Framework", mono(task.framework_id)],

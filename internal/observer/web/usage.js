@@ -39,7 +39,7 @@ export class Usage {
     /** @type {Series} */
     const series = await this.ref.get(["series"], { last: this.last, process: this.process && decode(this.process) });
     const restarts = task.processes.flatMap((p) => p.runs.flatMap((run) => (run.number > 0 && run.started ? [run.started] : [])));
-    const view = { from: series.from, to: series.to, ended: task.ended != null, restarts };
+    const view = { from: series.from, to: series.to, ended: task.ended != null, foreign: task.executor === "other", restarts };
 
     const charts = [this.#cpu, this.#memory];
     if (this.process) {

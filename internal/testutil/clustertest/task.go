@@ -27,6 +27,8 @@ type Task struct {
 	// Cores and RSSBytes are its use, by the agent's statistics.
 	Cores    float64
 	RSSBytes uint64
+	// DiskUnmeasured leaves disk out of its statistics, as an agent without a disk isolator does.
+	DiskUnmeasured bool
 
 	a                   *Agent
 	launched            time.Time
