@@ -119,4 +119,4 @@ groups:
         for: 15m
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} tasks on {{ $labels.instance }} have damaged records"
+          summary: "{{ $value }} tasks on {{ $labels.instance }} have records that are damaged, or on an agent that cannot be read"
