@@ -173,6 +173,10 @@ func (r *release) checkLauncher(t *testing.T) {
 	line := `cp "$ROOT/usr/lib/dewar/thermos_launcher" . && sed -i "s|/usr/bin/|$ROOT&|" thermos_launcher && exec ./thermos_launcher --log_to_stderr=google:INFO`
 	plan.Executor.Command = &mesos.CommandInfo{Value: &line, Environment: harness.Variables("ROOT", r.root)}
 	m.Launch(m.Agent(agent.Config{}), plan).End(mesos.TASK_FINISHED)
+
+	// As in a Docker container that lacks the mount.
+	script := strings.ReplaceAll(r.read(t, "usr/lib/dewar/thermos_launcher"), "/usr/bin/dewar", "/absent/dewar")
+	m.StartCommand(exec.Command("sh", "-c", script)).Wait().Expect(127, "-global_container_mounts=/absent/dewar:/absent/dewar:ro")
 }
 
 // Every command that --help lists has a page, with every word of its own --help.
@@ -250,7 +254,7 @@ func (r *release) checkTarball(t *testing.T) {
 		toolOutput(t, prefix, "cmp", name, r.path("usr/"+name))
 	}
 	toolOutput(t, prefix, "grep", "^ExecStart=/usr/local/bin/dewar ", "lib/systemd/system/dewar-observer.service")
-	toolOutput(t, prefix, "grep", "^exec /usr/local/bin/dewar ", "lib/dewar/thermos_launcher")
+	toolOutput(t, prefix, "grep", "^dewar=/usr/local/bin/dewar$", "lib/dewar/thermos_launcher")
 }
 
 // The .rpm has the files of the .deb, but for two conventions of Debian's.

@@ -18,11 +18,16 @@ func loop(n int) string {
 	return fmt.Sprintf("for ((i = 0; i < %d; i++)); do /bin/bash -c true; done", n)
 }
 
-func BenchmarkChainOf20(b *testing.B) {
-	r := newRig(b)
-	compare(b, 41,
-		func() time.Duration { return r.run(inOrder(copies(20, "true"))).sinceLaunch() },
-		func() time.Duration { return r.command("/bin/bash", "-c", loop(20)) })
+// A chain of 1 shows what each task costs, and one of 200 what each process does.
+func BenchmarkChain(b *testing.B) {
+	for _, n := range []int{1, 20, 200} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			r := newRig(b)
+			compare(b, min(41, 1+2000/n),
+				func() time.Duration { return r.run(inOrder(copies(n, "true"))).sinceLaunch() },
+				func() time.Duration { return r.command("/bin/bash", "-c", loop(n)) })
+		})
+	}
 }
 
 func BenchmarkStartToRunning(b *testing.B) {
