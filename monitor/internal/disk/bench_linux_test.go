@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -44,6 +45,25 @@ func duCPU(b *testing.B, dir string) time.Duration {
 	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 }
 
+// statAll makes only the system calls that no walk can do without.
+func statAll(b *testing.B, dir string, dirs int) {
+	var (
+		stat   statter
+		info   inode
+		buffer = make([]byte, 16*kib)
+	)
+	for d := range dirs {
+		fd, err := openDir(unix.AT_FDCWD, fmt.Sprint(dir, "/d", d))
+		for n := 1; err == nil && n > 0; runtime.Gosched() {
+			n, err = unix.Getdents(fd, buffer)
+			for entry := range dirents(buffer[:max(n, 0)]) {
+				err = cmp.Or(err, stat.entry(fd, entry.name, &info))
+			}
+		}
+		must(b, cmp.Or(err, unix.Close(fd)))
+	}
+}
+
 func liveHeap() int64 {
 	var stats runtime.MemStats
 	runtime.GC()
@@ -61,9 +81,10 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 	config := Config{Dir: dir, PIDs: pids, CPUBudget: 100}
 
 	// The two take turns, so that other load on the machine falls on both.
-	var first, baseline time.Duration
+	var first, floor, baseline time.Duration
 	for range runs {
 		baseline += duCPU(b, dir) / time.Duration(runs)
+		floor += cpuOf(func() { statAll(b, dir, dirs) }) / time.Duration(runs)
 		s := New(config).sampler
 		first += cpuOf(func() { take(b, s) }) / time.Duration(runs)
 		s.close()
@@ -76,6 +97,7 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 	b.ReportMetric(0, "ns/op")
 
 	report("first", first)
+	report("floor", floor)
 	before := liveHeap()
 	s := New(config).sampler
 	take(b, s)
