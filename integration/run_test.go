@@ -194,7 +194,7 @@ func TestRunRefusesBadUsage(t *testing.T) {
 		"--mem -1 task.yaml":          "--mem is -1",
 		"--gpus 0.5 task.yaml":        "--gpus",
 		"--task-id ../x task.yaml":    "slashes",
-		"--taskfs . task.yaml":        "only a payload with an image",
+		"--taskfs . task.yaml":        "only an Aurora job with an image",
 		"--no-such-flag task.yaml":    "no-such-flag",
 		"--runner-logger-mode=x -- x": "runner-logger-mode",
 		"--task_disk_collection_interval_secs=-1 task.yaml": "interval-secs",

@@ -142,7 +142,7 @@ func TestSubmitTakesAPayloadOrSaysWhyNot(t *testing.T) {
 		return harness.Source(t, "internal/taskfile/aurora/testdata", name, "payload.bin")
 	}
 	c.submit("--nosetuid", payload("ports")).Expect(0, "with ports", "TASK_FINISHED")
-	c.submit(payload("container-image")).Expect(2, "the payload runs in the image")
+	c.submit(payload("container-image")).Expect(2, "the job runs in the image")
 }
 
 func TestSubmitDryRunPrintsATaskInfo(t *testing.T) {
