@@ -77,6 +77,7 @@ func (r *Reaper) reapOne() bool {
 	stat, _ := proctree.Inspect(exit.PID)
 	stat.PID = exit.PID
 	cpu := Reap(exit.PID)
+	forks.Add(1)
 	if r.slowForks > 0 {
 		r.unclaimed[exit.PID] = exit.Code
 	}

@@ -15,6 +15,9 @@ import (
 // noShare is the share of a process that belongs to none of the task's.
 const noShare = -1
 
+// walksPerRefresh is how often to read again what seems not to have changed.
+const walksPerRefresh = 24
+
 // process is what is remembered of a process from one walk to the next.
 type process struct {
 	pid      int
@@ -93,10 +96,12 @@ func (t *Tree) Descendants() ([]int, error) {
 // some of it is out of date, but later walks are right.
 func (t *Tree) walk() error {
 	t.walks++
+	// A failed walk may have missed a child, and process 1 adopts the orphans of strangers.
+	recheck := t.err != nil || t.walks%walksPerRefresh == 0
 	t.err = t.fs.scan()
 	t.previous, t.order = t.order, t.previous[:0]
 	forks, complete := t.countForks()
-	t.forks, t.forked = forks, !complete || forks != t.forks
+	t.forks, t.forked = forks, recheck || !complete || forks != t.forks
 
 	// A process that ran may have left orphans to any ancestor, which gains
 	// them without running. So the ancestors' children are listed again, in the

@@ -171,6 +171,19 @@ func TestTheCallersChildrenAreListedOnlyIfTheyMayHaveChanged(t *testing.T) {
 	_, err := unix.Wait4(c.pid, nil, 0, nil)
 	testenv.Must(t, err)
 	idleWith(2) // one whose parent has been reaped
+
+	// These stand for children that the caller adopts from outside its tree.
+	start(t, lineage.New(0, 0), "", "sh", "-c", "echo; read x")
+	tree.err = errors.New("no descriptor")
+	if got := measure(t, tree).Processes; got != 3 {
+		t.Fatalf("%d processes in the walk after a failed one, want 3", got)
+	}
+	idleWith(3)
+	start(t, lineage.New(0, 0), "", "sh", "-c", "echo; read x")
+	for range walksPerRefresh {
+		measure(t, tree)
+	}
+	idleWith(4)
 }
 
 func TestRunnerWithAMarkIsNotTheProcess(t *testing.T) {

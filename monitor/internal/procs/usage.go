@@ -83,7 +83,6 @@ func (s *Share) count(p *process) {
 // counters move, and now and then regardless, since the kernel can swap out a
 // sleeper and a small write moves no counter.
 func (t *Tree) needsReading(p *process) bool {
-	const walksPerRefresh = 24
 	return p.changed == t.walks || (t.walks+uint64(p.pid))%walksPerRefresh == 0
 }
 
