@@ -335,6 +335,25 @@ func TestCallThatHangsIsRepeated(t *testing.T) {
 	}
 }
 
+func TestWaitingMessagesGoBeforeATerminalUpdate(t *testing.T) {
+	r := newFixture(t, setup{}).launched()
+	release, calls := make(chan struct{}), make(chan executor.Call_Type, 100)
+	r.agent.SetFaults(agent.Faults{Call: func(call *executor.Call) agent.Fault {
+		calls <- call.Type
+		<-release
+		return agent.Fault{}
+	}})
+	r.Message([]byte("in flight"))
+	<-calls
+	r.Message([]byte("exit code"))
+	r.update(mesos.TASK_FAILED)
+	close(release)
+	r.delivered(mesos.TASK_FAILED)
+	if next := <-calls; next != executor.Call_MESSAGE {
+		t.Errorf("%v overtook the message", next)
+	}
+}
+
 func TestMessages(t *testing.T) {
 	r := newFixture(t, setup{}).launched()
 	release := make(chan struct{})

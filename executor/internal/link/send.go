@@ -12,12 +12,15 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/executor/calls"
 	"go.uber.org/zap"
+
+	"github.com/dewar/dewar/internal/mesos/protocol"
 )
 
 // maxAckTimeout is the longest wait before an update is sent again.
 const maxAckTimeout = 30 * time.Second
 
-// sendLoop makes every call but SUBSCRIBE: updates first, then messages.
+// sendLoop makes every call but SUBSCRIBE: updates first, then messages, but
+// a terminal update after the messages that wait.
 func (l *Link) sendLoop() {
 	heartbeat := time.NewTicker(l.cfg.heartbeat)
 	defer heartbeat.Stop()
@@ -91,7 +94,8 @@ func (l *Link) nextCall() (u *update, message []byte, waiting bool) {
 	if l.state == sendOnly {
 		l.outbox.markForResend()
 	}
-	if u := l.outbox.next(); u != nil {
+	// The agent may destroy the container as soon as it has a terminal update.
+	if u := l.outbox.next(); u != nil && (len(l.messages) == 0 || !protocol.Terminal(u.status.GetState())) {
 		return u, nil, false
 	}
 	if len(l.messages) > 0 {
