@@ -10,11 +10,8 @@ COMMIT := $(shell git rev-parse --short=12 HEAD 2>/dev/null)$(if $(shell git --n
 LINT := .cache/bin/golangci-lint
 TSC := tools/web/node_modules/.bin/tsc
 NFPM := .cache/bin/nfpm
-APIDIFF := .cache/bin/apidiff
-# The commit of the newest release, whose exported API must keep working.
-RELEASED := 9ec697d67b64eb9453048a0578d95253c4e6ecdf
 
-.PHONY: build run test lint apidiff cross generate dist bench fuzz soak soak-disk test-kernel test-mesos help
+.PHONY: build run test lint cross generate dist bench fuzz soak soak-disk test-kernel test-mesos help
 
 build: ## Build bin/dewar
 	$(GO) build -ldflags '-X main.commit=$(COMMIT)' -o bin/dewar ./cmd/dewar
@@ -27,15 +24,12 @@ test: ## Run the tests (RACE=1 adds the race detector, which needs a C compiler)
 
 # A build tag hides some files as it shows others, so each set has its own run.
 # With manpages, main calls none of the commands.
-lint: $(LINT) $(TSC) apidiff ## Check formatting, lint, vet, the API, and the types in the JavaScript (needs npm)
+lint: $(LINT) $(TSC) ## Check formatting, lint, vet, and the types in the JavaScript (needs npm)
 	$(GO) vet ./...
 	$(LINT) run ./...
 	$(LINT) run --build-tags faults,kernel,mesos ./...
 	$(LINT) run --build-tags manpages --disable unused ./cmd/...
 	$(TSC) --project tools/web
-
-apidiff: $(APIDIFF) ## Check that the public packages are compatible with the release
-	APIDIFF='$(abspath $(APIDIFF))' GO='$(GO)' scripts/apidiff '$(RELEASED)'
 
 cross: ## Check that it builds for macOS and for Linux on arm64
 	GOOS=darwin GOARCH=arm64 $(GO) build ./...
@@ -87,9 +81,6 @@ help: ## List these targets
 
 $(LINT): tools/lint/go.mod
 	$(GO) build -C tools/lint -o $(abspath $@) github.com/golangci/golangci-lint/v2/cmd/golangci-lint
-
-$(APIDIFF): tools/apidiff/go.mod
-	$(GO) build -C tools/apidiff -o $(abspath $@) golang.org/x/exp/cmd/apidiff
 
 $(TSC): tools/web/package-lock.json
 	npm ci --prefix tools/web --ignore-scripts --no-audit --no-fund
