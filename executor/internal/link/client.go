@@ -71,14 +71,18 @@ func permanentError(err error) *agentError {
 }
 
 func (l *Link) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	if path := l.cfg.socket; path != "" {
+		return (&net.Dialer{Timeout: l.cfg.callTimeout}).DialContext(ctx, "unix", path)
+	}
+	return l.dialTCP(ctx, address)
+}
+
+func (l *Link) dialTCP(ctx context.Context, address string) (net.Conn, error) {
 	// The transport lets a dial outlive its request.
 	ctx, cancel := context.WithTimeout(ctx, l.cfg.callTimeout)
 	defer cancel()
 	// The agent is on this machine, whose kernel tells us when it dies.
 	dialer := &net.Dialer{KeepAlive: -1}
-	if path := l.cfg.socket; path != "" {
-		return dialer.DialContext(ctx, "unix", path)
-	}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil || l.tls == nil {
 		return conn, err

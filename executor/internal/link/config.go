@@ -23,8 +23,11 @@ type Config struct {
 	Sandbox, Directory string
 	// ShutdownGrace is the time between SHUTDOWN and SIGKILL.
 	ShutdownGrace time.Duration
+	// Docker is set if the agent's Docker containerizer has started the executor.
+	Docker bool
 
 	endpoint string // ip:port
+	agentPID string // slave(1)@ip:port
 	path     string
 	socket   string
 	token    *string // a pointer, which fmt does not print
@@ -42,6 +45,9 @@ type Config struct {
 	// ackTimeout is the first wait for an acknowledgement. It then doubles.
 	ackTimeout time.Duration
 	heartbeat  time.Duration
+	// In Docker, probeTimeout is how long a launch is delayed if the agent cannot
+	// reach the executor's port, and replyTimeout bounds each later step of registering.
+	probeTimeout, replyTimeout time.Duration
 }
 
 // Secret reports whether an environment variable is one of the executor's
@@ -74,8 +80,13 @@ func FromEnv(getenv func(string) string) (Config, error) {
 		callTimeout: 20 * time.Second,
 		ackTimeout:  time.Second,
 		heartbeat:   30 * time.Minute,
+
+		Docker:       getenv("MESOS_CONTAINER_NAME") != "",
+		agentPID:     getenv("MESOS_SLAVE_PID"),
+		probeTimeout: 3 * time.Second,
+		replyTimeout: 10 * time.Second,
 	}
-	process, address, _ := strings.Cut(getenv("MESOS_SLAVE_PID"), "@")
+	process, address, _ := strings.Cut(cfg.agentPID, "@")
 	cfg.endpoint = cmp.Or(getenv("MESOS_AGENT_ENDPOINT"), address)
 	if cfg.FrameworkID+cfg.ExecutorID+cfg.endpoint == "" {
 		return Config{}, errors.New("MESOS_AGENT_ENDPOINT and the agent's other variables are not set: " +

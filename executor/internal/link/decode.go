@@ -70,6 +70,11 @@ func launchedTask(head []byte) string {
 	if task == nil {
 		task = field(field(field(head, 8), 1), 1) // launch_group.task_group.tasks
 	}
+	return taskIDIn(task)
+}
+
+// taskIDIn finds the id in the start of a TaskInfo, or "".
+func taskIDIn(task []byte) string {
 	id := field(field(task, 2), 1) // task_id.value
 	if len(id) > 255 {
 		return ""
@@ -77,10 +82,12 @@ func launchedTask(head []byte) string {
 	return string(id)
 }
 
+// Wire types of protobuf.
+const varint, delimited = 0, 2
+
 // field returns what there is of a length-delimited field in a protobuf
 // message that may be cut short, or nil.
 func field(message []byte, number uint64) []byte {
-	const varint, delimited = 0, 2
 	for {
 		key, keyBytes := binary.Uvarint(message)
 		if keyBytes <= 0 || key&7 != varint && key&7 != delimited {

@@ -58,6 +58,10 @@ type Link struct {
 	cause    error
 	outbox   outbox
 	messages [][]byte
+	// heldLaunch is the task that came on registering, until SUBSCRIBED has been passed on.
+	heldLaunch *executor.Event
+	// network goes into every update, if it is not nil.
+	network *mesos.NetworkInfo
 	// outgoing and incoming count the messages that wait.
 	outgoing, incoming messageBudget
 	// dropped is the error of the first update that was dropped.
@@ -125,8 +129,8 @@ func (l *Link) Subscribed() bool {
 }
 
 // Update queues a status update, and never blocks. It fills in the uuid, the
-// source, the executor's id and a missing timestamp. What the status points to
-// must not be changed afterwards.
+// source, the executor's id, a missing timestamp and a Docker container's own
+// address. What the status points to must not be changed afterwards.
 func (l *Link) Update(status mesos.TaskStatus) {
 	id := uuid.New()
 	status.UUID, status.Source = id[:], mesos.SOURCE_EXECUTOR.Enum()
@@ -142,6 +146,9 @@ func (l *Link) Update(status mesos.TaskStatus) {
 	if err != nil {
 		l.recordDropped(&status, err)
 		return
+	}
+	if l.network != nil {
+		status.ContainerStatus = &mesos.ContainerStatus{NetworkInfos: []mesos.NetworkInfo{*l.network}}
 	}
 	l.outbox.updates = append(l.outbox.updates, &update{status: status})
 	l.notify()

@@ -33,6 +33,11 @@ func (l *Link) subscribeLoop() {
 		disconnectedAt time.Time
 		reported       string
 	)
+	if l.cfg.Docker && l.cfg.checkpoint {
+		if err := l.register(); err != nil && l.ctx.Err() == nil {
+			l.log.Warn("this Docker container will not survive a restart of the agent", zap.Error(err))
+		}
+	}
 	backoff := l.newBackoff()
 	for {
 		began := time.Now()
@@ -185,7 +190,13 @@ func (l *Link) handleEvent(event *executor.Event) {
 		if !l.incoming.acquire(len(event.Message.Data)) {
 			return
 		}
-	case executor.Event_SUBSCRIBED, executor.Event_KILL, executor.Event_SHUTDOWN:
+	case executor.Event_SUBSCRIBED:
+		l.network = l.cfg.ownNetwork(event.Subscribed.ExecutorInfo.Container)
+		if l.heldLaunch != nil {
+			l.inbox.Add(event)
+			event, l.heldLaunch = l.heldLaunch, nil
+		}
+	case executor.Event_KILL, executor.Event_SHUTDOWN:
 	case executor.Event_ERROR:
 		l.log.Warn("the agent reports an error", zap.String("message", event.GetError().GetMessage()))
 		return

@@ -97,6 +97,7 @@ func (s *tlsSettings) load(host string) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("load %[1]sCERT_FILE and %[1]sKEY_FILE: %[2]w", sslPrefix, err)
 		}
+		config.Certificates = []tls.Certificate{certificate} // for openPort
 		// Go would hold back a certificate whose issuer the agent does not list.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
 	}
