@@ -3,11 +3,14 @@ package executor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"syscall"
 
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/executor/internal/sandbox"
 )
@@ -35,10 +38,16 @@ func (a account) credential() *syscall.Credential {
 
 // taskAccount chooses the user of a job's processes.
 func (e *executor) taskAccount(ctx context.Context, j *job) (account, error) {
+	if e.env.Docker && errors.Is(unix.Access(e.env.Sandbox, unix.W_OK|unix.X_OK), fs.ErrPermission) {
+		return account{}, fmt.Errorf("the container runs as uid %d, which may not write in the sandbox: "+
+			"launch the task as the agent's user with that uid, or give Docker the parameter user=root", os.Geteuid())
+	}
 	named := cmp.Or(e.cfg.ExecuteAsUser, j.command.GetUser())
 	switch {
-	case e.cfg.ExecuteAsUser == "" && e.cfg.NoSetuid, j.aurora != nil && j.aurora.Container.Docker:
+	case e.cfg.ExecuteAsUser == "" && e.cfg.NoSetuid:
 		return ownAccount(), nil
+	case j.aurora != nil && j.aurora.Container.Docker:
+		return e.auroraDockerAccount(ctx)
 	case named != "":
 		return e.lookupAccount(ctx, named)
 	case j.aurora == nil || j.aurora.Role == "":
@@ -52,6 +61,18 @@ func (e *executor) taskAccount(ctx context.Context, j *job) (account, error) {
 			zap.String("user", own.Name), zap.String("role", j.aurora.Role))
 	}
 	return own, nil
+}
+
+// auroraDockerAccount ignores the job's role, as Thermos does: the image has its own users.
+func (e *executor) auroraDockerAccount(ctx context.Context) (account, error) {
+	if e.cfg.ExecuteAsUser == "" || os.Geteuid() != 0 {
+		return ownAccount(), nil
+	}
+	user, err := e.lookupAccount(ctx, e.cfg.ExecuteAsUser)
+	if err != nil {
+		return account{}, fmt.Errorf("%w (a Docker job's image must have the user that --execute-as-user names, or a USER of its own)", err)
+	}
+	return user, nil
 }
 
 // checkAccount chooses the user of Aurora's shell checks. As in Thermos that is

@@ -89,6 +89,19 @@ func TestAuroraDocker(t *testing.T) {
 	p.wantLines("trace", fmt.Sprint(os.Geteuid()), onHost+"/sandbox", "755")
 }
 
+func TestAuroraDockerWithExecuteAsUser(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	job := auroraJob{
+		role: "not-in-the-container", cmdline: "id -un >trace",
+		container: &aurora.Container{Docker: &aurora.DockerContainer{Image: "example/toolbox"}},
+	}
+	p := job.placeWith(t, placement{flags: "--execute-as-user nobody"})
+	p.finishes()
+	p.wantLines("trace", "nobody")
+	job.placeWith(t, placement{flags: "--execute-as-user absent"}).ends("STARTING FAILED", "image must have the user")
+}
+
 // inImage gives a job a root file system, as Aurora and the agent would.
 func inImage(t *testing.T, job *auroraJob, spec *placement) {
 	t.Helper()

@@ -23,7 +23,7 @@ type Config struct {
 	Directory string
 	// Layout says where the working directory is. An Image needs LayoutThermos.
 	Layout checkpoint.Layout
-	// Owner gets the sandbox. With nil, or under Docker, no owner is changed.
+	// Owner gets the sandbox. With nil, no owner is changed.
 	Owner *User
 	// Docker says that the executor runs in the task's Docker container.
 	Docker bool
@@ -78,7 +78,6 @@ func Prepare(cfg Config) (*Sandbox, error) {
 			return nil, fmt.Errorf("cannot give the sandbox its path on the host: %w", err)
 		}
 		s.InnerDir = filepath.Join(s.InnerDir, cfg.Layout.WorkDir())
-		return s, nil
 	}
 	// The image comes first, before the task's user owns the sandbox.
 	if cfg.Image {

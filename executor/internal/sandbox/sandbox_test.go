@@ -68,6 +68,7 @@ func TestWorkDirSwappedForLink(t *testing.T) {
 }
 
 func TestDocker(t *testing.T) {
+	testenv.Root(t)
 	dir, host := t.TempDir(), t.TempDir()+"/slaves/runs/latest"
 	testenv.Must(t, os.Chmod(dir, 0o750))
 	cfg := Config{Sandbox: dir, Directory: host, Docker: true, Owner: role()}
@@ -77,7 +78,8 @@ func TestDocker(t *testing.T) {
 			t.Errorf("got %+v", s)
 		}
 	}
-	wantDir(t, dir, os.Geteuid(), 0o755)
+	wantDir(t, dir, role().UID, 0o755)
+	wantDir(t, dir+"/sandbox", role().UID, 0o700)
 
 	cfg.Directory = t.TempDir()
 	_, err := Prepare(cfg)
