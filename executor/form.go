@@ -57,6 +57,10 @@ func (j *job) readForm(cfg *Config) error {
 	if container := j.info.Container; len(container.GetVolumes())+len(container.GetNetworkInfos()) > 0 {
 		return errors.New("TaskInfo.container has volumes or networks, which Dewar cannot provide: set them in ExecutorInfo.container")
 	}
+	if launch.NeedsUser && os.Geteuid() == 0 && cfg.ExecuteAsUser == "" && !cfg.NoSetuid {
+		return errors.New("the task names no user, so it would run as root and not as Singularity's defaultRunAsUser: " +
+			"set executorData.user, or add --execute-as-user NAME to customExecutorCmd (--nosetuid keeps root)")
+	}
 	if len(launch.Ignored) > 0 {
 		cfg.Log.Warn("the scheduler asked for what Dewar does not act on", zap.String("ignored", strings.Join(launch.Ignored, ", ")))
 	}

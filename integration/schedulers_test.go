@@ -199,9 +199,32 @@ func TestSchedulerSingularityUser(t *testing.T) {
 	testenv.Root(t)
 	nobody, err := user.Lookup("nobody")
 	noError(t, err)
-	p := sendSingularity(t, map[string]any{"cmd": "id -u >trace", "user": "nobody"}).start()
-	p.finishes()
-	p.wantLines("../trace", nobody.Uid)
+	send := func(flags string, named any) *sent {
+		s := sendSingularity(t, map[string]any{"cmd": "id -u >trace", "user": named})
+		s.Executor.Command.Value = new(s.Binary + " executor " + flags)
+		return s
+	}
+	runsAs := func(s *sent, uid string) {
+		t.Helper()
+		p := s.start()
+		p.finishes()
+		p.wantLines("../trace", uid)
+	}
+	runsAs(send("", "nobody"), nobody.Uid)
+	runsAs(send("", "root"), "0")
+	runsAs(send("--execute-as-user nobody", nil), nobody.Uid)
+	runsAs(send("--nosetuid", nil), "0")
+	notRoot := send("", nil)
+	notRoot.Executor.Command.User = new("nobody")
+	runsAs(notRoot, nobody.Uid)
+
+	for _, none := range []any{nil, ""} {
+		p := send("", none).start()
+		wantStatusReason(t, p.ends("FAILED", "set executorData.user, or add --execute-as-user NAME"), mesos.REASON_TASK_INVALID)
+		if p.Files.Has("../trace") {
+			t.Error("the command has run")
+		}
+	}
 }
 
 func TestSchedulerChronos(t *testing.T) {
@@ -216,8 +239,8 @@ func TestSchedulerChronos(t *testing.T) {
 	}
 }
 
-// Chronos retries after TASK_LOST and TASK_FAILED, and after no other state.
-func TestSchedulerChronosReusesTheExecutorID(t *testing.T) {
+// Chronos's own runs never get this far: the master refuses them, as integration/mesos shows.
+func TestSchedulerReusesTheExecutorID(t *testing.T) {
 	t.Parallel()
 	s := sendAs(t, harness.Chronos, "true")
 	// The executor cannot exit while its last update is unacknowledged.

@@ -22,6 +22,9 @@ type Launch struct {
 	Grace *time.Duration
 	// SuccessCodes, if there are any, replace 0 as the exit codes of success.
 	SuccessCodes []int
+	// NeedsUser is set if the task names no user, and its scheduler's own executor
+	// would have chosen one.
+	NeedsUser bool
 	// Cook is set if the scheduler waits for CookSandbox and CookExit.
 	Cook bool
 	// Ignored names what the scheduler asked for, and will not get.

@@ -55,6 +55,7 @@ func singularity(fields object, getenv func(string) string) (*Launch, error) {
 		line = fmt.Sprintf("ulimit -Sn %d; %s", maxOpenFiles, line)
 	}
 	launch.Command = &mesos.CommandInfo{Shell: new(false), Value: new("/bin/bash"), Arguments: []string{"bash", "-c", line}, User: &user}
+	launch.NeedsUser = user == ""
 	if id := getenv("TASK_ID"); id != "" {
 		setVariable(launch.Command, "MESOS_TASK_ID", id)
 	}

@@ -19,18 +19,18 @@ type Form struct {
 // The forms, as the recipes of docs/schedulers.md make them.
 var (
 	Marathon = Form{"marathon", func(dewar, line string) (*mesos.CommandInfo, []byte) {
-		command := MarathonCommand("./dewar", "executor -- sh -c '"+strings.ReplaceAll(line, "'", `'\''`)+"'")
-		command.URIs = []mesos.CommandInfo_URI{{Value: "file://" + dewar, OutputFile: new("dewar"), Executable: new(true)}}
+		command := MarathonCommand("'$MESOS_SANDBOX'/dewar", "executor -- sh -c '"+strings.ReplaceAll(line, "'", `'\''`)+"'")
+		command.URIs = fetchDewar(dewar)
 		return command, nil
 	}}
 	Singularity = Form{"singularity", func(dewar, line string) (*mesos.CommandInfo, []byte) {
-		return &mesos.CommandInfo{Value: new(dewar + " executor")}, SingularityData(map[string]any{"cmd": line})
+		return &mesos.CommandInfo{Value: new(dewar + " executor --nosetuid")}, SingularityData(map[string]any{"cmd": line})
 	}}
 	SingularityBare = Form{"singularity-bare", func(dewar, line string) (*mesos.CommandInfo, []byte) {
 		return &mesos.CommandInfo{Value: new(dewar + " executor --data-format command")}, []byte(line)
 	}}
 	Cook = Form{"cook", func(dewar, line string) (*mesos.CommandInfo, []byte) {
-		return &mesos.CommandInfo{Value: new(dewar + " executor")}, mustJSON(map[string]any{"command": line})
+		return &mesos.CommandInfo{Value: new("$MESOS_SANDBOX/dewar executor"), URIs: fetchDewar(dewar)}, mustJSON(map[string]any{"command": line})
 	}}
 	Chronos = Form{"chronos", func(dewar, line string) (*mesos.CommandInfo, []byte) {
 		return &mesos.CommandInfo{Value: new(dewar + " executor --data-format chronos")}, []byte("|" + line)
@@ -38,6 +38,10 @@ var (
 
 	Forms = []Form{Marathon, Singularity, SingularityBare, Cook, Chronos}
 )
+
+func fetchDewar(path string) []mesos.CommandInfo_URI {
+	return []mesos.CommandInfo_URI{{Value: "file://" + path, OutputFile: new("dewar"), Executable: new(true)}}
+}
 
 // MarathonCommand is what Marathon makes of an app's executor and cmd.
 func MarathonCommand(executor, cmd string) *mesos.CommandInfo {
