@@ -8,6 +8,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -156,6 +157,10 @@ func (m *master) startAgent(flags ...string) (*agent, error) {
 		a.set("--launcher=posix")
 	}
 	a.set(flags...)
+	if slices.Contains(flags, "--ip="+bridgeIP) {
+		a.address = strings.Replace(a.address, "127.0.0.1", bridgeIP, 1)
+		a.env = append(a.env, "LIBPROCESS_IP="+bridgeIP)
+	}
 	if err := os.MkdirAll(imageDir(), 0o755); err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
-// certificates is one self-signed certificate for loopback, with its key.
+// certificates is one self-signed certificate for loopback and the host on Docker's bridge, with its key.
 type certificates struct {
 	dir, certFile, keyFile string
 	pool                   *x509.CertPool
@@ -26,7 +26,7 @@ func newCertificates(t *testing.T) *certificates {
 	dir := harness.New(t).Dir
 	c := &certificates{dir, filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"), x509.NewCertPool()}
 	output, err := exec.Command(testenv.Program(t, "openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1",
-		"-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1", "-keyout", c.keyFile, "-out", c.certFile).CombinedOutput()
+		"-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1,IP:"+bridgeIP, "-keyout", c.keyFile, "-out", c.certFile).CombinedOutput()
 	if err != nil || !c.pool.AppendCertsFromPEM([]byte(testenv.Read(t, c.certFile))) {
 		t.Fatalf("openssl made no certificate (%v):\n%s", err, output)
 	}
