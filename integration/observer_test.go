@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"os/exec"
 	"regexp"
 	"strings"
 	"syscall"
@@ -51,6 +52,41 @@ func TestObserverShowsARealTask(t *testing.T) {
 	}
 }
 
+func TestObserverKeepsARealTaskFromOtherUsers(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	testenv.Root(t)
+	const root, daemon, nobody, operator, stranger = 0, 1, 65534, 61001, 61002
+	curl := testenv.Program(t, "curl")
+	m := harness.New(t)
+	m.Dewar("run", "--task-id=t", "--execute-as-user=nobody", "--", "sh", "-c", "umask 077; echo swordfish | tee key; exit 3").Expect(1)
+	observer := m.Start("observer", "--mesos-root="+m.Root, "--port=0", "--allow-user=daemon", "--allow-user=61001")
+	observer.Await(`"roots"`)
+	url := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(observer.Stderr())
+	get := func(uid uint32, path string) string {
+		t.Helper()
+		cmd := exec.Command(curl, "--silent", "--noproxy", "*", url+path)
+		cmd.Env, cmd.SysProcAttr = []string{}, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
+		body, err := cmd.Output()
+		noError(t, err)
+		return string(body)
+	}
+
+	for _, path := range []string{"/download/t/key", "/api/v1/tasks/t/logs/main/0/stdout", "/api/v1/tasks/t/definition", "/api/v1/tasks/t"} {
+		for _, uid := range []uint32{root, nobody, daemon, operator} {
+			if body := get(uid, path); !strings.Contains(body, "swordfish") {
+				t.Errorf("%s as %d: %s", path, uid, body)
+			}
+		}
+		if body := get(stranger, path); strings.Contains(body, "swordfish") || !strings.Contains(body, "--allow-user 61002") {
+			t.Errorf("%s as a stranger: %s", path, body)
+		}
+	}
+	if body := get(stranger, "/api/v1/tasks"); !strings.Contains(body, `"state":"FAILED","reason":"exit","exit_code":3`) {
+		t.Errorf("the list, as a stranger: %s", body)
+	}
+}
+
 func TestObserverRefusesBadFlags(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)
@@ -58,6 +94,7 @@ func TestObserverRefusesBadFlags(t *testing.T) {
 		"--ip=agent":                "not an IP address",
 		"--port=70000":              "--port",
 		"--polling_interval_secs=0": "above zero",
+		"--allow-user=no-such-user": "is no user of this machine",
 		"--tls-key-file=key":        "--tls-cert-file",
 	} {
 		if result := m.Dewar("observer", "--port=0", flag); result.Code != 2 || !strings.Contains(result.Stderr, want) {

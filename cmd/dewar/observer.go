@@ -1,11 +1,16 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"os"
+	"os/exec"
 	"os/signal"
+	"os/user"
 	"runtime/debug"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -26,8 +31,12 @@ func newObserver() *cobra.Command {
 The observer only reads what executors wrote, Dewar's and Thermos's. It takes
 the flags of thermos_observer, but listens on loopback until --ip says otherwise.
 
-With --master it serves a whole cluster. Its visitors can then read every sandbox
-that it can, so on an address other than loopback it needs --basic-auth-file.`,
+Anyone may see states and figures. Without a password, the only users of this machine
+who get a task's files, output, commands, variables and cause are root, the observer's
+user, the task's user and those of --allow-user. Other machines get everything.
+
+With --master it serves a whole cluster. A task's user then counts for nothing, and
+on an address other than loopback it needs --basic-auth-file.`,
 		Example: "  dewar observer\n  dewar observer --ip 0.0.0.0 --mesos-root /srv/mesos --basic-auth-file /etc/dewar/users",
 		Args:    cobra.NoArgs,
 	}
@@ -40,6 +49,7 @@ that it can, so on an address other than loopback it needs --basic-auth-file.`,
 	fs.StringVar(&cfg.CertFile, "tls-cert-file", "", "serve HTTPS with the PEM certificate chain in `FILE`")
 	fs.StringVar(&cfg.KeyFile, "tls-key-file", "", "the certificate's PEM key is in `FILE`")
 	fs.StringVar(&cfg.AuthFile, "basic-auth-file", "", "ask for one of the USER:PASSWORD lines in `FILE`")
+	allowedUsers := fs.StringSlice("allow-user", nil, "show all of every task to `USER` of this machine, a name or a uid, such as an\noperator or a proxy; may be repeated")
 	history := addHistory(cmd)
 	addThermosObserverFlags(fs)
 
@@ -50,6 +60,13 @@ that it can, so on an address other than loopback it needs --basic-auth-file.`,
 		address, err := netip.ParseAddr(*ip)
 		if err != nil {
 			return badUsage(fmt.Errorf("--ip %q is not an IP address; give one such as 127.0.0.1, or 0.0.0.0 for all", *ip))
+		}
+		for _, name := range *allowedUsers {
+			uid, err := uidOf(cmd.Context(), name)
+			if err != nil {
+				return badUsage(fmt.Errorf("--allow-user %q is no user of this machine; give a name that `id` knows, or a uid", name))
+			}
+			cfg.AllowedUsers = append(cfg.AllowedUsers, uid)
 		}
 		cfg.Roots, cfg.Address, cfg.Log = roots.dirs, netip.AddrPortFrom(address, *port), newLog()
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
@@ -74,6 +91,22 @@ that it can, so on an address other than loopback it needs --basic-auth-file.`,
 		return server.ListenAndServe(ctx)
 	}
 	return cmd
+}
+
+// uidOf takes a number as it is. It also asks id: without cgo, Go reads only /etc/passwd.
+func uidOf(ctx context.Context, name string) (uint32, error) {
+	if uid, err := strconv.ParseUint(name, 10, 32); err == nil {
+		return uint32(uid), nil
+	}
+	var number string
+	if account, err := user.Lookup(name); err == nil {
+		number = account.Uid
+	} else if name != "" {
+		output, _ := exec.CommandContext(ctx, "id", "-u", "--", name).Output() // a failure prints no number
+		number = strings.TrimSpace(string(output))
+	}
+	uid, err := strconv.ParseUint(number, 10, 32)
+	return uint32(uid), err
 }
 
 func addThermosObserverFlags(fs *pflag.FlagSet) {

@@ -38,24 +38,26 @@ func TestInABrowser(t *testing.T) {
 		"timeline": browseTheTimeline, "paused at the end": browsePausedAtTheEnd, "focus": browseWhileRowsShift, "newer run": browseANewerRun,
 		"hung": browseHung, "downloads": browseDownloads, "past the end": browsePastTheEnd, "back": browseBack, "cluster": browseACluster, "jobs": browseJobs,
 	} {
-		t.Run(name, func(t *testing.T) {
-			s := newSite(t)
-			ctx, closeTab := chromedp.NewContext(chromium, chromedp.WithNewWindow(true))
-			testenv.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
-			var listening sync.WaitGroup
-			messages := chromedp.Console(ctx)
-			listening.Go(func() {
-				for message, err := range messages {
-					if err == nil && message.Source != "network" && (message.IsException() || message.Type == chromedp.ConsoleError) {
-						t.Errorf("console: %v", message)
-					}
-				}
-			})
-			defer listening.Wait()
-			defer closeTab()
-			test(&tab{s, t, ctx})
-		})
+		t.Run(name, func(t *testing.T) { test(newTab(t, chromium)) })
 	}
+}
+
+func newTab(t *testing.T, chromium context.Context) *tab {
+	s := newSite(t)
+	ctx, closeTab := chromedp.NewContext(chromium, chromedp.WithNewWindow(true))
+	testenv.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
+	var listening sync.WaitGroup
+	messages := chromedp.Console(ctx)
+	listening.Go(func() {
+		for message, err := range messages {
+			if err == nil && message.Source != "network" && (message.IsException() || message.Type == chromedp.ConsoleError) {
+				t.Errorf("console: %v", message)
+			}
+		}
+	})
+	t.Cleanup(listening.Wait)
+	t.Cleanup(closeTab)
+	return &tab{s, t, ctx}
 }
 
 func (b *tab) do(actions ...chromedp.Action[chromedp.Void]) {

@@ -40,6 +40,8 @@ type detail struct {
 	PartialSummary bool                 `json:"partial_summary,omitempty"`
 	OutOfMemory    *verdict.OutOfMemory `json:"out_of_memory,omitempty"`
 	Advice         *sizing.Advice       `json:"advice,omitempty"`
+	// Refusal goes with Private, and says how to get the rest.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 type status struct {
@@ -102,7 +104,7 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 	now, latest := time.Now(), t.Latest
 	if !t.Active() {
 		// The index keeps no samples of it. Damage among them is in the row's error.
-		_ = t.Samples(func(sample *usage.Sample) error {
+		_ = recordsOf(t).Samples(func(sample *usage.Sample) error {
 			latest.Add(sample)
 			return nil
 		})
@@ -113,14 +115,17 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 		Ports: t.Header.Ports, Statuses: []status{}, Usage: latest.Merged(), Summary: t.Summary,
 		PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory, Advice: t.Advice(),
 	}
+	if err := refusalOf(t); err != nil {
+		d.Refusal = err.Error()
+	}
 	if newest, err := o.index.Lookup(t.ID); err == nil {
 		d.Superseded = newest.Sandbox != t.Sandbox
 	}
 	for _, s := range t.Statuses {
 		d.Statuses = append(d.Statuses, status{s.State, seconds(s.Time), s.Cause})
 	}
-	history, historyErr := t.History()
-	definition, definitionErr := t.Definition()
+	history, historyErr := recordsOf(t).History()
+	definition, definitionErr := recordsOf(t).Definition()
 	if err := cmp.Or(historyErr, definitionErr); err != nil && d.Error == "" && t.Recorded() {
 		d.Error = err.Error()
 	}
@@ -136,10 +141,14 @@ func (o *Observer) describe(t *index.Task, only string) detail {
 		d.Processes = slices.DeleteFunc(d.Processes, func(p process) bool { return p.Name != only })
 	}
 	each := max(1, maxRuns/max(1, len(d.Processes)))
+	recorded := make(map[string]*checkpoint.Process, len(history.Processes))
+	for _, p := range history.Processes {
+		recorded[p.Name] = p
+	}
 	for i := range d.Processes {
 		p := &d.Processes[i]
 		p.Usage, p.Runs = shareOf(latest.Process, p.Name), []run{}
-		if past := history.Process(p.Name); past != nil {
+		if past := recorded[p.Name]; past != nil {
 			p.Failures, p.RequestedRestarts = past.Failures, past.Restarts
 			for _, r := range past.Runs[max(0, len(past.Runs)-each):] {
 				p.Runs = append(p.Runs, runOf(t, r))

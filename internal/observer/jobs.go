@@ -74,7 +74,9 @@ func (o *Observer) jobs(r *http.Request) (any, error) {
 			c.until = began.Add(min(10*took, time.Minute))
 		}
 	}
-	return c.list, nil
+	list := c.list
+	list.Problem = o.visitorOf(r).problem(list.Problem)
+	return list, nil
 }
 
 func (o *Observer) listJobs(r *http.Request, now time.Time) (list jobList, err error) {
@@ -96,7 +98,7 @@ func (o *Observer) listJobs(r *http.Request, now time.Time) (list jobList, err e
 		}
 		source.Since = now.Add(-age)
 	}
-	source.Seen = history.RunsOf(o.index.Tasks()...)
+	source.Seen = history.RunsOf(o.index.Tasks()...) // a run has nothing private, so all visitors share the list
 	jobs, err := source.Jobs(query.Get("job"))
 	if err != nil {
 		return list, err

@@ -38,7 +38,8 @@ type counts struct {
 }
 
 func (o *Observer) list(r *http.Request) (any, error) {
-	now, all, query := time.Now(), o.index.Tasks(), r.URL.Query()
+	visitor := o.visitorOf(r)
+	now, all, query := time.Now(), visitor.tasks(), r.URL.Query()
 	offset, offsetErr := number(r, "offset", 0)
 	limit, limitErr := number(r, "limit", defaultRows)
 	tasks, whichErr := filterTasks(all, query.Get("which"))
@@ -54,7 +55,7 @@ func (o *Observer) list(r *http.Request) (any, error) {
 
 	list := taskList{
 		Hostname: o.hostname, Cluster: o.cfg.Cluster != nil, Roots: o.index.Roots(), Now: seconds(now), Refreshed: seconds(o.index.Refreshed()),
-		Problem: o.last.Load().problem, Counts: count(all), Totals: totals(all, now), Matched: len(tasks),
+		Problem: visitor.problem(o.last.Load().problem), Counts: count(all), Totals: totals(all, now), Matched: len(tasks),
 	}
 	if err := o.stalled(now); err != nil {
 		list.Problem = err.Error()

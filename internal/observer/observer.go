@@ -39,6 +39,8 @@ type Config struct {
 	CertFile, KeyFile string
 	// AuthFile, with a USER:PASSWORD on each line, turns basic auth on.
 	AuthFile string
+	// AllowedUsers may read every task without a password, as root and the observer's own user may.
+	AllowedUsers []uint32
 	// History, which may be nil, keeps the ended tasks. The caller closes it.
 	History *history.File
 	Log     *zap.Logger
@@ -97,7 +99,14 @@ func New(cfg Config) (*Observer, error) {
 		}
 		o.tls = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
 	}
-	if o.handler, err = newGuard(cfg, o.routes()); err != nil {
+	if cfg.AuthFile != "" && len(cfg.AllowedUsers) > 0 {
+		return nil, errors.New("with --basic-auth-file a password alone admits a visitor, so leave out --allow-user")
+	}
+	mux := http.NewServeMux()
+	for pattern, handler := range o.routes() {
+		mux.Handle(pattern, handler)
+	}
+	if o.handler, err = newGuard(cfg, mux); err != nil {
 		return nil, err
 	}
 	return o, nil
@@ -156,7 +165,7 @@ func (o *Observer) warnIfOpen() {
 	switch {
 	case o.cfg.Address.Addr().IsLoopback():
 	case o.cfg.AuthFile == "":
-		o.cfg.Log.Warn("whoever can reach this port can read every task's files; see --basic-auth-file")
+		o.cfg.Log.Warn("whoever can reach this port from another machine, or from a container's own network, can read every task's files; see --basic-auth-file")
 	case o.tls == nil:
 		o.cfg.Log.Warn("passwords cross the network in the clear; see --tls-cert-file")
 	}

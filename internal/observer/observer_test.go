@@ -39,6 +39,7 @@ type site struct {
 
 func newSite(t testing.TB, change ...func(*Config)) *site {
 	t.Helper()
+	testenv.Linux(t) // elsewhere no visitor is known
 	root := t.TempDir()
 	cfg := Config{Roots: []string{root}, Address: netip.MustParseAddrPort("127.0.0.1:0"), Interval: time.Hour}
 	for _, change := range change {
@@ -195,13 +196,14 @@ func TestTLSAndBasicAuth(t *testing.T) {
 
 func TestBadConfigs(t *testing.T) {
 	for want, cfg := range map[string]Config{
-		"above zero":           {},
-		"both":                 {Interval: 1, CertFile: "cert"},
-		"PEM":                  {Interval: 1, CertFile: writeFile(t, "x"), KeyFile: writeFile(t, "x")},
-		"no such file":         {Interval: 1, AuthFile: filepath.Join(t.TempDir(), "missing")},
-		"no accounts":          {Interval: 1, AuthFile: writeFile(t, "# none\n")},
-		"line 2 is not":        {Interval: 1, AuthFile: writeFile(t, "a:b\nhunter2\n")},
-		"a hash from htpasswd": {Interval: 1, AuthFile: writeFile(t, "a:$2y$05$hunter2")},
+		"above zero":             {},
+		"both":                   {Interval: 1, CertFile: "cert"},
+		"PEM":                    {Interval: 1, CertFile: writeFile(t, "x"), KeyFile: writeFile(t, "x")},
+		"no such file":           {Interval: 1, AuthFile: filepath.Join(t.TempDir(), "missing")},
+		"no accounts":            {Interval: 1, AuthFile: writeFile(t, "# none\n")},
+		"line 2 is not":          {Interval: 1, AuthFile: writeFile(t, "a:b\nhunter2\n")},
+		"leave out --allow-user": {Interval: 1, AuthFile: writeFile(t, "a:b"), AllowedUsers: []uint32{1}},
+		"a hash from htpasswd":   {Interval: 1, AuthFile: writeFile(t, "a:$2y$05$hunter2")},
 	} {
 		if _, err := New(cfg); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("want %q, got %v", want, err)

@@ -75,15 +75,20 @@ func (o *Observer) listedTasks(r *http.Request) ([]*index.Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := filterTasks(o.index.Tasks(), which)
+	tasks, err := filterTasks(o.visitorOf(r).tasks(), which)
 	return window(tasks, max(0, offset), min(num, maxRows)), err
 }
 
-// routeTask is the route's task, if it passes check, which may be nil.
+// routeTask is the route's task, if the visitor may read all of it and it passes check.
 func (o *Observer) routeTask(check taskHandler) pageTasks {
+	return o.routePublicPart(private(check))
+}
+
+// routePublicPart is routeTask for a page that is open to all.
+func (o *Observer) routePublicPart(check taskHandler) pageTasks {
 	return func(r *http.Request) ([]*index.Task, error) {
-		t, err := o.task(r.PathValue("id"), r.URL.Query().Get("container"))
-		if err == nil && check != nil {
+		t, err := o.task(o.visitorOf(r), r.PathValue("id"), r.URL.Query().Get("container"))
+		if err == nil {
 			_, err = check(t, r)
 		}
 		return []*index.Task{t}, err
@@ -94,6 +99,8 @@ func noPage(r *http.Request) ([]*index.Task, error) {
 	_, err := noRoute(r)
 	return nil, err
 }
+
+func anyTask(*index.Task, *http.Request) (any, error) { return nil, nil }
 
 func checkName(locate locator) taskHandler {
 	return func(t *index.Task, r *http.Request) (any, error) { return locate(t, r) }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
@@ -15,32 +14,33 @@ import (
 	"github.com/dewar/dewar/internal/records/index"
 )
 
-func (o *Observer) routes() http.Handler {
-	mux := http.NewServeMux()
+// routes returns the handler of each pattern. A handler gets its tasks from the request's visitor.
+func (o *Observer) routes() map[string]http.Handler {
+	routes := map[string]http.Handler{}
 	handle := func(handler http.Handler, patterns ...string) {
 		for _, pattern := range patterns {
-			mux.Handle(pattern, handler)
+			routes[pattern] = handler
 		}
 	}
-	const task = "/api/v1/tasks/{id}"
 
 	handle(jsonHandler(o.list), "/api/v1/tasks")
-	handle(o.withTask(o.taskDetail), task)
-	handle(o.withTask(o.processDetail), task+"/processes/{process}")
-	handle(o.withTask(definitionOf), task+"/definition")
-	handle(o.withTask(seriesOf), task+"/series")
-	handle(o.withTask(listDir), task+"/dir", task+"/dir/{path...}")
-	handle(o.withTask(chunkOf(workFile)), task+"/file/{path...}")
-	handle(o.withTask(chunkOf(logFile)), task+"/logs/{process}/{run}/{stream}")
-	handle(o.withTask(chunkOf(executorFile)), task+"/executor/{name}")
+	handle(o.withPublicPart(o.taskDetail), "/api/v1/tasks/{id}")
+	handle(o.withPublicPart(o.processDetail), "/api/v1/tasks/{id}/processes/{process}")
+	handle(o.withTask(definitionOf), "/api/v1/tasks/{id}/definition")
+	handle(o.withPublicPart(seriesOf), "/api/v1/tasks/{id}/series")
+	handle(o.withTask(listDir), "/api/v1/tasks/{id}/dir", "/api/v1/tasks/{id}/dir/{path...}")
+	handle(o.withTask(chunkOf(workFile)), "/api/v1/tasks/{id}/file/{path...}")
+	handle(o.withTask(chunkOf(logFile)), "/api/v1/tasks/{id}/logs/{process}/{run}/{stream}")
+	handle(o.withTask(chunkOf(executorFile)), "/api/v1/tasks/{id}/executor/{name}")
 	handle(jsonHandler(o.jobs), "/api/v1/jobs")
 	handle(jsonHandler(noRoute), "/api/", "/j/")
 	handle(o.download(workFile), "/download/{id}/{path...}")
 	handle(o.download(executorFile), "/executor/{id}/{name}/download")
 
 	handle(page(o.listedTasks), "/{$}", "/main", "/main/{which}", "/main/{which}/{offset}", "/main/{which}/{offset}/{num}")
-	handle(page(o.routeTask(nil)), "/task/{id}", "/rawtask/{id}")
-	handle(page(o.routeTask(o.processDetail)), "/process/{id}/{process}")
+	handle(page(o.routePublicPart(anyTask)), "/task/{id}")
+	handle(page(o.routePublicPart(o.processDetail)), "/process/{id}/{process}")
+	handle(page(o.routeTask(anyTask)), "/rawtask/{id}")
 	handle(page(o.routeTask(checkPath)), "/browse/{id}", "/browse/{id}/{path...}", "/file/{id}/{path...}")
 	handle(page(o.routeTask(checkName(logFile))), "/logs/{id}/{process}/{run}/{stream}")
 	handle(page(o.routeTask(checkName(executorFile))), "/executor/{id}/{name}")
@@ -57,11 +57,11 @@ func (o *Observer) routes() http.Handler {
 	handle(o.thermosChunk(logFile), "/logdata/{id}/{process}/{run}/{stream}")
 	handle(o.thermosChunk(workFile), "/filedata/{id}/{path...}")
 	handle(http.HandlerFunc(o.varsText), "/vars", "/vars/{name}")
-	handle(jsonHandler(func(*http.Request) (any, error) { return o.vars(), nil }), "/vars.json")
+	handle(jsonHandler(func(r *http.Request) (any, error) { return o.vars(r), nil }), "/vars.json")
 
 	handle(o.metrics(), "/metrics")
 	handle(http.HandlerFunc(o.health), "/health")
-	return mux
+	return routes
 }
 
 // jsonHandler is a handler whose result, or error, is sent as JSON.
@@ -89,9 +89,15 @@ func writeText(w http.ResponseWriter, text string) {
 	_, _ = io.WriteString(w, text)
 }
 
+// withTask refuses a visitor who may not read the whole of the route's task.
 func (o *Observer) withTask(then taskHandler) jsonHandler {
+	return o.withPublicPart(private(then))
+}
+
+// withPublicPart is withTask for a route that is open to all. The task may be only its public part.
+func (o *Observer) withPublicPart(then taskHandler) jsonHandler {
 	return func(r *http.Request) (any, error) {
-		t, err := o.task(r.PathValue("id"), r.URL.Query().Get("container"))
+		t, err := o.task(o.visitorOf(r), r.PathValue("id"), r.URL.Query().Get("container"))
 		if err != nil {
 			return nil, err
 		}
@@ -99,24 +105,25 @@ func (o *Observer) withTask(then taskHandler) jsonHandler {
 	}
 }
 
-// task finds a task by id or prefix, and brings it up to date. A container id
-// picks one of several runs of the same task id.
-func (o *Observer) task(id, container string) (*index.Task, error) {
-	t, err := o.index.Lookup(id)
+// private calls then only with a whole task.
+func private(then taskHandler) taskHandler {
+	return func(t *index.Task, r *http.Request) (any, error) {
+		if err := refusalOf(t); err != nil {
+			return nil, err
+		}
+		return then(t, r)
+	}
+}
+
+// task is visitor.lookup, with the errors of a route.
+func (o *Observer) task(v *visitor, id, container string) (*index.Task, error) {
+	t, err := v.lookup(id, container)
 	if errors.Is(err, index.ErrNotFound) {
 		return nil, notFound("there is no task %q %s: it has not started yet, or its sandbox has been removed", id, o.place())
 	} else if err != nil {
-		return nil, &httpError{http.StatusNotFound, err.Error()}
+		return nil, notFound("%v", err)
 	}
-	if container == "" {
-		return t.Reload(), nil
-	}
-	for _, run := range o.index.Tasks() {
-		if run.ID == t.ID && filepath.Base(run.Sandbox) == container {
-			return run.Reload(), nil
-		}
-	}
-	return nil, notFound("task %q has no run in container %q: its sandbox has been removed", t.ID, container)
+	return t, nil
 }
 
 func noRoute(r *http.Request) (any, error) {
@@ -133,6 +140,10 @@ func (e *httpError) Error() string { return e.message }
 
 func notFound(format string, args ...any) error {
 	return &httpError{http.StatusNotFound, fmt.Sprintf(format, args...)}
+}
+
+func forbidden(format string, args ...any) error {
+	return &httpError{http.StatusForbidden, fmt.Sprintf(format, args...)}
 }
 
 func badRequest(format string, args ...any) error {

@@ -32,6 +32,8 @@ type row struct {
 	Members     []verdict.Member     `json:"members,omitempty"`
 	// Superseded is set if the id alone leads to a newer run.
 	Superseded bool `json:"superseded,omitempty"`
+	// Private is set if the visitor gets only the public part of the task.
+	Private bool `json:"private,omitempty"`
 	verdict.Condition
 	gauges
 }
@@ -72,6 +74,7 @@ func rowOf(t *index.Task, now time.Time) row {
 		Running:     running(t),
 		Restarts:    t.Restarts(),
 		Members:     t.Members,
+		Private:     isWithheld(t),
 		Condition:   t.Condition,
 		gauges:      gaugesOf(t, now),
 	}

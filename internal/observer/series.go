@@ -90,7 +90,7 @@ func seriesOf(t *index.Task, r *http.Request) (any, error) {
 	disk := newColumnBuilder(step, "disk_used_bytes")
 	gpu := newColumnBuilder(step, "utilization_percent", "mem_used_bytes")
 
-	err = t.Samples(func(sample *usage.Sample) error {
+	err = recordsOf(t).Samples(func(sample *usage.Sample) error {
 		// A line enters the chart from the samples just before it.
 		if sample.Timestamp < s.From-2*sample.IntervalSecs {
 			return nil

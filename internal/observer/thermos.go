@@ -46,7 +46,7 @@ func (o *Observer) thermosList(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := filterTasks(o.index.Tasks(), which)
+	tasks, err := filterTasks(o.visitorOf(r).tasks(), which)
 	if err != nil {
 		return nil, err
 	}
@@ -151,9 +151,9 @@ func askedIDs(r *http.Request) []string {
 }
 
 func (o *Observer) thermosTasks(r *http.Request) (any, error) {
-	tasks := object{}
+	tasks, visitor := object{}, o.visitorOf(r)
 	for _, id := range askedIDs(r) {
-		t, err := o.task(id, "")
+		t, err := o.task(visitor, id, "")
 		if err != nil {
 			return nil, err
 		}
@@ -181,15 +181,16 @@ func (o *Observer) thermosTasks(r *http.Request) (any, error) {
 
 // thermosProcess answers {} for whatever does not exist, as Thermos does.
 func (o *Observer) thermosProcess(r *http.Request) (any, error) {
-	t, err := o.task(r.PathValue("id"), "")
+	t, err := o.task(o.visitorOf(r), r.PathValue("id"), "")
 	if err != nil {
 		return object{}, nil
 	}
-	history, _ := t.History() // the records before any damage stand
-	p := history.Process(r.PathValue("process"))
-	if p == nil {
+	history, _ := recordsOf(t).History() // the records before any damage stand
+	place := slices.IndexFunc(history.Processes, func(p *checkpoint.Process) bool { return p.Name == r.PathValue("process") })
+	if place < 0 {
 		return object{}, nil
 	}
+	p := history.Processes[place]
 	number, err := runNumber(p, cmp.Or(r.PathValue("run"), "-1"))
 	i := slices.IndexFunc(p.Runs, func(run checkpoint.Run) bool { return run.Number == number })
 	if err != nil || i < 0 {
@@ -199,10 +200,10 @@ func (o *Observer) thermosProcess(r *http.Request) (any, error) {
 }
 
 func (o *Observer) thermosProcesses(r *http.Request) (any, error) {
-	tasks := object{}
+	tasks, visitor := object{}, o.visitorOf(r)
 	for _, id := range askedIDs(r) {
 		processes := object{}
-		if t, err := o.task(id, ""); err == nil {
+		if t, err := o.task(visitor, id, ""); err == nil {
 			for i, p := range t.Processes {
 				processes[p.Name] = thermosRun(t, p.Name, t.Processes[i].Last())
 			}
@@ -230,9 +231,9 @@ func thermosRun(t *index.Task, name string, r *checkpoint.Run) object {
 }
 
 // thermosChunk serves Thermos's log viewer, which puts the data into its page
-// as it comes, and so gets it with &, < and > escaped.
+// as it comes, and so gets it with &, < and > escaped. Any failure but a refusal is {}.
 func (o *Observer) thermosChunk(locate locator) jsonHandler {
-	read := o.withTask(func(t *index.Task, r *http.Request) (any, error) {
+	read := func(t *index.Task, r *http.Request) (any, error) {
 		offset, offsetErr := strconv.ParseInt(cmp.Or(r.URL.Query().Get("offset"), "-1"), 10, 64)
 		length, lengthErr := strconv.ParseInt(cmp.Or(r.URL.Query().Get("length"), "-1"), 10, 64)
 		name, err := locate(t, r)
@@ -260,11 +261,18 @@ func (o *Observer) thermosChunk(locate locator) jsonHandler {
 			piece["data"] = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(string(data))
 		}
 		return piece, err
-	})
-	return func(r *http.Request) (any, error) {
-		if piece, err := read(r); err == nil {
+	}
+	handler := o.withTask(func(t *index.Task, r *http.Request) (any, error) {
+		if piece, err := read(t, r); err == nil {
 			return piece, nil
 		}
 		return object{}, nil
+	})
+	return func(r *http.Request) (any, error) {
+		piece, err := handler(r)
+		if err != nil && statusOf(err) == http.StatusNotFound {
+			return object{}, nil
+		}
+		return piece, err
 	}
 }

@@ -12,17 +12,20 @@ import (
 )
 
 // vars are those of Thermos's that mean anything outside Python.
-func (o *Observer) vars() object {
-	return object{
+func (o *Observer) vars(r *http.Request) object {
+	vars := object{
 		"sys.uptime":   time.Since(o.started).Seconds(),
-		"sys.argv":     fmt.Sprintf("%q", os.Args),
 		"sys.platform": runtime.GOOS,
 		"sys.version":  runtime.Version(),
 	}
+	if o.visitorOf(r).trusted { // a zk:// address may hold a password
+		vars["sys.argv"] = fmt.Sprintf("%q", os.Args)
+	}
+	return vars
 }
 
 func (o *Observer) varsText(w http.ResponseWriter, r *http.Request) {
-	vars := o.vars()
+	vars := o.vars(r)
 	if name := r.PathValue("name"); name != "" {
 		if value, ok := vars[name]; ok {
 			writeText(w, fmt.Sprint(value))

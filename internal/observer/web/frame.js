@@ -16,7 +16,7 @@ export function problemPage(title, text) {
  * Keeps a task's page up to date while the task is active, and returns a
  * function that does so at once.
  * @param {TaskRef} ref
- * @param {{tab: string, title?: string, process?: string}} page
+ * @param {{tab: string, title?: string, process?: string, open?: boolean}} page one that is not open has nothing to show of a private task
  * @param {(task: Detail) => Promise<Child>} content
  */
 export function framed(ref, page, content) {
@@ -33,13 +33,14 @@ export function framed(ref, page, content) {
     }
     ref.pin(task);
     if (task.superseded) remember("container", task.container_id);
-    const body = await content(task).catch((error) => {
+    const refusal = task.refusal && notice("plain", page.open ? "Only its states and figures are shown" : "This is private", sentence(task.refusal));
+    const body = refusal && !page.open ? null : await content(task).catch((error) => {
       if (!(error instanceof Refusal)) throw error;
       return notice("bad", "This cannot be shown", sentence(error.message));
     });
     document.title = visible([page.title, task.name || task.id, "Dewar"].filter(Boolean).join(" · "));
     patch(byId("host"), task.hostname);
-    patch(byId("main"), head(ref, task, page.tab), body);
+    patch(byId("main"), head(ref, task, page.tab), refusal, body);
     // The agent's verdict may come after the task's own. A task that looks lost may only have been between two runners.
     return !task.ended || task.now - task.ended < 30 ? 2500 : task.state === "LOST" ? 10_000 : Infinity;
   });

@@ -176,6 +176,7 @@ function nameOf(task) {
       task.executor === "thermos" && tag("Thermos", "Thermos runs this task, and records no usage"),
       task.executor === "other" && tag("other executor", "Another executor runs this task. Its figures are the agent's"),
       task.members && tag(`group of ${count(task.members.length)}`, task.members.map((m) => m.process).join(", ")),
+      task.private && tag("private", "Its files, output, commands and cause are not shown to your user"),
       task.superseded && tag("earlier run", "A newer task has the same id")),
     h("div", { class: "sub clip mono", title: task.id }, task.id),
     aboutJob(task),

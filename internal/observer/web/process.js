@@ -15,7 +15,7 @@ const runsPerPage = 25;
 export function processPage(ref, name) {
   const paging = new Paging(runsPerPage, () => refresh());
   const usage = new Usage(ref, name, () => refresh());
-  const refresh = framed(ref, { tab: "", title: decode(name), process: name }, async (task) => {
+  const refresh = framed(ref, { tab: "", title: decode(name), process: name, open: true }, async (task) => {
     const process = task.processes[0];
     const runs = process.runs.toReversed();
     await usage.update(task);
@@ -29,7 +29,7 @@ export function processPage(ref, name) {
       { title: "Output", class: "links", cell: (run) => run.state !== "WAITING" && logLinks(ref, process, run) },
     ], paging.slice(runs), (run) => run.number);
     return [
-      card([h("span", { class: "dim" }, "Process "), process.name, kinds(process)], null, process.cmdline ? h("pre", { class: "code" }, process.cmdline) : empty("Its command is not on record.")),
+      card([h("span", { class: "dim" }, "Process "), process.name, kinds(process)], null, process.cmdline ? h("pre", { class: "code" }, process.cmdline) : empty(task.private ? "Its command is private." : "Its command is not on record.")),
       usage.element,
       card(["Runs", h("span", { class: "count" }, count(runs.length ? runs[0].number + 1 : 0))], null,
         runs.length ? rows : empty(task.ended ? "This process never ran." : "This process has not started yet."),

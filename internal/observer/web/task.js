@@ -19,7 +19,7 @@ const processesPerPage = 50;
 export function taskPage(ref) {
   const paging = new Paging(processesPerPage, () => refresh());
   const usage = new Usage(ref, undefined, () => refresh());
-  const refresh = framed(ref, { tab: "Overview" }, async (task) => {
+  const refresh = framed(ref, { tab: "Overview", open: true }, async (task) => {
     const shown = paging.slice(task.processes);
     const pages = paging.pager(task.processes.length);
     await usage.update(task);

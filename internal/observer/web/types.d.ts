@@ -35,6 +35,7 @@ interface Row extends Gauges {
   restarts: number;
   members?: Member[];
   superseded?: boolean;
+  private?: boolean;
   health?: Health;
   ready?: boolean;
   unready_processes?: string[];
@@ -129,6 +130,7 @@ interface Detail extends Row {
   advice?: { cpus?: number; mem_bytes?: number; disk_bytes?: number; gpus?: number; notes?: string[] };
   partial_summary?: boolean;
   out_of_memory?: { limit_bytes?: number };
+  refusal?: string;
 }
 
 type Columns = { timestamp: number[] } & Record<string, (number | null)[]>;
