@@ -86,8 +86,8 @@ func (m *Monitor) diskCollector() func(context.Context) {
 // withDiskPeak leaves out a bound that is within 1% and 1 MiB of the peak.
 func withDiskPeak(s *usage.Sample, peak disk.Peak) *usage.Sample {
 	s.DiskPeakBytes, s.DiskPeakLowerBound = new(uint64(peak.Bytes)), peak.LowerBound
-	if peak.BoundBytes > peak.Bytes+peak.Bytes/100+1<<20 {
-		s.DiskPeakBoundBytes = new(uint64(peak.BoundBytes))
+	if peak.UnmeasuredBytes > peak.Bytes+peak.Bytes/100+1<<20 {
+		s.DiskPeakBoundBytes = new(uint64(peak.UnmeasuredBytes))
 	}
 	return s
 }

@@ -27,6 +27,7 @@ var programs = []struct{ name, script string }{
 	{"sqlite3", `sqlite3 db 'pragma cache_size=-200000; create table t as select randomblob(200) b from generate_series(1, 250000); create index i on t(b)'`},
 	{"sqlite3 overwriting a row", `{ echo 'create table t(id integer primary key, b);'
 		yes 'replace into t values(1, randomblob(200000));' | head -n 400; } | sqlite3 db`},
+	{"tar unpacking repeatedly", `tar cf a.tar -C /usr/include c++; for i in $(seq 20); do tar xf a.tar; sleep 0.2; rm -r c++; done`},
 	{"javac", `echo 'class A { public static void main(String[] a) { System.out.println(1); } }' >A.java; javac A.java; java A`},
 	{"java -Xmx256m", `echo 'class A { public static void main(String[] a) {
 		var m = new java.util.HashMap<Integer, byte[]>(); for (int i = 0; i < 400000; i++) m.put(i % 100000, new byte[800]); } }' >A.java; java -Xmx256m A.java`},

@@ -135,7 +135,7 @@ func (a *Advice) adviseDisk(s *usage.Summary) {
 		factor = lowerBoundHeadroom
 		a.note("Some disk use was not measured, so its peak may be higher: this has extra headroom.")
 	case s.DiskPeakBoundBytes != nil:
-		a.note("The disk peak is only bounded; this allows for the most that it can have been.")
+		a.note("Disk use may have peaked between measurements; this allows for that.")
 	}
 	a.DiskBytes = roundUp(factor*float64(max(*s.DiskPeakBytes, s.GetDiskPeakBoundBytes())), minDiskBytes)
 }

@@ -35,7 +35,7 @@ func TestAdvice(t *testing.T) {
 			usage.Summary{MemPeakBytes: mebibytes(10), MemReservedBytes: mebibytes(64), MemOomKills: new(uint64(1))}, "--mem 128", "ran out of memory",
 		},
 		"bounded disk":          {usage.Summary{DiskPeakBytes: mebibytes(100), DiskPeakLowerBound: true}, "--disk 140", "not measured"},
-		"disk between readings": {usage.Summary{DiskPeakBytes: mebibytes(10), DiskPeakBoundBytes: mebibytes(100)}, "--disk 116", "only bounded"},
+		"disk between readings": {usage.Summary{DiskPeakBytes: mebibytes(10), DiskPeakBoundBytes: mebibytes(100)}, "--disk 116", "between measurements"},
 		"out of disk":           {usage.Summary{DiskPeakBytes: mebibytes(60), DiskReservedBytes: mebibytes(50)}, "--disk 120", "outgrew"},
 		"idle GPUs":             {usage.Summary{GpusReserved: new(uint64(2)), GpusPeakUtilizationPercent: new(0.0)}, "--gpus 2", "idle"},
 	} {

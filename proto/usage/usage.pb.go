@@ -689,8 +689,8 @@ type Summary struct {
 	MemExecutorBytes *uint64 `protobuf:"varint,23,opt,name=mem_executor_bytes,json=memExecutorBytes" json:"mem_executor_bytes,omitempty"`
 	MemOomKills      *uint64 `protobuf:"varint,8,opt,name=mem_oom_kills,json=memOomKills" json:"mem_oom_kills,omitempty"`
 	DiskPeakBytes    *uint64 `protobuf:"varint,9,opt,name=disk_peak_bytes,json=diskPeakBytes" json:"disk_peak_bytes,omitempty"`
-	// Set where the peak is only bounded: by what it wrote between two readings, the
-	// task may have held up to this much. Reserve by this figure.
+	// An estimate of a higher peak that could not be measured, from free space and
+	// the task's writes.
 	DiskPeakBoundBytes *uint64 `protobuf:"varint,41,opt,name=disk_peak_bound_bytes,json=diskPeakBoundBytes" json:"disk_peak_bound_bytes,omitempty"`
 	// The highest disk_rest_bytes.
 	DiskRestPeakBytes *uint64 `protobuf:"varint,42,opt,name=disk_rest_peak_bytes,json=diskRestPeakBytes" json:"disk_rest_peak_bytes,omitempty"`

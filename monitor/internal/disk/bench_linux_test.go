@@ -55,8 +55,10 @@ func statAll(b *testing.B, dir string, dirs int) {
 	for d := range dirs {
 		fd, err := openDir(unix.AT_FDCWD, fmt.Sprint(dir, "/d", d))
 		for n := 1; err == nil && n > 0; runtime.Gosched() {
-			n, err = unix.Getdents(fd, buffer)
-			for entry := range dirents(buffer[:max(n, 0)]) {
+			var unread []byte
+			unread, err = readDirents(fd, buffer)
+			n = len(unread)
+			for entry, ok := nextDirent(&unread); ok; entry, ok = nextDirent(&unread) {
 				err = cmp.Or(err, stat.entry(fd, entry.name, &info))
 			}
 		}
@@ -64,12 +66,12 @@ func statAll(b *testing.B, dir string, dirs int) {
 	}
 }
 
-func liveHeap() int64 {
+func liveMemory() int64 {
 	var stats runtime.MemStats
 	runtime.GC()
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
+	return int64(stats.HeapAlloc + stats.StackInuse)
 }
 
 // benchmarkTree measures a tree beside du. Its task is one sleeping process, and
@@ -98,11 +100,11 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 
 	report("first", first)
 	report("floor", floor)
-	before := liveHeap()
+	before := liveMemory()
 	s := New(config).sampler
 	take(b, s)
-	b.ReportMetric(float64(liveHeap()-before)/kib, "heap-KiB")
-	report("idle", median(21, func() time.Duration { return cpuOf(func() { take(b, s) }) }))
+	b.ReportMetric(float64(liveMemory()-before)/kib, "heap-KiB")
+	report("idle", median(21, func() time.Duration { return cpuOf(func() { takeScheduled(b, s) }) }))
 	round := 0
 	report("changed", median(9, func() time.Duration {
 		round++
@@ -114,17 +116,18 @@ func benchmarkTree(b *testing.B, dirs, filesEach, runs int, change func(dir stri
 
 	b.ReportMetric(reaction(b, dir, used, pids, run).Seconds(), "overrun-s")
 
-	// The real schedule, asked for far more than the budget buys: each change
-	// is to files that it has not seen change before.
-	readings, _ := running(b, Config{Dir: dir, PIDs: pids, Interval: 100 * time.Millisecond})
+	// The real schedule, asked for far more than the budget buys.
+	c := New(Config{Dir: dir, PIDs: pids, Interval: 100 * time.Millisecond})
+	c.sampler.pace.credit = 0
+	readings, _ := start(b, c)
 	<-readings
 	busy := func(from, to int) {
 		run(fmt.Sprintf("for i in $(seq %d %d); do touch -c d?/f$i d??/f$i; sleep 0.1; done", from, to))
 	}
 	busy(20, 69) // spends the budget that was saved up during the first pass
-	start := time.Now()
+	began := time.Now()
 	spent := cpuOf(func() { busy(70, 269) })
-	b.ReportMetric(float64(spent)/float64(time.Since(start))/DefaultCPUBudget, "busy/budget")
+	b.ReportMetric(float64(spent)/float64(time.Since(began))/DefaultCPUBudget, "busy/budget")
 }
 
 // reaction is the time from an overrun to its report, in the worst case: just
@@ -163,11 +166,15 @@ func BenchmarkOneFlatDirectory(b *testing.B) {
 	})
 }
 
+func BenchmarkTooManyDirectoriesToWatch(b *testing.B) {
+	benchmarkTree(b, 20_000, 10, 5, onePercent(b, 20_000))
+}
+
 func BenchmarkFiveMillionFiles(b *testing.B) {
 	if os.Getenv("DEWAR_BENCH_HUGE") == "" {
 		b.Skip("set DEWAR_BENCH_HUGE=1: it takes minutes, and five million inodes")
 	}
-	benchmarkTree(b, 10_000, 500, 1, onePercent(b, 10_000))
+	benchmarkTree(b, 4000, 1250, 1, onePercent(b, 4000))
 }
 
 // smallSandbox is what a task of three processes leaves.
@@ -238,7 +245,7 @@ func BenchmarkBusy(b *testing.B) {
 				run(fmt.Sprintf(`end=$(($(date +%%s) + %.0f)); while [ $(date +%%s) -lt $end ]; do i=$((i + 1)); `+
 					`head -c $((i %% 7))M /dev/zero >d0/scratch; echo >>d0/f$((i %% %d)); sleep 0.05; done`, d.Seconds(), tree.filesEach))
 			}
-			busy(newPeakAdvance)
+			busy(savingsPeriod)
 			began := time.Now()
 			spent := cpuOf(func() { busy(period) })
 			b.ReportMetric(0, "ns/op")
@@ -261,7 +268,7 @@ func BenchmarkStatfs(b *testing.B) {
 		spent[a.rawStatfs] += cpuOf(func() {
 			for range 20 {
 				clock.Wait(time.Now().Add(60 * time.Millisecond))
-				a.spaceLost()
+				a.readFreeSpace()
 			}
 		})
 	}

@@ -15,6 +15,7 @@ import (
 var (
 	rounds = flag.Int("rounds", 16, "rounds of TestCampaign")
 	seed   = flag.Uint64("seed", 1, "the seed of TestCampaign's first round")
+	kind   = flag.String("fs", "", "run TestCampaign on a new ext4, xfs, btrfs, tmpfs, overlay or overlay-on-xfs, as root, and not in TMPDIR")
 	timed  = flag.Bool("timed", false, "fail TestCampaign if an overrun is reported later than the package comment allows")
 )
 
@@ -28,6 +29,12 @@ const (
 // seed they stay inside the limit, and with an odd one they stay over it. The
 // time to an overrun depends on the machine, so it is checked only with -timed.
 func TestCampaign(t *testing.T) {
+	if *kind != "" {
+		if !withOwnMounts(t, "-fs="+*kind, fmt.Sprint("-rounds=", *rounds), fmt.Sprint("-seed=", *seed), fmt.Sprint("-timed=", *timed)) {
+			return
+		}
+		t.Setenv("TMPDIR", mountFileSystem(t, *kind))
+	}
 	var (
 		group     sync.WaitGroup
 		slots     = make(chan struct{}, 4)
@@ -79,13 +86,10 @@ func newRound(t *testing.T, seed uint64, budget float64, limit func(least, most 
 		Interval: time.Hour, Origin: time.Now().Add(time.Duration(random.Int64N(int64(pollPeriod)))),
 	})
 	// Each method, on a tree that is quick to make.
-	switch watches := c.sampler.watches; random.IntN(3) {
-	case 1:
-		watches.minWeight = 0
-	case 2:
-		watches.minWeight, watches.minHotEntries = 0, 2
+	if random.IntN(3) > 0 {
+		c.sampler.walker.watchFrom = 0
 	}
-	c.sampler.polling.movedAt = time.Time{} // as for a task that has long been quiet
+	c.sampler.movedAt = time.Time{} // as for a task that has long been quiet
 	return c, func() time.Time { return startWriting(t, in, out) }
 }
 

@@ -16,7 +16,6 @@ import (
 type Collector struct {
 	config Config
 	peak   peak
-	rest   *rest // used only while holding mu
 
 	mu      sync.Mutex // held by whichever goroutine is using sampler
 	sampler *sampler   // nil if the directory could not be opened, and after Close
@@ -36,8 +35,6 @@ func New(config Config) *Collector {
 	var err error
 	if c.sampler, err = newSampler(config, &c.peak); err != nil {
 		config.Log.Warn("disk use will be neither measured nor enforced", zap.Error(err))
-	} else {
-		c.rest = newRest(config)
 	}
 	return c
 }
@@ -61,8 +58,7 @@ func (c *Collector) Run(ctx context.Context, report func(Reading)) {
 // Last takes an unpaced sample, once Run's context has ended. It returns false
 // if that fails or ctx ends first.
 func (c *Collector) Last(ctx context.Context) (last Reading, ok bool) {
-	// The reading is sent again with a fresh figure of the rest, if there is time.
-	results := make(chan Reading, 2)
+	results := make(chan Reading, 1)
 	go func() {
 		defer close(results)
 		c.use(func(s *sampler) {
@@ -71,23 +67,14 @@ func (c *Collector) Last(ctx context.Context) (last Reading, ok bool) {
 			}
 			if reading, err := s.sample(ctx, final); err == nil {
 				results <- reading
-				c.rest.measure(ctx, final, s.tree.rootPaths())
-				reading.RestBytes = c.rest.figure()
-				results <- reading
 			}
 		})
 	}()
-	for {
-		select {
-		case reading, more := <-results:
-			if !more {
-				return last, ok
-			}
-			last, ok = reading, true
-		case <-ctx.Done():
-			return last, ok
-		}
+	select {
+	case last, ok = <-results:
+	case <-ctx.Done():
 	}
+	return last, ok
 }
 
 // Peak never waits for a sample in progress.
@@ -98,7 +85,6 @@ func (c *Collector) Peak() Peak { return c.peak.get() }
 func (c *Collector) Close() {
 	go c.use(func(s *sampler) {
 		s.close()
-		c.rest.close()
 		c.sampler = nil
 	})
 }
@@ -149,10 +135,6 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 				warned = true
 			}
 		}
-		if (why == scheduled || regular && c.config.LimitBytes > 0) && !latest.Overrun && c.rest.due(s.polling.ranAt) {
-			c.rest.measure(ctx, scheduled, s.tree.rootPaths())
-		}
-		latest.RestBytes = c.rest.figure()
 		if report || regular && latest.Method != "" && c.worthRecording(reported, latest) {
 			reported = latest
 			select {
@@ -165,8 +147,8 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 			due = alarm.Next(origin, interval, woke.Add(max(time.Since(woke), interval/2)))
 		}
 		pollDue = alarm.Next(origin, pollPeriod, woke)
-		next := alarm.Next(origin, s.nextPeriod(clock.Ring), time.Now())
-		if c.config.LimitBytes > 0 && pollDue.Before(next) {
+		next := alarm.Next(origin, s.nextPeriod(), time.Now())
+		if pollDue.Before(next) {
 			next = pollDue
 		}
 		if due.Before(next) {

@@ -19,6 +19,12 @@ const (
 	minSweeps, maxSweeps = 4, 16
 	sweepStats           = 2 << 10
 
+	// One sample makes up to maxAttempts while they are cheap, and minAttempts
+	// whatever they cost. It stops once maxUnder in a row have come out under the limit.
+	minAttempts, maxAttempts = 4, 48
+	maxUnder                 = 4
+	cheapAttempts            = 200 * time.Millisecond
+
 	// maxPins bounds the descriptors held for files that move.
 	maxPins = 256
 
@@ -45,13 +51,16 @@ const (
 // Files that take turns to be large would have to be large at every one of their
 // own measurements to pass for files that are large together.
 type confirmation struct {
-	files map[uint64]*changingFile
+	files map[fileID]*changingFile
 	pins  int
+	// notableBytes is the size from which a directory is named among the largest.
+	notableBytes int64
 
 	// The attempt in progress.
-	began     int64 // by fileClock
-	uncertain int64 // counted by the pass, but not part of the bound
-	complete  bool  // each file's ref is the last place where a pass counted it
+	began     int64    // by fileClock
+	known     inodeSet // the directories that the pass before met
+	uncertain int64    // counted by the pass, but not part of the bound
+	complete  bool     // each file's ref is the last place where a pass counted it
 }
 
 type changingFile struct {
@@ -60,29 +69,68 @@ type changingFile struct {
 	pin int // an O_PATH descriptor, or -1
 
 	// Of the attempt in progress:
-	swept     int64 // its smallest size in the sweeps
-	moved     bool  // a sweep did not find it
-	aliased   bool  // it may have a name that the sweeps did not look at
-	expected  bool  // the pass is going to measure it
-	countedIn *dir
-	listing   uint64 // the one that counted it, or zero
+	swept    int64 // its smallest size in the sweeps
+	moved    bool  // a sweep did not find it
+	aliased  bool  // it may have a name that the sweeps did not look at
+	expected bool  // the pass is going to measure it
+	counted  bool  // it has
 }
 
-// begin starts an attempt, given the changing files that the last pass found.
-func (c *confirmation) begin(w *walker, list *fileList) error {
-	c.complete = list.floor == 0
-	before, found := c.files, list.take()
-	c.files = make(map[uint64]*changingFile, len(found))
-	for ino, file := range before {
+// confirm follows a pass that came out over the limit. One that comes out under
+// it does not end the attempts at once, as a pass can also miss a moving file.
+func (s *sampler) confirm(reading Reading) (_ Reading, err error) {
+	s.pace.hurry()
+	c := &confirmation{notableBytes: max(1, reading.UsedBytes/notable)}
+	defer c.close()
+	began, under := s.pace.used(), 0
+	for attempt := 1; attempt <= maxAttempts; attempt++ {
+		if err := c.begin(s.walker); err != nil {
+			return Reading{}, err
+		}
+		if reading, err = s.pass(true, c); err != nil {
+			return Reading{}, err
+		}
+		missed, certain := c.missedBytes()
+		certain += reading.UsedBytes - c.uncertain
+		switch {
+		case s.over(certain):
+			reading.UsedBytes = max(reading.UsedBytes, certain)
+			reading.Overrun, s.unconfirmed = true, false
+			reading.Largest = s.walker.largest.dirs
+			if s.open.deletedBytes >= c.notableBytes {
+				reading.Largest = withPlace(reading.Largest, Place{DeletedFiles, s.open.deletedBytes})
+			}
+			reading.LargestFiles = withPlace(s.walker.largest.files, s.open.largest...)
+			return reading, nil
+		case s.over(reading.UsedBytes + missed):
+			reading.UsedBytes, reading.LowerBound = max(0, certain), true
+			under, s.unconfirmed = 0, true
+		default:
+			under++
+		}
+		if under == maxUnder || s.pace.used()-began > cheapAttempts && (under > 0 || attempt >= minAttempts) {
+			break
+		}
+	}
+	return reading, nil
+}
+
+// begin starts an attempt, from what the last pass found.
+func (c *confirmation) begin(w *walker) error {
+	c.complete, c.known = w.changing.floor == 0, w.seen
+	before, found := c.files, w.changing.files
+	w.pass = pass{}
+	c.files = make(map[fileID]*changingFile, len(found))
+	for id, file := range before {
 		if file.pin >= 0 { // the pass may have missed it
-			c.files[ino] = file
+			c.files[id] = file
 		}
 	}
 	for _, ref := range found {
-		if file := c.files[ref.ino]; file != nil {
+		if file := c.files[ref.id]; file != nil {
 			file.fileRef = ref
 		} else {
-			c.files[ref.ino] = &changingFile{fileRef: ref, pin: -1}
+			c.files[ref.id] = &changingFile{fileRef: ref, pin: -1}
 		}
 	}
 	c.began = fileClock()
@@ -100,14 +148,9 @@ func (c *confirmation) pin(file *changingFile, dirfd int, name []byte) {
 	if file.pin >= 0 || c.pins >= maxPins {
 		return
 	}
-	fd, err := unix.Openat(dirfd, string(name), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return
-	}
-	file.pin = fd
-	c.pins++
-	if info, err := statFD(fd); err != nil || info.ino != file.ino {
-		c.unpin(file)
+	if fd, err := openKnown(dirfd, string(name), unix.O_PATH|unix.O_NOFOLLOW, file.id); err == nil {
+		file.pin = fd
+		c.pins++
 	}
 }
 
@@ -152,6 +195,7 @@ func (f *changingFile) measure(t *tree, roots []string) (inode, bool) {
 		return t.restat(f.fileRef)
 	}
 	info, err := statFD(f.pin)
+	t.subtractLent(&info, unix.AT_FDCWD, fdPath(f.pin), 0)
 	path, _ := os.Readlink(fdPath(f.pin))
 	path, removed := strings.CutSuffix(path, deletedSuffix)
 	f.aliased = f.aliased || removed
@@ -165,7 +209,7 @@ func (f *changingFile) measure(t *tree, roots []string) (inode, bool) {
 // certain was inside the tree, and is in none of its totals.
 func (c *confirmation) missedBytes() (missed, certain int64) {
 	for _, file := range c.files {
-		if file.expected && file.listing == 0 {
+		if file.expected && !file.counted {
 			missed += file.swept
 			if c.complete && !file.aliased {
 				certain += file.swept
@@ -177,56 +221,47 @@ func (c *confirmation) missedBytes() (missed, certain int64) {
 
 // beginPass is called once the pass has marked what it will read. A file that
 // it will not read is in a total already, and must not count again elsewhere.
-func (c *confirmation) beginPass(t *tree) {
+func (c *confirmation) beginPass(w *walker) {
 	c.uncertain = 0
 	for _, file := range c.files {
-		file.expected = file.dir == nil || file.marked() || t.dirs[file.dir.ino] != file.dir
-		file.listing = 0
+		file.expected = file.deleted() || w.willRead(file.dir)
+		file.counted = false
 	}
 }
 
-// count takes a file that a listing of d found. d is nil for a deleted file.
-func (c *confirmation) count(w *walker, d *dir, name []byte, info *inode) {
+// hasArrived says whether a directory may have just come in from outside.
+func (c *confirmation) hasArrived(dir *inode) bool {
+	known, _ := c.known.has(dir.fileID)
+	return !known && dir.changedSince(c.began)
+}
+
+// count takes a file that a listing found. l is nil for a deleted file.
+func (c *confirmation) count(l *listing, name []byte, info *inode) {
 	since := c.began
 	if info.bytes >= longCallBytes {
 		since -= int64(longCall)
 	}
-	file := c.files[info.ino]
-	if file != nil && file.moved && d != nil {
-		c.pin(file, w.dirfd, name)
+	unchanged := !info.changedSince(since) && (l == nil || !l.arrived)
+	file := c.files[info.fileID]
+	if file == nil {
+		if !unchanged {
+			c.uncertain += info.bytes
+		}
+		return
 	}
-	// A directory that is new to the tree may have just come in from outside.
-	unchanged := !info.changedSince(since) && (d == nil || d.found != w.pass)
+	if l != nil {
+		file.dir = l.id
+		if file.moved {
+			c.pin(file, l.fd, name)
+		}
+	}
 	switch {
-	case unchanged && (d != nil || file == nil || file.listing == 0): // a file can be given its first name mid-pass
-	// A second listing of a directory replaces the first.
-	case file != nil && file.expected && (file.listing == 0 || d != nil && file.countedIn == d && file.listing != w.listing):
+	case unchanged && (l != nil || !file.counted): // a file can be given its first name mid-pass
+	case file.expected && !file.counted:
 		c.uncertain += max(0, info.bytes-file.swept)
 	default:
 		c.uncertain += info.bytes
 		return
 	}
-	if file != nil {
-		file.countedIn, file.listing = d, w.listing
-	}
-}
-
-// excludeUnread leaves out the directories that the pass had to read and could
-// not reach, with all that is beneath them: they may have left the tree.
-func (c *confirmation) excludeUnread(t *tree, pass uint64) {
-	stale := slices.DeleteFunc(slices.Clone(t.queue), func(d *dir) bool { return d.read == pass })
-	seen := map[*dir]bool{}
-	for len(stale) > 0 {
-		d := stale[len(stale)-1]
-		stale = stale[:len(stale)-1]
-		if seen[d] {
-			continue
-		}
-		seen[d] = true
-		c.uncertain += d.own + d.files
-		for _, l := range d.links {
-			c.uncertain += l.bytes
-		}
-		stale = append(stale, d.children...)
-	}
+	file.counted = true
 }

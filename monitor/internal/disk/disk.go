@@ -13,7 +13,8 @@ type Config struct {
 	// Sandbox, if set, is a directory above Dir. The rest of it is measured, but
 	// does not count against the limit.
 	Sandbox string
-	// Volumes are absolute paths, of directories or files, that are not counted.
+	// Volumes are absolute paths, of directories or files, that are not counted,
+	// whatever comes to lie there.
 	Volumes []string
 	// LimitBytes is the reservation. With zero there is never an overrun.
 	LimitBytes int64
@@ -74,10 +75,10 @@ func (r Reading) SandboxBytes() int64 {
 type Peak struct {
 	// Bytes is the highest of all the readings, reported or not.
 	Bytes int64
-	// BoundBytes is the most that the task's writes can have made it hold between
-	// readings, and no less than Bytes.
-	BoundBytes int64
-	// LowerBound is set when a reading was one, or the writes could not be counted.
+	// UnmeasuredBytes is the most that free space and the task's writes both showed,
+	// at times when a large tree was too costly to measure. It is usually zero.
+	UnmeasuredBytes int64
+	// LowerBound is set when a reading was one.
 	LowerBound bool
 }
 

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -92,39 +93,62 @@ func (c chaser) Err() error {
 	return nil
 }
 
-func TestFileThatKeepsAheadOfEveryPassIsNoOverrun(t *testing.T) {
-	dir := t.TempDir()
-	populate(t, dir, 6, 2*stepsPerCheck)
-	at := dir + "/d0/moving"
-	grow(t, at, 2*mib)
-	limit := du(t, dir) + mib
-	s := testSampler(t, Config{Dir: dir, LimitBytes: limit})
-	s.watches.allowed, s.watches.minWeight = false, 1<<30
-	take(t, s)
+// reading returns the top directory that the pass is in, or "".
+func reading(s *sampler) string {
+	top, _, _ := strings.Cut(string(s.walker.path), "/")
+	return top
+}
 
-	var highest int64
-	got, err := s.sample(chaser{context.Background(), func() {
-		highest = max(highest, s.tree.bytes)
-		for _, d := range s.tree.roots[0].children {
-			if d.wanted == s.walker.round { // the next to be read
-				must(t, os.Rename(at, dir+"/"+d.path("moving")))
-				at = dir + "/" + d.path("moving")
-				break
+// populateAround makes directories dN, each with a directory "own" that is read only
+// after the pass has checked its context.
+func populateAround(t *testing.T, root string, dirs int) {
+	for d := range dirs {
+		dir := fmt.Sprint(root, "/d", d)
+		populate(t, dir, 2, 2*stepsPerCheck)
+		listed, err := os.Open(dir)
+		must(t, err)
+		names, err := listed.Readdirnames(0)
+		must(t, errors.Join(err, listed.Close()))
+		must(t, os.Symlink(names[1], dir+"/own"))
+	}
+}
+
+func TestWhatKeepsAheadOfEveryPassIsNoOverrun(t *testing.T) {
+	for kind, suffix := range map[string]string{"a file": "", "a tree": "/sub/file"} {
+		t.Run(kind, func(t *testing.T) {
+			dir := t.TempDir()
+			populateAround(t, dir, 3)
+			at := dir + "/d0/own/moving"
+			grow(t, at+suffix, 2*mib)
+			limit := du(t, dir) + mib
+			s := walkingSampler(t, Config{Dir: dir, LimitBytes: limit})
+			var highest int64
+			got := betweenReads(t, s, func() {
+				highest = max(highest, s.walker.bytes)
+				if top := reading(s); top != "" {
+					next := dir + "/" + top + "/own/moving"
+					must(t, unix.Rename(at, next))
+					at = next
+				}
+			})
+			// A directory is known when it is met again, so only a file fools a pass.
+			if fooled := highest > limit; fooled != (suffix == "") || got.Overrun || got.UsedBytes > limit {
+				t.Errorf("got %+v with a limit of %d, after passes of up to %d", got, limit, highest)
 			}
-		}
-	}}, mayBeOver)
-	if highest <= limit {
-		t.Fatal("no pass was fooled")
+		})
 	}
-	if err != nil || got.Overrun || got.UsedBytes > limit {
-		t.Errorf("got %+v, %v with a limit of %d", got, err, limit)
-	}
+}
+
+func walkingSampler(t *testing.T, config Config) *sampler {
+	s := testSampler(t, config)
+	s.walker.watchFrom = never
+	return s
 }
 
 func TestFileThatNeverStopsGrowingIsAnOverrun(t *testing.T) {
 	eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
 		dir := t.TempDir()
-		populate(t, dir, 1, manyEntries)
+		populate(t, dir, 1, 1000)
 		s := open(Config{Dir: dir, LimitBytes: mib})
 		take(t, s)
 		grow(t, dir+"/d0/log", 2*mib)
@@ -161,74 +185,10 @@ func TestPollFindsAWriterLongBeforeTheInterval(t *testing.T) {
 	}
 }
 
-func TestPollAmongNeighbours(t *testing.T) {
-	if !withOwnMounts(t) {
-		return
-	}
-	disk := t.TempDir() // of its own, so that free space moves only as told
-	mount(t, "tmpfs", disk, "tmpfs", 0)
-	grow(t, disk+"/task/file", kib)
-	pids, run := shell(t, disk+"/task", nil)
-	s := testSampler(t, Config{Dir: disk + "/task", LimitBytes: 5 * mib, PIDs: pids})
-	quiet := func() {
-		t.Helper()
-		testenv.Until(t, "a quiet poll", func() bool {
-			if got := take(t, s); got.Overrun {
-				t.Fatalf("got %+v", got)
-			}
-			return s.poll(true) == noReason
-		})
-	}
-	want := func(why reason) {
-		t.Helper()
-		if got := s.poll(true); got != why {
-			t.Fatalf("sampled for reason %d, want %d", got, why)
-		}
-	}
-	quiet()
-	_, neighbour := shell(t, disk, nil)
-	neighbour("head -c 3M /dev/zero >neighbour")
-	want(noReason)
-	neighbour("head -c 17M /dev/zero >>neighbour")
-	want(mayBeOver)
-	if s.urgent() {
-		t.Fatal("a neighbour makes samples hurry")
-	}
-	quiet()
-
-	must(t, os.Truncate(disk+"/neighbour", 0))
-	run("head -c 20971520 /dev/zero >big")
-	if lost := s.activity.spaceLost(); lost != 0 {
-		t.Fatalf("%d bytes of the write show in free space", lost)
-	}
-	want(taskRan)
-	s.polling.paidUntil = time.Now().Add(time.Hour) // as if samples were dear
-	s.activity.askedAt = time.Time{}
-	want(mayBeOver)
-	if got, err := s.sample(context.Background(), taskRan); err != nil || !got.Overrun {
-		t.Errorf("got %+v, %v", got, err)
-	}
-}
-
-func TestOwnWritesHurryAPacedWalk(t *testing.T) {
-	if !withOwnMounts(t) {
-		return
-	}
-	dir := t.TempDir()
-	mount(t, "tmpfs", dir, "tmpfs", 0)
-	pids, run := shell(t, dir, nil)
-	s := testSampler(t, Config{Dir: dir, LimitBytes: 5 * mib, PIDs: pids})
-	take(t, s)
-	run("head -c 20971520 /dev/zero >big")
-	if !s.urgent() {
-		t.Error("the task's own writes are not urgent")
-	}
-}
-
 func TestPacerKeepsToItsBudget(t *testing.T) {
 	const budget = 0.05
 	for _, hurried := range []bool{false, true} {
-		p := &pacer{budget: budget, urgent: func() bool { return hurried }}
+		p := &pacer{budget: budget, accrued: time.Now(), urgent: func() bool { return hurried }}
 		start := time.Now()
 		p.begin(context.Background(), false)
 		began := p.used()
@@ -245,7 +205,7 @@ func TestPacerKeepsToItsBudget(t *testing.T) {
 }
 
 func TestLoansAreBounded(t *testing.T) {
-	p := &pacer{budget: 1e-5, urgent: func() bool { return true }}
+	p := &pacer{budget: 1e-5, accrued: time.Now(), urgent: func() bool { return true }}
 	ctx, cancel := context.WithTimeout(context.Background(), 300*time.Millisecond)
 	defer cancel()
 	p.begin(ctx, false)
@@ -348,7 +308,7 @@ func TestPacedWalkRestoresIOPriority(t *testing.T) {
 		value, _, _ := unix.RawSyscall(unix.SYS_IOPRIO_GET, ioprioWhoProcess, 0, 0)
 		return value
 	}
-	p := &pacer{budget: 100}
+	p := newPacer(100)
 	p.begin(context.Background(), false)
 	defer p.end()
 	before := priority()
@@ -396,7 +356,7 @@ func TestIdleTaskIsSearchedOnlyIfItsFilesChange(t *testing.T) {
 }
 
 // betweenReads samples, and calls act every few hundred files.
-func betweenReads(t *testing.T, s *sampler, act func()) Reading {
+func betweenReads(t testing.TB, s *sampler, act func()) Reading {
 	t.Helper()
 	got, err := s.sample(chaser{context.Background(), act}, mayBeOver)
 	must(t, err)
@@ -404,7 +364,7 @@ func betweenReads(t *testing.T, s *sampler, act func()) Reading {
 }
 
 func TestManyGrowingFilesAreAnOverrun(t *testing.T) {
-	const files = 3 * maxListedFiles
+	const files = 768
 	for _, deleted := range []bool{false, true} {
 		t.Run(fmt.Sprint("deleted=", deleted), func(t *testing.T) {
 			eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
@@ -442,24 +402,21 @@ func TestWorkersThatTakeTurnsAreNoOverrun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			populate(t, dir, 3, 2*stepsPerCheck)
-			for d := range 3 { // each is read after the many files beside it
+			populateAround(t, dir, 3)
+			for d := range 3 {
 				grow(t, fmt.Sprint(dir, "/d", d, "/own/scratch"), 0)
 			}
 			at := dir + "/d0/own/scratch"
 			grow(t, at, 2*mib)
 			limit := du(t, dir) + mib
-			s := testSampler(t, Config{Dir: dir, LimitBytes: limit})
-			take(t, s)
+			s := walkingSampler(t, Config{Dir: dir, LimitBytes: limit})
 			var highest int64
 			got := betweenReads(t, s, func() {
-				highest = max(highest, s.tree.bytes)
-				for _, d := range s.tree.roots[0].children {
-					if next := dir + "/" + d.path("own/scratch"); d.onPath && next != at {
-						must(t, release(at))
-						grow(t, next, 2*mib)
-						at = next
-					}
+				highest = max(highest, s.walker.bytes)
+				if next := dir + "/" + reading(s) + "/own/scratch"; reading(s) != "" && next != at {
+					must(t, release(at))
+					grow(t, next, 2*mib)
+					at = next
 				}
 			})
 			if highest <= limit || got.Overrun || got.UsedBytes > limit {
@@ -531,28 +488,24 @@ func TestWhatNeverStopsMovingIsAnOverrun(t *testing.T) {
 func TestFilesThatTakeTurnsInsideAreNoOverrun(t *testing.T) {
 	outside := t.TempDir()
 	dir := outside + "/task"
-	populate(t, dir, 2, 2*stepsPerCheck)
+	populateAround(t, dir, 2)
 	for d := range 2 {
 		grow(t, fmt.Sprint(outside, "/file", d), 2*mib)
-		grow(t, fmt.Sprint(dir, "/d", d, "/own/empty"), 0)
 	}
 	limit := du(t, dir) + 3*mib
-	s := testSampler(t, Config{Dir: dir, LimitBytes: limit})
-	take(t, s)
+	s := walkingSampler(t, Config{Dir: dir, LimitBytes: limit})
 	var highest int64
 	var inside, home string
 	moves := 0
 	got := betweenReads(t, s, func() {
-		highest = max(highest, s.tree.bytes)
-		for _, d := range s.tree.roots[0].children {
-			if next := outside + "/file" + d.name[1:]; d.onPath && next != home {
-				if inside != "" {
-					must(t, os.Rename(inside, home))
-				}
-				moves++
-				inside, home = dir+"/"+d.path(fmt.Sprint("own/file", moves)), next
-				must(t, os.Rename(home, inside))
+		highest = max(highest, s.walker.bytes)
+		if next := outside + "/file" + strings.TrimPrefix(reading(s), "d"); reading(s) != "" && next != home {
+			if inside != "" {
+				must(t, os.Rename(inside, home))
 			}
+			moves++
+			inside, home = fmt.Sprint(dir, "/", reading(s), "/own/file", moves), next
+			must(t, os.Rename(home, inside))
 		}
 	})
 	if highest <= limit || got.Overrun {
@@ -563,64 +516,19 @@ func TestFilesThatTakeTurnsInsideAreNoOverrun(t *testing.T) {
 // The file always moves to the directory that the pass is not in.
 func TestSweptFileCountsThoughThePassMissesIt(t *testing.T) {
 	dir := t.TempDir()
-	populate(t, dir, 2, 2*stepsPerCheck)
+	populateAround(t, dir, 2)
 	grow(t, dir+"/d0/own/file", 2*mib)
-	grow(t, dir+"/d1/own/empty", 0)
-	s := testSampler(t, Config{Dir: dir, LimitBytes: mib})
+	limit := du(t, dir) - mib
+	s := walkingSampler(t, Config{Dir: dir, LimitBytes: limit})
 	at := dir + "/d0/own/file"
 	got := betweenReads(t, s, func() {
-		for _, d := range s.tree.roots[0].children {
-			if d.onPath && s.walker.confirmation != nil && strings.HasPrefix(at, dir+"/"+d.name) {
-				next := dir + map[string]string{"d0": "/d1", "d1": "/d0"}[d.name] + "/own/file"
-				must(t, os.Rename(at, next))
-				at = next
-			}
+		if top := reading(s); top != "" && s.walker.confirmation != nil && strings.HasPrefix(at, dir+"/"+top) {
+			next := dir + map[string]string{"d0": "/d1", "d1": "/d0"}[top] + "/own/file"
+			must(t, os.Rename(at, next))
+			at = next
 		}
 	})
-	if s.tree.bytes > mib || !got.Overrun || got.UsedBytes/mib != 2 {
-		t.Errorf("got %+v, after a pass of %d", got, s.tree.bytes)
-	}
-}
-
-// A sample that has to pause must hurry instead if two signs point to an overrun.
-func TestSampleOfATaskThatMayBeOverHurries(t *testing.T) {
-	if !withOwnMounts(t) {
-		return
-	}
-	const write, allocate = "head -c 8M /dev/zero >", "fallocate -l 8M "
-	for name, test := range map[string]struct {
-		task, neighbour string
-		want            bool
-	}{
-		"it wrote before the sample":       {write + "d0/big", ":", true},
-		"it grew without writing":          {allocate + "d0/big; " + allocate + "first; truncate -s 1M first", ":", true},
-		"a neighbour's deletion hides it":  {write + "d0/big; " + allocate + "first; truncate -s 1M first", "rm old", true},
-		"only a neighbour wrote":           {"echo >d0/small", write + "new", false},
-		"it overwrote, and no space went":  {write + "d0/big; : >d0/big", ":", false},
-		"it grew by less than it had left": {"head -c 1M /dev/zero >first", ":", false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			disk := t.TempDir()
-			mount(t, "tmpfs", disk, "tmpfs", 0)
-			grow(t, disk+"/old", 20*mib)
-			populate(t, disk+"/task", 1, 2*stepsPerCheck)
-			pids, run := shell(t, disk+"/task", nil)
-			_, neighbour := shell(t, disk, nil)
-			s := testSampler(t, Config{Dir: disk + "/task", LimitBytes: 5 * mib, PIDs: pids})
-			take(t, s)
-			run(test.task)
-			neighbour(test.neighbour)
-			s.polling.paidUntil = time.Now().Add(time.Hour) // as if samples were dear
-			s.poll(true)
-			var urgent bool
-			betweenReads(t, s, func() {
-				if s.tree.roots[0].children[0].onPath && !s.over(s.tree.bytes) { // in the middle of d0
-					urgent = s.urgent()
-				}
-			})
-			if urgent != test.want {
-				t.Errorf("urgent is %v", urgent)
-			}
-		})
+	if s.walker.last.bytes > limit || !got.Overrun || got.UsedBytes/mib != 2 {
+		t.Errorf("got %+v, after a pass of %d", got, s.walker.last.bytes)
 	}
 }

@@ -7,55 +7,63 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxListedFiles bounds a fileList.
-const maxListedFiles = 256
+// A fileList may take maxListBytes of memory, which is about 4,000 files. Each takes
+// refBytes beside its path, in the list and in a confirmation.
+const (
+	maxListBytes = 1 << 20
+	refBytes     = 220
+)
 
 // fileRef says where a file was seen, so that it can be measured again.
 type fileRef struct {
-	dir   *dir // nil for a deleted file, whose name is then a link in /proc
-	name  string
-	ino   uint64
-	bytes int64
+	root    int    // a descriptor, or AT_FDCWD for a deleted file
+	path    string // from root, or a link in /proc
+	dir, id fileID
+	bytes   int64
 }
+
+func (f fileRef) deleted() bool { return f.root == unix.AT_FDCWD }
 
 func bySize(a, b fileRef) int { return cmp.Compare(b.bytes, a.bytes) }
 
-// marked says whether the pass is going to measure the file anyway.
-func (f fileRef) marked() bool { return f.dir.state == dirty || f.dir.hot[f.name].touched }
-
 // restat measures a file again, if it is still where it was seen.
 func (t *tree) restat(file fileRef) (inode, bool) {
-	fd, path, flags := unix.AT_FDCWD, file.name, 0
-	if file.dir != nil {
-		fd, path, flags = t.rootFD(file.dir), file.dir.path(file.name), unix.AT_SYMLINK_NOFOLLOW
-	} else if !isDeleted(path) { // the descriptor may now be of a file system that hangs
+	statFlags, openFlags := unix.AT_SYMLINK_NOFOLLOW, unix.O_NOFOLLOW
+	if file.deleted() {
+		if !isDeleted(file.path) { // the descriptor may now be of a file system that hangs
+			return inode{}, false
+		}
+		statFlags, openFlags = 0, 0
+	}
+	info, err := statAt(file.root, file.path, statFlags)
+	if err != nil || info.fileID != file.id {
 		return inode{}, false
 	}
-	info, err := statAt(fd, path, flags)
-	return info, err == nil && info.ino == file.ino && info.dev == t.dev
+	t.subtractLent(&info, file.root, file.path, openFlags)
+	return info, true
 }
 
-// fileList keeps the largest of the files that it is given, or all of them.
+// fileList keeps the files that it is given or, of very many, the largest.
 type fileList struct {
-	files   []fileRef
-	keepAll bool
-	floor   int64 // no file of this size or less is wanted any more
+	files  []fileRef
+	memory int
+	floor  int64 // no file of this size or less is wanted any more
 }
 
-func (l *fileList) add(d *dir, name []byte, info *inode) {
-	if info.bytes <= l.floor {
+func (l *fileList) add(file fileRef) {
+	if file.bytes <= l.floor {
 		return
 	}
-	l.files = append(l.files, fileRef{d, string(name), info.ino, info.bytes})
-	if len(l.files) == maxListedFiles && !l.keepAll {
-		slices.SortFunc(l.files, bySize)
-		l.files, l.floor = l.files[:maxListedFiles/2], l.files[maxListedFiles/2].bytes
+	l.files = append(l.files, file)
+	l.memory += refBytes + len(file.path)
+	if l.memory <= maxListBytes {
+		return
 	}
-}
-
-// take empties the list.
-func (l *fileList) take() []fileRef {
-	files := l.files
-	*l = fileList{}
-	return files
+	slices.SortFunc(l.files, bySize)
+	for l.memory > maxListBytes*3/4 {
+		last := len(l.files) - 1
+		l.floor = l.files[last].bytes
+		l.memory -= refBytes + len(l.files[last].path)
+		l.files = slices.Delete(l.files, last, last+1)
+	}
 }

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,7 +27,7 @@ func FuzzDirents(f *testing.F) {
 	must(f, err)
 	f.Add(seed[:n])
 	f.Fuzz(func(t *testing.T, buffer []byte) {
-		for entry := range dirents(buffer) {
+		for entry, ok := nextDirent(&buffer); ok; entry, ok = nextDirent(&buffer) {
 			if n := len(entry.name); n == 0 || entry.name[:n+1][n] != 0 || string(entry.name) == ".." {
 				t.Errorf("yielded %+v", entry)
 			}
@@ -37,14 +38,9 @@ func FuzzDirents(f *testing.F) {
 func FuzzEvents(f *testing.F) {
 	f.Add([]byte("\x01\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00\x04\x00\x00\x00ab\x00\x00"))
 	f.Fuzz(func(t *testing.T, buffer []byte) {
-		var next int64
-		for e := range events(buffer, 0) {
-			if e.position < next {
-				t.Errorf("%+v overlaps the event before", e)
-			}
-			if next = e.position + unix.SizeofInotifyEvent + int64(len(e.name)); next > int64(len(buffer)) {
-				t.Errorf("%+v runs past the end", e)
-			}
+		fired := slices.Collect(firedWatches(buffer))
+		if len(fired)*unix.SizeofInotifyEvent > len(buffer) {
+			t.Errorf("%d events in %d bytes", len(fired), len(buffer))
 		}
 	})
 }

@@ -23,6 +23,8 @@ import (
 const (
 	kib = 1 << 10
 	mib = 1 << 20
+	// never is a weight that no tree reaches.
+	never = 1 << 30
 )
 
 // mountsVariable is set in a test binary that has its own mount namespace.
@@ -44,6 +46,8 @@ func TestMain(m *testing.M) {
 		outliveMainThread()
 	case "writers":
 		runWriters()
+	case "churner":
+		runChurner()
 	case "unpacker":
 		runUnpacker()
 	default:
@@ -91,10 +95,11 @@ func must(t failer, err error) {
 
 func self() []int { return []int{os.Getpid()} }
 
-// du runs the real one, and takes its figure even if it could not read everything.
+// du runs the real one, and takes its figure even if it could not read everything. It
+// has no -x, with which it skips the files of some overlays.
 func du(t failer, dir string, options ...string) int64 {
 	t.Helper()
-	out, err := exec.Command("du", append(options, "-sxB1", dir)...).Output()
+	out, err := exec.Command("du", append(options, "-sB1", dir)...).Output()
 	figure, _, _ := strings.Cut(string(out), "\t")
 	used, parseErr := strconv.ParseInt(figure, 10, 64)
 	if parseErr != nil {
@@ -151,11 +156,11 @@ func testSampler(t testing.TB, config Config) *sampler {
 
 // eachMethod runs a test by walking, and again with every directory watched.
 func eachMethod(t *testing.T, test func(t *testing.T, open func(Config) *sampler)) {
-	for method, weight := range map[string]int{MethodWalk: 1 << 30, MethodIncremental: 0} {
+	for method, weight := range map[string]int{MethodWalk: never, MethodIncremental: 0} {
 		t.Run(method, func(t *testing.T) {
 			test(t, func(config Config) *sampler {
 				s := testSampler(t, config)
-				s.watches.minWeight = weight
+				s.walker.watchFrom = weight
 				return s
 			})
 		})
@@ -166,6 +171,13 @@ func eachMethod(t *testing.T, test func(t *testing.T, open func(Config) *sampler
 func take(t failer, s *sampler) Reading {
 	t.Helper()
 	reading, err := s.sample(context.Background(), mayBeOver)
+	must(t, err)
+	return reading
+}
+
+func takeScheduled(t failer, s *sampler) Reading {
+	t.Helper()
+	reading, err := s.sample(context.Background(), scheduled)
 	must(t, err)
 	return reading
 }
@@ -279,18 +291,20 @@ func shell(t testing.TB, dir string, attr *unix.SysProcAttr) (pids func() []int,
 }
 
 // withOwnMounts runs the test again in a new mount namespace, and returns true there.
-func withOwnMounts(t *testing.T) bool {
+func withOwnMounts(t *testing.T, flags ...string) bool {
 	if os.Getenv(mountsVariable) != "" {
 		return true
 	}
 	testenv.Root(t)
-	cmd := exec.Command("/proc/self/exe", "-test.run=^"+t.Name()+"$")
+	cmd := exec.Command("/proc/self/exe", append(flags, "-test.v", "-test.run=^"+t.Name()+"$")...)
 	cmd.Env = append(os.Environ(), mountsVariable+"=1")
 	cmd.SysProcAttr = &unix.SysProcAttr{Unshareflags: unix.CLONE_NEWNS}
 	if out, err := cmd.CombinedOutput(); cmd.ProcessState == nil {
 		testenv.Lacks(t, "needs a mount namespace: %v", err)
 	} else if err != nil {
 		t.Fatalf("%v\n%s", err, out)
+	} else {
+		t.Logf("%s", out)
 	}
 	return false
 }

@@ -33,9 +33,11 @@ func TestCountsBlocksAndEachInodeOnce(t *testing.T) {
 			t.Errorf("%d bytes before the link, %d after", before.UsedBytes, after.UsedBytes)
 		}
 		grow(t, dir+"/b/link", mib)
+		must(t, os.Truncate(dir+"/b/link", 2*mib)) // gives back what XFS has lent, which du counts
 		must(t, os.Remove(dir+"/b/link"))
 		agree(t, s, nil)
 		grow(t, dir+"/a/file", mib)
+		must(t, os.Truncate(dir+"/a/file", 3*mib))
 		agree(t, s, nil)
 	})
 }
@@ -59,10 +61,27 @@ func TestSkipsSymlinksAndVolumes(t *testing.T) {
 	})
 }
 
+func TestExcludedPathHoldsWhateverLiesThere(t *testing.T) {
+	eachMethod(t, func(t *testing.T, open func(Config) *sampler) {
+		dir := t.TempDir()
+		s := open(Config{Dir: dir, Volumes: []string{dir + "/.own"}})
+		for range 3 {
+			grow(t, dir+"/.own/records", mib)
+			agree(t, s, func() int64 { return -du(t, dir+"/.own") })
+			must(t, os.RemoveAll(dir+"/aside"))
+			must(t, os.Rename(dir+"/.own", dir+"/aside"))
+			agree(t, s, nil)
+		}
+	})
+}
+
 func TestSkipsMountsOfTheSameDevice(t *testing.T) {
-	if !withOwnMounts(t) {
-		return
+	if withOwnMounts(t) {
+		testSkipsMounts(t)
 	}
+}
+
+func testSkipsMounts(t *testing.T) {
 	dir, outside := t.TempDir(), t.TempDir()
 	grow(t, outside+"/big", mib)
 	want := du(t, dir)
@@ -72,8 +91,13 @@ func TestSkipsMountsOfTheSameDevice(t *testing.T) {
 	mount(t, outside, dir+"/bound", "", unix.MS_BIND)
 	mount(t, "tmpfs", dir+"/other", "tmpfs", 0)
 	grow(t, dir+"/other/big", mib)
+	pids, run := shell(t, dir, nil)
+	run("exec 3>other/gone; rm other/gone; head -c 1M /dev/zero >&3")
 	for _, noStatx := range []bool{false, true} {
-		s := testSampler(t, Config{Dir: dir})
+		s := testSampler(t, Config{Dir: dir, PIDs: pids})
+		if noStatx && s.walker.tree.isOverlay() { // it has no handles to tell mounts by
+			continue
+		}
 		s.walker.stat.noStatx = noStatx
 		if got := take(t, s).UsedBytes; got >= want+mib {
 			t.Errorf("noStatx=%v: got %d bytes, want about %d", noStatx, got, want)
@@ -142,7 +166,6 @@ func TestCountsWhatIsWrittenThroughAMapping(t *testing.T) {
 		s := open(Config{Dir: dir, PIDs: self})
 		empty := agree(t, s, nil).UsedBytes
 
-		s.watches.resizable.take() // leave the mapping as the only clue
 		clear(pages)
 		full := agree(t, s, nil).UsedBytes
 		if full < empty+4*mib {

@@ -5,33 +5,38 @@ import (
 	"bytes"
 	"cmp"
 	"os"
+	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
-// deletedSuffix is what /proc adds to the path of a name that was removed.
-const deletedSuffix = " (deleted)"
+const (
+	// deletedSuffix is what /proc adds to the path of a name that was removed.
+	deletedSuffix = " (deleted)"
+	// maxOpenFiles bounds the deleted files that are counted, and the sizes that are remembered.
+	maxOpenFiles = 4096
+	// processWeight is the cost of opening a process's files in /proc, in stats.
+	processWeight = 30
+)
 
 // openFiles is what a task's descriptors and mappings show of its directory,
 // and that neither a walk nor inotify would.
 type openFiles struct {
 	deleted      []deletedFile
 	deletedBytes int64
-	// written names the files that may have been filled through a mapping.
-	written []location
-	// sizes has the deleted files, and those open for writing, by inode.
-	sizes      map[uint64]int64
-	misplaced  bool // a file is open for writing by a name that has gone, and has another
+	largest      []Place // of the deleted files
+	// written has the sizes of the files that can grow with no event, as through a mapping.
+	written    map[fileID]int64
 	incomplete bool // something could not be examined
+	weight     int  // the cost of the search, in stats
 }
 
 // location is a path beneath one of the tree's roots.
 type location struct {
-	root *dir
+	root int // its descriptor
 	path string
 }
 
@@ -39,7 +44,10 @@ type location struct {
 type deletedFile struct {
 	inode
 	link string // in /proc
-	path string // the one that it had
+}
+
+func (f *deletedFile) ref() fileRef {
+	return fileRef{root: unix.AT_FDCWD, path: f.link, id: f.fileID, bytes: f.bytes}
 }
 
 // search is one look through the task's processes.
@@ -47,11 +55,13 @@ type search struct {
 	openFiles
 	walker *walker
 	tree   *tree
-	roots  map[string]*dir // by their paths in this mount namespace
-	before map[uint64]int64
+	roots  map[string]int // by their paths in this mount namespace
+	seen   inodeSet       // the deleted files
+	before map[fileID]int64
 }
 
-func findOpenFiles(w *walker, pids []int, before openFiles) (openFiles, error) {
+// findOpenFiles marks the directories of written files whose size is not what it was before.
+func findOpenFiles(w *walker, pids []int, before map[fileID]int64) (openFiles, error) {
 	if len(pids) == 0 {
 		return openFiles{}, nil
 	}
@@ -59,11 +69,11 @@ func findOpenFiles(w *walker, pids []int, before openFiles) (openFiles, error) {
 	if err != nil {
 		return openFiles{incomplete: true}, nil
 	}
-	s := search{walker: w, tree: w.tree, roots: map[string]*dir{}, before: before.sizes}
-	s.sizes = map[uint64]int64{}
+	s := search{walker: w, tree: w.tree, roots: map[string]int{}, before: before}
+	s.written = map[fileID]int64{}
 	for _, r := range w.tree.roots {
 		if path, err := r.path(); !s.failed(err) {
-			s.roots[path] = r.dir
+			s.roots[path] = r.fd
 		}
 	}
 	for _, pid := range pids {
@@ -72,8 +82,6 @@ func findOpenFiles(w *walker, pids []int, before openFiles) (openFiles, error) {
 		}
 	}
 	s.dropClosed()
-	slices.SortFunc(s.written, func(a, b location) int { return strings.Compare(a.path, b.path) })
-	s.written = slices.Compact(s.written)
 	return s.openFiles, nil
 }
 
@@ -85,7 +93,7 @@ func (s *search) dropClosed() {
 	}
 	largest := slices.MaxFunc(s.deleted, func(a, b deletedFile) int { return cmp.Compare(a.bytes, b.bytes) })
 	s.deleted = slices.DeleteFunc(s.deleted, func(file deletedFile) bool {
-		_, open := s.tree.restat(fileRef{name: file.link, ino: file.ino})
+		_, open := s.tree.restat(file.ref())
 		if !open {
 			s.deletedBytes -= file.bytes
 		}
@@ -109,40 +117,52 @@ func (s *search) failed(err error) bool {
 	return err != nil
 }
 
+func (s *search) step(work int) error {
+	s.weight += work
+	return s.walker.pace.step(work)
+}
+
 func (s *search) process(proc procfs.FS, pid int) error {
 	p, err := openProcess(proc, pid)
 	if s.failed(err) {
 		return nil
 	}
-	numbers, err := p.FileDescriptors()
-	if len(numbers) == 0 && p.exited() {
+	incomplete := s.incomplete
+	found, err := s.descriptors(p)
+	if err == nil && !found && p.exited() {
+		s.incomplete = incomplete
 		if p = liveThread(proc, pid); p == nil {
 			return nil
 		}
-		numbers, err = p.FileDescriptors()
+		_, err = s.descriptors(p)
 	}
-	incomplete := s.incomplete
-	s.failed(err)
-	if err = s.descriptors(p, numbers); err == nil {
+	if err == nil {
 		err = s.mappings(p)
 	}
 	s.incomplete = incomplete || s.incomplete && !p.exited()
-	return err
+	return cmp.Or(err, s.step(processWeight))
 }
 
-func (s *search) descriptors(p *process, numbers []uintptr) error {
+// descriptors says whether the process has any.
+func (s *search) descriptors(p *process) (found bool, err error) {
 	dirfd, err := openDir(unix.AT_FDCWD, p.dir+"/fd")
 	if s.failed(err) {
-		return nil
+		return false, nil
 	}
 	defer unix.Close(dirfd)
-	for _, number := range numbers {
-		s.descriptor(p, dirfd, strconv.Itoa(int(number)))
-		if err := s.walker.pace.step(2); err != nil {
-			return err
+	for {
+		unread, err := readDirents(dirfd, s.walker.buffer(0))
+		if s.failed(err) || len(unread) == 0 {
+			return found, nil
+		}
+		for entry, ok := nextDirent(&unread); ok; entry, ok = nextDirent(&unread) {
+			found = true
+			s.descriptor(p, dirfd, string(entry.name))
+			if err := s.step(2); err != nil {
+				return found, err
+			}
 		}
 	}
-	return nil
 }
 
 // descriptor reads the link before it follows it, so that it never waits for
@@ -159,26 +179,23 @@ func (s *search) descriptor(p *process, dirfd int, number string) {
 		return
 	}
 	info, err := statAt(dirfd, number, 0)
-	if s.failed(err) || info.dev != s.tree.dev || !info.isRegular() {
+	link := p.dir + "/fd/" + number
+	if s.failed(err) || !info.isRegular() || !s.tree.holdsOpen(link, &info) {
 		return
 	}
 	if info.names == 0 {
 		// The descriptor may have been closed, and its number reused, since the link was read.
 		if n, err = unix.Readlinkat(dirfd, number, buffer[:]); err == nil && string(buffer[:n]) == name+deletedSuffix {
-			s.addDeleted(deletedFile{info, p.dir + "/fd/" + number, at.path})
+			s.addDeleted(deletedFile{info, link}, at)
 		}
 		return
 	}
-	if s.walker.watches.inotify == nil {
+	if s.walker.watches == nil {
 		return
 	}
 	// The link's own permissions are the descriptor's access mode.
-	if link, err := statAt(dirfd, number, unix.AT_SYMLINK_NOFOLLOW); err != nil || link.mode&unix.S_IWUSR == 0 {
-		return
-	}
-	s.sizes[info.ino] = info.bytes
-	if before, known := s.before[info.ino]; !known || before != info.bytes || removed {
-		s.addWritten(at, removed)
+	if own, err := statAt(dirfd, number, unix.AT_SYMLINK_NOFOLLOW); err == nil && own.mode&unix.S_IWUSR != 0 {
+		s.addWritten(&info, at, removed)
 	}
 }
 
@@ -190,12 +207,12 @@ func (s *search) mappings(p *process) error {
 	file := os.NewFile(uintptr(fd), "maps")
 	defer file.Close()
 	lines := bufio.NewScanner(file)
-	lines.Buffer(s.walker.buffer, 1<<20)
+	lines.Buffer(s.walker.buffer(0), 1<<20)
 	for lines.Scan() {
 		if m, ok := parseMapping(lines.Bytes()); ok {
 			s.mapping(p, m)
 		}
-		if err := s.walker.pace.step(1); err != nil {
+		if err := s.step(1); err != nil {
 			return err
 		}
 	}
@@ -208,53 +225,77 @@ func (s *search) mapping(p *process, m mapping) {
 	if !inside {
 		return
 	}
-	if m.removed {
-		if _, seen := s.sizes[m.ino]; seen {
+	if !m.removed {
+		if s.walker.watches == nil {
 			return
 		}
-		// Following this link takes CAP_SYS_ADMIN.
-		link := p.dir + "/map_files/" + m.addresses
-		info, err := statAt(unix.AT_FDCWD, link, 0)
-		if s.failed(err) || info.dev != s.tree.dev || info.ino != m.ino {
-			return
+		if info, err := statAt(at.root, at.path, unix.AT_SYMLINK_NOFOLLOW); err == nil {
+			s.addWritten(&info, at, false)
 		}
-		if info.names == 0 {
-			s.addDeleted(deletedFile{info, link, at.path})
-			return
-		}
+		return
 	}
-	if m.writesThrough {
-		s.addWritten(at, m.removed)
+	// Following this link takes CAP_SYS_ADMIN.
+	link := p.dir + "/map_files/" + m.addresses
+	info, err := statAt(unix.AT_FDCWD, link, 0)
+	if err != nil {
+		if counted, _ := s.seen.has(fileID{ino: m.ino}); !counted {
+			s.failed(err)
+		}
+		return
+	}
+	switch {
+	case info.ino != m.ino || !s.tree.holdsOpen(link, &info): // something else has been mapped there
+	case info.names == 0:
+		s.addDeleted(deletedFile{info, link}, at)
+	case m.writesThrough:
+		s.addWritten(&info, at, true)
 	}
 }
 
-func (s *search) addDeleted(file deletedFile) {
-	if _, seen := s.sizes[file.ino]; !seen {
-		s.sizes[file.ino] = file.bytes
-		s.deleted = append(s.deleted, file)
-		s.deletedBytes += file.bytes
+func (s *search) addDeleted(file deletedFile, at location) {
+	id := fileID{ino: file.ino} // a mapping may name another device than stat does
+	if counted, _ := s.seen.has(id); counted {
+		return
+	}
+	if len(s.deleted) == maxOpenFiles {
+		s.incomplete = true
+		return
+	}
+	s.seen.add(id)
+	s.tree.subtractLent(&file.inode, unix.AT_FDCWD, file.link, 0)
+	s.deleted = append(s.deleted, file)
+	s.deletedBytes += file.bytes
+	if s.walker.isLargeFile(file.bytes) {
+		s.largest = withPlace(s.largest, Place{at.path + deletedSuffix, file.bytes})
 	}
 }
 
-// addWritten takes a file that still has a name. If /proc called it deleted,
-// either its name really ends that way, or the name that it has is unknown.
-func (s *search) addWritten(at location, removed bool) {
-	if removed {
-		at.path += deletedSuffix
-		s.misplaced = true
+// addWritten takes a file that still has a name. If /proc called it deleted, either
+// its name really ends that way, or only a walk can find the name that it has.
+func (s *search) addWritten(info *inode, at location, removed bool) {
+	if len(s.written) < maxOpenFiles {
+		s.written[info.fileID] = info.bytes
 	}
-	s.written = append(s.written, at)
+	if before, known := s.before[info.fileID]; known && before == info.bytes {
+		return
+	}
+	dir, err := statAt(at.root, path.Dir(at.path), 0)
+	if removed || err != nil {
+		s.walker.needWalk = true
+		return
+	}
+	s.walker.mark(dir.fileID)
 }
 
 // locate returns the place in the tree of a file that a process has open.
 func (s *search) locate(p *process, name string) (at location, inside bool) {
 	for path, root := range s.roots {
 		if rel, ok := beneath(path, name); ok {
-			at = location{root, rel}
+			at, inside = location{root, rel}, true
 		}
 	}
-	if at.root == nil {
-		at = p.locate(s.tree, name)
+	if !inside {
+		at, inside = p.locate(s.tree, name)
 	}
-	return at, at.root != nil && !s.tree.inVolume(at.path)
+	return at, inside && !s.tree.inVolume(at.path)
 }

@@ -11,7 +11,7 @@ import (
 const (
 	// The pacer saves up at most this long a time's budget, and borrows at
 	// most that long a time's.
-	savingsPeriod = 10 * time.Second
+	savingsPeriod = 30 * time.Second
 	loanPeriod    = 5 * time.Minute
 	// shortestPause keeps a paced walk from spending its budget on waking up.
 	shortestPause = 250 * time.Millisecond
@@ -23,6 +23,11 @@ const (
 	// part in proportion to the work, and a part for each waking.
 	runtimeOverhead = 8 // one part in this many
 	wakingCost      = 200 * time.Microsecond
+
+	// A look is charged lookPrice times its cost, so looks alone can take only that
+	// part of the budget. Beforehand its cost is reckoned at statCost for each stat.
+	lookPrice = 20
+	statCost  = 2 * time.Microsecond
 )
 
 // pacer holds samples to a CPU budget. Credit accrues with time and is spent by
@@ -45,10 +50,10 @@ type pacer struct {
 	ioPriority    uintptr // to restore
 }
 
-// cost is what some work cost, and when.
-type cost struct {
-	cpu   time.Duration
-	ended time.Time
+func newPacer(budget float64) *pacer {
+	p := &pacer{budget: budget, accrued: time.Now()}
+	p.credit = p.income(savingsPeriod)
+	return p
 }
 
 // begin starts a sample, which is neither paced nor charged if it is free. The
@@ -57,9 +62,6 @@ func (p *pacer) begin(ctx context.Context, free bool) {
 	runtime.LockOSThread()
 	p.ctx, p.free, p.hurried, p.steps = ctx, free, false, 0
 	p.charged, p.yielded = p.used()-wakingCost, time.Now()
-	if p.accrued.IsZero() {
-		p.accrued = time.Now()
-	}
 }
 
 func (p *pacer) end() {
@@ -118,31 +120,63 @@ func (p *pacer) waitForCredit() error {
 	return p.ctx.Err()
 }
 
-func (p *pacer) account() {
-	now, used := time.Now(), p.used()
+// accrue adds the income since it was last called.
+func (p *pacer) accrue() {
+	now := time.Now()
 	income := p.income(now.Sub(p.accrued))
 	repaid := min(p.loan, income/2)
 	p.loan -= repaid
 	p.credit = min(p.credit+income-repaid, p.income(savingsPeriod))
+	p.accrued = now
+}
+
+func (p *pacer) account() {
+	p.accrue()
+	used := p.used()
 	if !p.free {
 		spent := used - p.charged
 		p.credit -= spent + spent/runtimeOverhead
 	}
-	if p.hurried && p.credit < 0 {
-		borrowed := min(-p.credit, p.income(loanPeriod)-p.loan)
-		p.loan += borrowed
-		p.credit += borrowed
+	p.charged = used
+	if p.hurried {
+		p.borrow()
 	}
-	p.accrued, p.charged = now, used
+}
+
+// borrow turns debt, for which a sample would pause, into a loan.
+func (p *pacer) borrow() {
+	borrowed := min(max(0, -p.credit), p.income(loanPeriod)-p.loan)
+	p.loan += borrowed
+	p.credit += borrowed
+}
+
+// mayBorrowFreely is false once what can still be borrowed is needed for a confirmation.
+func (p *pacer) mayBorrowFreely() bool { return p.loan < p.income(loanPeriod)/2 }
+
+// affordsLook says whether the credit covers a look of some weight. One that is not
+// promising must leave half of the savings.
+func (p *pacer) affordsLook(weight int, promising bool) bool {
+	p.accrue()
+	price := lookPrice * (wakingCost + time.Duration(weight)*statCost)
+	if !promising {
+		price += p.income(savingsPeriod) / 2
+	}
+	return p.credit-p.loan >= price
+}
+
+// chargeLook adds the rest of a look's price. If it cost more than was reckoned, later
+// looks wait for that, but no sample pauses.
+func (p *pacer) chargeLook(cpu time.Duration) {
+	if p.hurried {
+		return
+	}
+	p.account()
+	p.credit -= min((lookPrice-1)*(cpu+wakingCost), p.income(savingsPeriod))
+	p.borrow()
 }
 
 func (p *pacer) income(d time.Duration) time.Duration {
 	return time.Duration(float64(d) * p.budget)
-}
-
-// affords says whether doing some work again now keeps it to a share of the budget.
-func (p *pacer) affords(last cost, share float64) bool {
-	return float64(time.Since(last.ended))*p.budget*share >= float64(last.cpu)
 }
 
 // used reads the thread's CPU clock.
@@ -150,10 +184,6 @@ func (*pacer) used() time.Duration {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // every kernel that Go runs on has this clock
 	return time.Duration(now.Nano())
-}
-
-func (p *pacer) since(used time.Duration) cost {
-	return cost{cpu: p.used() - used, ended: time.Now()}
 }
 
 // From linux/ioprio.h. With a zero id, "process" means the calling thread.

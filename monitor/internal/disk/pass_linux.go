@@ -2,38 +2,60 @@ package disk
 
 import (
 	"errors"
-	"path"
-	"slices"
+	"time"
 
 	"go.uber.org/zap"
 )
 
-// maxRounds bounds how often one pass goes back for directories that moved or
-// changed while it ran.
-const maxRounds = 3
+const (
+	// watchWeight is the size, in stats, from which a tree is watched.
+	watchWeight = 2500
+	// watchRetry is the wait before asking again for watches that were refused.
+	watchRetry = 30 * time.Minute
+)
 
-// walker updates a tree in passes. A pass reads the directories that the watches
-// have marked or, without watches, all of them.
+// errMustWalk ends a pass that has to begin again and read everything.
+var errMustWalk = errors.New("the pass must read everything")
+
+// walker measures a tree in passes. A pass reads every directory, which makes it a
+// walk, or with watches only those that have changed.
 type walker struct {
-	tree    *tree
-	watches *watches
-	pace    *pacer
-	stat    statter
-	buffer  []byte
-	large   largeFiles
+	tree       *tree
+	pace       *pacer
+	log        *zap.Logger
+	limitBytes int64 // without one, a pass lists no files
+	stat       statter
+	buffers    [maxOpenDirs + 1][]byte // for each depth
 
-	// sawChange is set by a file or directory that changed at since or later.
-	since     int64
-	sawChange bool
+	watches    *watches  // nil while every pass is a walk
+	watchFrom  int       // the tree's weight from which watching pays
+	watchLimit int       // of directories
+	retryAt    time.Time // after a refusal, when to ask again
+	needWalk   bool
 
-	// The pass in progress.
-	pass, round, listing uint64
-	dirfd                int           // of the directory being read
-	whole                bool          // it reads every directory
-	began, beganBefore   int64         // this pass and the one before, by fileClock
-	orphans              []*dir        // missing from their parents, unless they turn up elsewhere
-	changing             fileList      // the files that changed lately
-	confirmation         *confirmation // nil unless the pass confirms an overrun
+	last totals // of the latest complete pass
+	pass        // the one in progress, or the latest of this sample
+}
+
+// totals is the result of a pass.
+type totals struct {
+	bytes        int64
+	weight, dirs int
+	whole        bool // it read every directory
+	incomplete   bool // something could not be read
+}
+
+// pass is all that a walker needs only while it measures. None of it grows past a
+// fixed size, whatever the tree.
+type pass struct {
+	totals
+	began        int64         // by fileClock
+	confirmation *confirmation // nil unless the pass confirms an overrun
+	root         root
+	path         []byte   // of the directory in hand, relative to root
+	seen         inodeSet // the directories, and the files with several names
+	changing     fileList // the files that changed lately
+	largest      largest
 }
 
 func newWalker(path string, volumes []string, pace *pacer, log *zap.Logger) (*walker, error) {
@@ -41,146 +63,125 @@ func newWalker(path string, volumes []string, pace *pacer, log *zap.Logger) (*wa
 	if err != nil {
 		return nil, err
 	}
-	return &walker{tree: t, watches: newWatches(t, log), pace: pace, buffer: make([]byte, 16<<10)}, nil
+	return &walker{tree: t, pace: pace, log: log, watchFrom: watchWeight, watchLimit: maxWatches}, nil
 }
 
 func (w *walker) close() {
-	w.watches.stop()
+	w.stopWatching()
 	w.tree.close()
 }
 
-// update brings the tree up to date, and says whether it read everything.
-// written names files that may have grown with no event. c may be nil. After an
-// error the next update carries on.
-func (w *walker) update(written []location, c *confirmation) (whole bool, err error) {
-	w.confirmation = c
-	defer func() { w.confirmation = nil }()
-	for {
-		if err := w.runPass(written); errors.Is(err, errWorthWatching) {
-			w.watches.start()
-		} else if err != nil || w.whole || !w.watches.needWalk {
-			return w.whole, err
+// measure makes a pass. c may be nil.
+func (w *walker) measure(c *confirmation) (totals, error) {
+	for _, r := range w.tree.roots {
+		if info, _ := statFD(r.fd); info.names == 0 { // its removal raises no event
+			w.mark(r.id)
 		}
 	}
+	if w.pendingWeight() == 0 && !w.mustWalk() && c == nil {
+		w.last.whole = false
+		return w.last, nil
+	}
+	err := w.runPass(c)
+	for errors.Is(err, errMustWalk) {
+		w.needWalk = true
+		err = w.runPass(c)
+	}
+	if err != nil {
+		w.needWalk = w.needWalk || w.whole
+		return totals{}, err
+	}
+	w.last = w.totals
+	if w.weight < w.watchFrom/4 {
+		w.stopWatching()
+	}
+	return w.last, nil
 }
 
-func (w *walker) runPass(written []location) error {
-	w.pass++
-	w.beganBefore, w.began = w.began, fileClock()
-	w.changing = fileList{keepAll: w.changing.keepAll}
-	w.whole = w.markChanges()
-	holders := w.touchPaths(written, nil)
-	w.watches.touchResized(w.began)
-	if w.confirmation != nil {
-		w.confirmation.beginPass(w.tree)
+func (w *walker) runPass(c *confirmation) error {
+	w.pass = pass{began: fileClock(), confirmation: c}
+	w.whole, w.needWalk = w.mustWalk(), false
+	if c != nil {
+		c.beginPass(w)
 	}
-
-	for round := 0; round < maxRounds && w.plan(); round++ {
-		if err := w.visitRoots(); err != nil {
-			w.watches.needWalk = w.watches.needWalk || w.whole
+	for _, w.root = range w.tree.roots {
+		if _, err := w.revisit(w.root.id, 0); err != nil {
 			return err
 		}
-		w.dropOrphans()
-		w.recheckLinks()
-		if round == 0 { // only now do renamed directories have their new names
-			w.touchPaths(written, holders)
-		}
 	}
-	w.resolveLinks()
-	if w.confirmation != nil && w.plan() {
-		w.confirmation.excludeUnread(w.tree, w.pass)
-	}
-	if w.watches.inotify != nil && w.watches.tooSmall() && !w.watches.spare {
-		w.watches.stop()
+	if w.watches != nil && w.watches.forgetUnmet() && !w.whole {
+		return errMustWalk
 	}
 	return nil
 }
 
-func (w *walker) visitRoots() error {
-	// A root that is found inside another becomes an ordinary directory.
-	defer w.tree.removeRoots(func(r root) bool { return r.parent != nil })
-	for _, r := range w.tree.roots {
-		if r.parent == nil && r.wanted == w.round {
-			if err := w.visit(r.dir, &r.fd, 0); err != nil {
-				return err
-			}
-		}
+func (w *walker) mustWalk() bool { return w.watches == nil || w.needWalk }
+
+// isCostly says whether each pass has to walk a large tree.
+func (w *walker) isCostly() bool { return w.watches == nil && w.last.weight >= watchWeight }
+
+// willRead says whether the pass that is beginning reads a directory, if it meets it.
+func (w *walker) willRead(id fileID) bool { return w.whole || w.watches.unchanged(id) == nil }
+
+// pendingWeight takes in the events so far, and returns what a pass would now cost,
+// apart from the files that are new.
+func (w *walker) pendingWeight() int {
+	if w.watches != nil && !w.watches.readEvents(w.buffer(0)) {
+		w.stopWatching() // the next pass starts afresh
 	}
-	return nil
+	if w.mustWalk() {
+		return w.last.weight
+	}
+	// Only a walk can tell which of a file's names it should be counted under.
+	weight, hasLinks := w.watches.pending()
+	if hasLinks {
+		w.needWalk = true
+		return w.last.weight
+	}
+	return weight
 }
 
-// markChanges marks what the pass must read, and says whether that is everything.
-func (w *walker) markChanges() (whole bool) {
-	if w.watches.inotify != nil {
-		w.watches.readEvents()
+// mark has the next pass read a directory that may have changed with no event.
+func (w *walker) mark(id fileID) {
+	if w.watches != nil {
+		w.watches.mark(id)
 	}
-	for _, d := range slices.Concat(w.tree.unreadable, w.watches.missed) {
-		w.tree.mark(d, dirty)
-	}
-	w.tree.unreadable, w.watches.missed = nil, nil
-	if w.watches.inotify != nil && !w.watches.needWalk && !w.watches.tooSmall() {
+}
+
+// startWatching starts watches if the pass has found the tree large enough.
+func (w *walker) startWatching() (started bool) {
+	if w.watches != nil || max(w.weight, w.last.weight) < w.watchFrom {
 		return false
 	}
-	w.watches.needWalk, w.watches.suspect = false, false
-	for _, d := range w.tree.dirs {
-		w.tree.mark(d, dirty)
+	if max(w.dirs, w.last.dirs) > w.watchLimit || time.Now().Before(w.retryAt) {
+		return false
 	}
-	return true
+	var err error
+	if w.watches, err = newWatches(w.tree.fsType, w.watchLimit); err != nil {
+		w.giveUpWatching(err)
+	}
+	return w.watches != nil
 }
 
-// plan starts a round by marking the way to every directory that is not clean.
-// It says whether there are any.
-func (w *walker) plan() bool {
-	w.round++
-	w.tree.queue = slices.DeleteFunc(w.tree.queue, func(d *dir) bool {
-		d.queued = d.state != clean && w.tree.dirs[d.ino] == d
-		return !d.queued
-	})
-	for _, d := range w.tree.queue {
-		for ; d != nil && d.wanted != w.round; d = d.parent {
-			d.wanted = w.round
-		}
+func (w *walker) giveUpWatching(err error) {
+	if w.retryAt.IsZero() {
+		w.log.Info("cannot watch the task's directory, so each disk sample walks it", zap.Error(err))
 	}
-	return len(w.tree.queue) > 0
+	w.retryAt = time.Now().Add(watchRetry)
+	w.stopWatching()
 }
 
-// dropOrphans forgets the directories that were removed or moved out.
-func (w *walker) dropOrphans() {
-	gone := slices.DeleteFunc(w.orphans, func(d *dir) bool { return d.parent != nil || w.tree.rootFD(d) >= 0 })
-	w.orphans = nil
-	for len(gone) > 0 {
-		d := gone[len(gone)-1]
-		gone = gone[:len(gone)-1]
-		if w.tree.dirs[d.ino] != d {
-			continue
-		}
-		delete(w.tree.dirs, d.ino)
-		w.tree.releaseLinks(d)
-		w.tree.setTotals(d, 0, 0, 0)
-		if w.watches.inotify != nil {
-			w.watches.inotify.remove(d)
-		}
-		for _, child := range d.children {
-			if child.parent == d {
-				gone = append(gone, child)
-			}
-		}
+func (w *walker) stopWatching() {
+	if w.watches != nil {
+		w.watches.close()
+		w.watches = nil
 	}
 }
 
-// touchPaths touches files, and returns the directory in which it placed each.
-// Given the result of an earlier call, it repeats none of that call's work.
-func (w *walker) touchPaths(paths []location, before []*dir) []*dir {
-	if w.watches.inotify == nil {
-		return nil
+func (w *walker) buffer(depth int) []byte {
+	depth = min(depth, maxOpenDirs)
+	if w.buffers[depth] == nil {
+		w.buffers[depth] = make([]byte, 8<<10)
 	}
-	holders := make([]*dir, len(paths))
-	for i, file := range paths {
-		d := file.root.find(path.Dir(file.path))
-		if d != nil && d.read != w.pass && (before == nil || before[i] != d) {
-			w.tree.touch(d, []byte(path.Base(file.path)))
-		}
-		holders[i] = d
-	}
-	return holders
+	return w.buffers[depth]
 }

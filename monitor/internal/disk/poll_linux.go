@@ -9,103 +9,98 @@ const (
 	pollPeriod = 1250 * time.Millisecond
 	// More polls come in between, until calmAfter has passed: since the task ran,
 	// enough to see a file that is held for a second; since the figure moved, more.
-	activePeriod = pollPeriod / 2
+	activePeriod = pollPeriod / 3
 	quickPeriod  = pollPeriod / 6
 	calmAfter    = 2 * pollPeriod
-	// Without a limit, an idle task is polled at a growing multiple of idlePeriod,
-	// which is the default interval for CPU and memory.
-	idlePeriod = 4 * pollPeriod
 
-	// followShare is the part of the CPU budget for samples that are taken only
-	// because the task ran.
-	followShare = 1.0 / 14
-	// They may run ahead of that share by this much time, and further if free
-	// space suggests a new peak.
-	regularAdvance = 2 * pollPeriod
-	newPeakAdvance = 15 * time.Second
+	// nearBytes is headroom so small that a neighbour's deletions can easily hide its loss.
+	nearBytes = 64 << 20
 )
 
-// polling is what decides on samples between the scheduled ones.
-type polling struct {
-	paidUntil   time.Time // when followShare will have covered the samples so far
-	ranAt       time.Time // when the task was last seen to have run
-	movedAt     time.Time // when the figure last moved, or an idle task began to write
-	unconfirmed bool      // the last sample may have been over the limit
-}
-
-func (p *polling) paidWithin(advance time.Duration) bool { return time.Until(p.paidUntil) <= advance }
-
-func (p *polling) idle() bool { return time.Since(p.ranAt) >= calmAfter }
-
-func (p *polling) moving() bool { return time.Since(p.movedAt) < calmAfter }
-
-// poll says whether to sample ahead of the schedule.
+// poll reads the signs, and says whether to sample ahead of the schedule.
 func (s *sampler) poll(regular bool) reason {
-	p, limited := &s.polling, s.config.LimitBytes > 0
+	if s.unconfirmed && (regular || s.pace.mayBorrowFreely()) {
+		return mayBeOver
+	}
 	// The clocks come first: a statfs may set the runtime's monitor thread polling.
-	ran, changed := s.taskRan(), s.quota == nil && s.watches.inotify.woke()
-	if changed && (ran || !p.paidWithin(regularAdvance)) {
-		p.movedAt = time.Now()
+	running := s.activity.clocksMoved()
+	if !s.activity.ran && s.config.LimitBytes == 0 {
+		return noReason
 	}
-	var lost int64
-	if ran || limited {
-		lost = s.activity.spaceLost()
+	s.activity.readFreeSpace()
+	closely := regular || s.moving()
+	if running && closely {
+		s.activity.listTask()
 	}
-	switch {
-	case p.unconfirmed && (regular || s.pace.loan < s.pace.income(loanPeriod)/2),
-		regular && limited && lost > s.headroom():
+	if regular && s.mayBeOver() {
 		return mayBeOver
-	case (changed || ran && regular) && p.paidWithin(regularAdvance),
-		ran && p.moving() && p.paidWithin(0),
-		ran && s.used+lost > s.peak.get().Bytes+s.notableChange() && p.paidWithin(newPeakAdvance):
-		return taskRan
-	case !regular:
-	case ran && limited && s.activity.taskWrote(s.headroom()):
-		return mayBeOver
-	// Watches wake the collector for an idle task, and make a busy one's samples cheaper.
-	case s.quota == nil && (p.idle() || ran && !s.watches.tooSmall()) && s.watches.startSpare():
-		return taskRan
+	}
+	if !s.activity.ran {
+		return noReason
+	}
+
+	peak := s.peak.get().Bytes
+	toPeak := peak - s.used + notableChange(peak)
+	toLimit := s.config.LimitBytes > 0 && (s.activity.either() > s.headroom() || closely && s.nearLimit())
+	if !toLimit && s.activity.either() <= toPeak {
+		return noReason
+	}
+	weight := s.sampleWeight()
+	large := s.walker.last.weight >= watchWeight
+	if running && !closely && s.pace.affordsLook(weight, true) {
+		s.activity.listTask()
+	}
+	// Half of the credit is kept for the looks that are likely to find something.
+	wellAbovePeak := s.activity.agreed() > toPeak+peak/16
+	if s.pace.affordsLook(weight, toLimit || wellAbovePeak) {
+		return look
+	}
+	if wellAbovePeak && large {
+		s.peak.addUnmeasured(s.used + s.activity.agreed())
 	}
 	return noReason
 }
 
-// nextPeriod returns the period of the polls from now on. If the task is idle, it
-// arranges for wake to be called when a file changes.
-func (s *sampler) nextPeriod(wake func()) time.Duration {
-	switch p := &s.polling; {
-	case p.unconfirmed || p.moving():
+// mayBeOver says whether the signs call for a sample whatever it costs.
+func (s *sampler) mayBeOver() bool {
+	if s.config.LimitBytes == 0 {
+		return false
+	}
+	trustWrites := !s.overwrites || s.used > s.config.LimitBytes/2
+	return s.activity.lost > s.headroom() || trustWrites && s.activity.written > s.headroom()
+}
+
+// urgent says whether a sample that is about to pause should hurry instead.
+func (s *sampler) urgent() bool {
+	if s.over(s.walker.bytes) {
+		return true
+	}
+	if s.config.LimitBytes == 0 || !s.pace.mayBorrowFreely() {
+		return false
+	}
+	s.activity.readFreeSpace()
+	if s.activity.clocksMoved() && time.Since(s.listedAt) >= pollPeriod {
+		s.listedAt = time.Now()
+		s.activity.listTask()
+	}
+	return s.suspected || s.activity.ran && s.mayBeOver()
+}
+
+func (s *sampler) headroom() int64 { return max(0, s.config.LimitBytes-s.used) }
+
+func (s *sampler) nearLimit() bool { return s.headroom() < nearBytes }
+
+func (s *sampler) moving() bool { return time.Since(s.movedAt) < calmAfter }
+
+func notableChange(peak int64) int64 { return max(256<<10, peak/100) }
+
+// nextPeriod returns the period of the polls from now on.
+func (s *sampler) nextPeriod() time.Duration {
+	switch {
+	case s.unconfirmed || s.moving():
 		return quickPeriod
-	case !p.idle():
+	case time.Since(s.activity.ranAt) < calmAfter:
 		return activePeriod
-	case s.quota == nil:
-		s.watches.inotify.notify(wake)
 	}
-	if s.config.LimitBytes > 0 {
-		return pollPeriod
-	}
-	return idlePeriod * (1 + time.Since(s.polling.ranAt)/(4*idlePeriod))
-}
-
-// taskRan says whether the task may have run since the last sample.
-func (s *sampler) taskRan() bool {
-	ran := s.activity.taskRan()
-	if ran {
-		s.polling.ranAt = time.Now()
-	}
-	return ran
-}
-
-func (s *sampler) notableChange() int64 { return max(256<<10, s.peak.get().Bytes/100) }
-
-// noteSample takes a reading that has not yet replaced s.used.
-func (s *sampler) noteSample(reading Reading, why reason, cpu time.Duration) {
-	p, now := &s.polling, time.Now()
-	// A pass that free space prompted may have missed a file as it was renamed.
-	if change := reading.UsedBytes - s.used; max(change, -change) > s.notableChange() || why == mayBeOver && !p.idle() {
-		p.movedAt = now
-	}
-	if why == taskRan && !s.pace.hurried {
-		cpu += cpu/runtimeOverhead + wakingCost
-		p.paidUntil = now.Add(max(0, p.paidUntil.Sub(now)) + time.Duration(float64(cpu)/(s.pace.budget*followShare)))
-	}
+	return pollPeriod
 }

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"testing"
 	"time"
 
@@ -36,88 +37,109 @@ func TestPeakIsFollowedBetweenSamples(t *testing.T) {
 	}
 }
 
-// idleSampler returns a sampler whose task has been idle for long enough to be watched.
-func idleSampler(t *testing.T, config Config) *sampler {
-	s := testSampler(t, config)
-	testenv.Until(t, "a spare inotify instance", func() bool {
-		take(t, s)
-		s.polling, s.watches.spareRetryAt = polling{ranAt: time.Now().Add(-calmAfter)}, time.Time{}
-		return s.poll(true) == noReason && s.watches.inotify != nil && s.polling.idle()
-	})
-	return s
-}
-
-func TestFirstWriteOfAnIdleTaskEndsTheWait(t *testing.T) {
-	for _, limit := range []int64{0, 1 << 50} {
-		for _, write := range []string{"echo >>sub/file", "mkdir new", "echo >&3", `mv "$PWD" "$PWD.old"`} {
-			dir := t.TempDir() + "/task"
-			grow(t, dir+"/sub/file", kib)
-			pids, run := shell(t, dir, nil)
-			run("exec 3>spool; rm spool")
-			s := idleSampler(t, Config{Dir: dir, LimitBytes: limit, PIDs: pids})
-			wakes := func(act func()) {
-				t.Helper()
-				woken := make(chan struct{})
-				if period := s.nextPeriod(func() { close(woken) }); period < pollPeriod {
-					t.Fatalf("an idle task is polled every %v", period)
-				}
-				act()
-				select {
-				case <-woken:
-				case <-time.After(testenv.Timeout):
-					t.Fatalf("%s: no wake-up", write)
-				}
-				if s.poll(false) != taskRan {
-					t.Fatalf("%s: no sample", write)
-				}
-				take(t, s)
-			}
-			wakes(func() { grow(t, dir+"/usage.log", kib) }) // not the task's, so it stays idle
-			wakes(func() { run(write) })
-			if period := s.nextPeriod(nil); period != quickPeriod {
-				t.Errorf("after %q the period is %v", write, period)
-			}
-			s.watches.stop() // gives the slot back
-		}
-	}
-}
-
 func TestPollPeriods(t *testing.T) {
-	for _, test := range []struct {
-		limit            int64
-		ran, moved, want time.Duration
-	}{
-		{0, 0, 0, quickPeriod},
-		{0, 0, time.Hour, activePeriod},
-		{mib, 0, time.Hour, activePeriod},
-		{mib, time.Hour, time.Hour, pollPeriod},
-		{0, calmAfter, time.Hour, idlePeriod},
-		{0, time.Minute, time.Hour, 4 * idlePeriod},
+	for _, test := range []struct{ ran, moved, want time.Duration }{
+		{0, 0, quickPeriod},
+		{0, time.Hour, activePeriod},
+		{calmAfter, time.Hour, pollPeriod},
 	} {
-		s := testSampler(t, Config{Dir: t.TempDir(), LimitBytes: test.limit})
-		s.polling.ranAt, s.polling.movedAt = time.Now().Add(-test.ran), time.Now().Add(-test.moved)
-		if got := s.nextPeriod(nil); got != test.want {
+		s := testSampler(t, Config{Dir: t.TempDir()})
+		s.activity.ranAt, s.movedAt = time.Now().Add(-test.ran), time.Now().Add(-test.moved)
+		if got := s.nextPeriod(); got != test.want {
 			t.Errorf("%+v: got %v", test, got)
 		}
 	}
 }
 
-func TestPollsKeepToTheirShare(t *testing.T) {
+func TestLooksKeepToTheirPartOfTheBudget(t *testing.T) {
 	dir := t.TempDir()
 	pids, run := shell(t, dir, nil)
-	s := testSampler(t, Config{Dir: dir, PIDs: pids, CPUBudget: DefaultCPUBudget})
-	began, samples := time.Now(), 0
-	for ; samples < 1000; samples++ {
+	s := testSampler(t, Config{Dir: dir, PIDs: pids, LimitBytes: mib, CPUBudget: DefaultCPUBudget})
+	take(t, s)
+	began, looks := time.Now(), 0
+	for ; looks < 1000; looks++ {
 		run("echo >>log")
-		s.activity.lost += mib
 		if s.poll(true) == noReason {
 			break
 		}
-		_, err := s.sample(t.Context(), taskRan)
+		_, err := s.sample(t.Context(), look)
 		must(t, err)
 	}
 	// Each is charged at least for waking up.
-	if most := 1 + int(s.pace.income(time.Since(began)+newPeakAdvance).Seconds()*followShare/wakingCost.Seconds()); samples == 0 || samples > most {
-		t.Errorf("%d samples, want 1 to %d", samples, most)
+	if most := 1 + int(s.pace.income(time.Since(began)+savingsPeriod)/lookPrice/wakingCost); looks == 0 || looks > most {
+		t.Errorf("%d looks, want 1 to %d", looks, most)
+	}
+}
+
+// The task has a file system to itself, but for one neighbour. It holds 1 MiB of 100.
+func TestWhatLeadsToASample(t *testing.T) {
+	if !withOwnMounts(t) {
+		return
+	}
+	const overwrite = "for i in $(seq 120); do head -c 1M /dev/zero >first; done"
+	for name, test := range map[string]struct {
+		earlier, task, neighbour string
+		costly                   bool
+		want                     reason
+		unmeasuredMiB            int64
+	}{
+		"it only runs":                        {task: ":", want: noReason},
+		"it writes little":                    {task: "echo >>log", want: noReason},
+		"it regains less than its peak":       {earlier: "head -c 9M /dev/zero >big", task: "head -c 4M /dev/zero >big", want: noReason},
+		"it passes its peak":                  {task: "head -c 4M /dev/zero >big", want: look},
+		"it does so without writing":          {task: "fallocate -l 4M big", want: look},
+		"a neighbour's deletion hides that":   {task: "head -c 4M /dev/zero >big", neighbour: "rm old", want: look},
+		"it passes its peak in a costly tree": {task: "head -c 4M /dev/zero >big", costly: true, want: noReason, unmeasuredMiB: 5},
+		"it overwrites in a costly tree":      {earlier: overwrite, task: overwrite, costly: true, want: noReason},
+		"a neighbour writes a little":         {neighbour: "head -c 4M /dev/zero >new", want: noReason},
+		"a neighbour writes much":             {neighbour: "fallocate -l 110M new", want: mayBeOver},
+		"it passes its limit without writing": {earlier: overwrite, task: "fallocate -l 110M big", costly: true, want: mayBeOver},
+		"a neighbour hides its overrun":       {task: "head -c 110M /dev/zero >big", neighbour: "rm old", costly: true, want: mayBeOver},
+	} {
+		t.Run(name, func(t *testing.T) {
+			disk := mountFileSystem(t, "tmpfs")
+			grow(t, disk+"/task/first", mib)
+			pids, run := shell(t, disk+"/task", nil)
+			_, neighbour := shell(t, disk, nil)
+			neighbour("fallocate -l 120M old")
+			if test.costly {
+				populate(t, disk+"/task", 1, 20_000)
+			}
+			s := testSampler(t, Config{Dir: disk + "/task", LimitBytes: 100 * mib, PIDs: pids, CPUBudget: DefaultCPUBudget})
+			s.walker.watchFrom = never
+			take(t, s)
+			for _, line := range []string{cmp.Or(test.earlier, ":"), "rm -f big"} {
+				run(line)
+				s.poll(true)
+				take(t, s)
+			}
+			if test.task != "" {
+				run(test.task)
+			}
+			neighbour(cmp.Or(test.neighbour, ":"))
+			if got := s.poll(true); got != test.want || s.peak.get().UnmeasuredBytes/mib != test.unmeasuredMiB {
+				t.Errorf("got reason %d and %+v, from %+v", got, s.peak.get(), s.activity.signs)
+			}
+			if got, want := s.urgent(), test.want == mayBeOver && test.task != ""; got != want {
+				t.Errorf("urgent is %v", got)
+			}
+		})
+	}
+}
+
+func TestIdleTaskIsNotWalkedAgain(t *testing.T) {
+	dir := t.TempDir()
+	populate(t, dir, 1, watchWeight)
+	pids, run := shell(t, dir, nil)
+	s := testSampler(t, Config{Dir: dir, PIDs: pids})
+	s.walker.watchFrom = never
+	want := take(t, s).UsedBytes
+	steps := s.pace.steps
+	if got := takeScheduled(t, s); got.UsedBytes != want || s.pace.steps != 0 || steps == 0 {
+		t.Errorf("got %+v after %d steps, want %d bytes", got, s.pace.steps, want)
+	}
+	run("echo >new")
+	if got := takeScheduled(t, s); got.UsedBytes != du(t, dir) {
+		t.Errorf("got %+v once the task had run", got)
 	}
 }

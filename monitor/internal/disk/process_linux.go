@@ -12,6 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// maxKnownPaths bounds what is remembered of a process's mount namespace.
+const maxKnownPaths = 128
+
 // process is one of the task's. It may be in a mount namespace where the tree
 // has another path, as it is when the task has an image.
 type process struct {
@@ -19,7 +22,7 @@ type process struct {
 	dir      string
 	examined bool
 	chroot   string
-	roots    map[string]*dir // of the tree, by path; nil in our own namespace
+	roots    map[string]int // the descriptors of the tree's roots by path, or -1; nil in our own namespace
 }
 
 // openProcess also takes the id of a thread, which /proc does not list but has.
@@ -48,33 +51,38 @@ func (p *process) exited() bool {
 }
 
 // locate returns the place in the tree, if any, of a name in the process's namespace.
-func (p *process) locate(t *tree, name string) location {
+func (p *process) locate(t *tree, name string) (at location, inside bool) {
 	if !p.examined {
 		p.examined = true
 		ours, err1 := os.Readlink("/proc/self/ns/mnt")
 		theirs, err2 := os.Readlink(p.dir + "/ns/mnt")
 		if errors.Join(err1, err2) == nil && ours != theirs {
 			p.chroot, _ = os.Readlink(p.dir + "/root") // without it nothing is found
-			p.roots = map[string]*dir{}
+			p.roots = map[string]int{}
 		}
 	}
 	name, reachable := beneath(p.chroot, name)
 	if !reachable {
-		return location{}
+		return location{}, false
+	}
+	if len(p.roots) > maxKnownPaths {
+		clear(p.roots)
 	}
 	for parent := path.Dir(name); parent != "." && parent != "/"; parent = path.Dir(parent) {
 		root, known := p.roots[parent]
 		if !known {
-			if info, err := statAt(unix.AT_FDCWD, p.dir+"/root/"+parent, unix.AT_SYMLINK_NOFOLLOW); err == nil && info.dev == t.dev {
-				root = t.rootWith(info.ino)
+			root = -1
+			info, _ := statAt(unix.AT_FDCWD, p.dir+"/root/"+parent, unix.AT_SYMLINK_NOFOLLOW) // zero is no root
+			if i := t.rootIndex(info.fileID); i >= 0 {
+				root = t.roots[i].fd
 			}
 			p.roots[parent] = root
 		}
-		if root != nil {
-			return location{root, name[len(parent)+1:]}
+		if root >= 0 {
+			return location{root, name[len(parent)+1:]}, true
 		}
 	}
-	return location{}
+	return location{}, false
 }
 
 // mapping is a line of /proc/PID/maps.

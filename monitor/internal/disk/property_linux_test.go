@@ -1,7 +1,6 @@
 package disk
 
 import (
-	"context"
 	"flag"
 	"io/fs"
 	"os"
@@ -21,7 +20,7 @@ type world struct {
 	root, outside string
 	open          []*os.File
 	mapped        [][]byte
-	// unseen is set by the one kind of change that waits for a cross-check: a
+	// unseen is set by the changes that wait for a cross-check: writeback, and a
 	// write through a name that no sample finds, to a file that has another.
 	unseen          bool
 	linked, written map[uint64]bool // since the last sample
@@ -141,6 +140,7 @@ func (w *world) actions() map[string]func(*rapid.T) {
 			}
 		},
 		"write back": func(t *rapid.T) {
+			w.unseen = true
 			for _, path := range w.list(t, false) {
 				file, err := os.Open(path)
 				must(t, err)
@@ -217,9 +217,9 @@ func TestEqualsDuAfterRandomOperations(t *testing.T) {
 		}
 	}
 	for _, method := range []struct {
-		name                    string
-		watchAbove, followAbove int
-	}{{"walk", 1 << 30, 0}, {"incremental", 0, manyEntries}, {"hot files", 0, 2}} {
+		name       string
+		watchAbove int
+	}{{"walk", never}, {"incremental", 0}} {
 		t.Run(method.name, func(t *testing.T) {
 			base, incremental := t.TempDir(), 0
 			rapid.Check(t, func(t *rapid.T) {
@@ -233,7 +233,7 @@ func TestEqualsDuAfterRandomOperations(t *testing.T) {
 				c := New(Config{Dir: w.root, CPUBudget: 100, PIDs: self})
 				defer c.Close()
 				s := c.sampler
-				s.watches.minWeight, s.watches.minHotEntries = method.watchAbove, method.followAbove
+				s.walker.watchFrom = method.watchAbove
 				take(t, s)
 
 				actions := w.actions()
@@ -241,15 +241,8 @@ func TestEqualsDuAfterRandomOperations(t *testing.T) {
 					if rapid.IntRange(0, 2).Draw(t, "skip sample") == 2 {
 						return
 					}
-					if w.unseen && s.watches.inotify != nil {
-						if take(t, s).Method != MethodWalk {
-							if !s.watches.suspect {
-								t.Fatalf("no early cross-check is planned")
-							}
-							s.lastWalk = cost{}
-							_, err := s.sample(context.Background(), scheduled)
-							must(t, err)
-						}
+					if w.unseen { // a cross-check
+						s.walker.needWalk = true
 					}
 					reading := agree(t, s, func() int64 { return w.deletedBytes(t) })
 					if reading.Method == MethodIncremental {

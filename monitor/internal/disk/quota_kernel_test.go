@@ -5,6 +5,7 @@ package disk
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"testing"
 	"time"
@@ -70,7 +71,7 @@ func wantReading(t *testing.T, s *sampler, method string) Reading {
 	t.Helper()
 	unix.Sync()
 	walker := testSampler(t, Config{Dir: s.config.Dir, Volumes: s.config.Volumes, PIDs: self})
-	walker.dropQuota()
+	walker.quota = nil
 	got, want := take(t, s), take(t, walker)
 	if wantMethod(t, got, method); got.UsedBytes != want.UsedBytes || got.UsedBytes < mib {
 		t.Fatalf("got %+v, but a walk gives %+v", got, want)
@@ -94,7 +95,7 @@ func TestQuotaCountsTheTaskAlone(t *testing.T) {
 			if !test.privileged {
 				withoutPrivilege(t)
 			}
-			s := testSampler(t, Config{Dir: dir, LimitBytes: 6 * mib, PIDs: self})
+			s := testSampler(t, Config{Sandbox: filepath.Dir(dir), Dir: dir, LimitBytes: 6 * mib, PIDs: self})
 			wantReading(t, s, test.method)
 
 			grow(t, dir+"/../stdout", 8*mib)
@@ -120,7 +121,7 @@ func TestQuotaThatIsUsedUpIsNotTakenFromStatfs(t *testing.T) {
 	dir := mesosSandbox(t, 50*mib)
 	setProject(t, dir+"/..", projectOf(unix.AT_FDCWD, dir), 2*mib)
 	withoutPrivilege(t)
-	wantReading(t, testSampler(t, Config{Dir: dir}), MethodWalk)
+	wantReading(t, testSampler(t, Config{Sandbox: filepath.Dir(dir), Dir: dir}), MethodWalk)
 }
 
 func TestQuotaWithFilesElsewhereIsNoOverrun(t *testing.T) {
@@ -128,7 +129,7 @@ func TestQuotaWithFilesElsewhereIsNoOverrun(t *testing.T) {
 	layer := mesosSandbox(t, 0)
 	setProject(t, layer, projectOf(unix.AT_FDCWD, dir), 50*mib)
 	grow(t, layer+"/big", 10*mib)
-	s := testSampler(t, Config{Dir: dir, LimitBytes: 5 * mib})
+	s := testSampler(t, Config{Sandbox: filepath.Dir(dir), Dir: dir, LimitBytes: 5 * mib})
 	if got := wantReading(t, s, MethodWalk); got.Overrun || s.quota != nil {
 		t.Errorf("got %+v, and quota %+v", got, s.quota)
 	}
@@ -136,25 +137,7 @@ func TestQuotaWithFilesElsewhereIsNoOverrun(t *testing.T) {
 
 func TestQuotaIsUsedOnlyIfItIsTheTasksOwn(t *testing.T) {
 	dir := mesosSandbox(t, 50*mib)
-	wantReading(t, testSampler(t, Config{Dir: dir + "/a"}), MethodWalk)
+	wantReading(t, testSampler(t, Config{Sandbox: filepath.Dir(dir), Dir: dir + "/a"}), MethodWalk)
 	grow(t, dir+"/volume/big", mib)
-	wantReading(t, testSampler(t, Config{Dir: dir, Volumes: []string{dir + "/volume"}}), MethodWalk)
-}
-
-// XFS allocates ahead of a file that is appended to, and takes that back with no event.
-func TestPreallocationThatXFSTakesBackIsNoticed(t *testing.T) {
-	dir := mesosSandbox(t, 0)
-	for range 4 {
-		grow(t, dir+"/a/file", 2*mib)
-	}
-	s := testSampler(t, Config{Dir: dir})
-	s.dropQuota()
-	s.watches.minWeight = 0
-	before := wantReading(t, s, MethodWalk)
-	const iocFreeEOFBlocks = 0x8080583a
-	request := [32]uint32{0: 1, 1: 1} // version 1, and wait
-	must(t, ioctl(s.tree.fd, iocFreeEOFBlocks, unsafe.Pointer(&request)))
-	if after := wantReading(t, s, MethodIncremental); after.UsedBytes >= before.UsedBytes {
-		t.Errorf("nothing was taken back: %+v, then %+v", before, after)
-	}
+	wantReading(t, testSampler(t, Config{Sandbox: filepath.Dir(dir), Dir: dir, Volumes: []string{dir + "/volume"}}), MethodWalk)
 }

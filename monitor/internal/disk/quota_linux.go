@@ -1,9 +1,9 @@
 package disk
 
 import (
-	"path/filepath"
 	"unsafe"
 
+	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 )
 
@@ -15,18 +15,16 @@ const quotaTolerance = 1 << 20
 // directory and little else. Mesos gives one to each sandbox, which is the
 // directory's parent.
 type quota struct {
-	task    *walker
+	fd      int
 	project uint32
-	// rest is the parent without the task's directory: the executor's logs,
-	// checkpoints and fetched files. It is nil if the project begins at the
-	// task's directory.
-	rest *walker
+	// hasRest is set if the project also holds the rest of the sandbox.
+	hasRest bool
 }
 
-// findQuota returns nil unless the project's count can stand for the task's.
-func findQuota(task *walker, config Config) *quota {
-	project := projectOf(task.tree.fd, ".")
-	if project == 0 || projectOf(task.tree.fd, "../..") == project {
+// findQuota returns nil unless the project's count can stand for the task's. rest may be nil.
+func findQuota(task *tree, rest *walker) *quota {
+	project := projectOf(task.fd, ".")
+	if project == 0 || projectOf(task.fd, "../..") == project {
 		return nil
 	}
 	// With an image, Mesos puts the writable layer in the project too.
@@ -34,39 +32,57 @@ func findQuota(task *walker, config Config) *quota {
 	if unix.Statfs("/", &root) != nil || root.Type == unix.OVERLAYFS_SUPER_MAGIC {
 		return nil
 	}
-	for _, volume := range task.tree.volumes {
-		if projectOf(task.tree.fd, volume) == project {
+	for _, volume := range task.volumes {
+		info, err := statAt(task.fd, volume, unix.AT_SYMLINK_NOFOLLOW)
+		if err != nil || !info.isDir() || projectOf(task.fd, volume) == project {
 			return nil
 		}
 	}
-	q := &quota{task: task, project: project}
-	if projectOf(task.tree.fd, "..") == project {
-		dir, err := filepath.EvalSymlinks(fdPath(task.tree.fd))
-		if err != nil {
-			return nil
-		}
-		if q.rest, err = newWalker(filepath.Dir(dir), []string{dir}, task.pace, config.Log); err != nil {
-			return nil
-		}
+	q := &quota{fd: task.fd, project: project, hasRest: projectOf(task.fd, "..") == project}
+	parent, _ := statFD(task.parentFD) // without it nothing is the parent
+	if q.hasRest && (rest == nil || rest.tree.rootIndex(parent.fileID) < 0) {
+		return nil
 	}
 	return q
 }
 
-// taskBytes returns false when the kernel gives no count, or only a clipped one.
-func (q *quota) taskBytes() (int64, bool) {
-	used, ok := q.byQuotactl()
-	if !ok {
-		used, ok = q.byStatfs()
+// readQuota returns false when the kernel gives no count, or only a clipped one.
+func (s *sampler) readQuota() (int64, bool) {
+	if s.quota == nil {
+		return 0, false
 	}
-	if !ok || q.rest == nil {
+	used, ok := s.quota.byQuotactl()
+	if !ok {
+		used, ok = s.quota.byStatfs()
+	}
+	if !ok || !s.quota.hasRest {
 		return used, ok
 	}
-	q.rest.watches.allowed = q.task.watches.allowed
-	if _, err := q.rest.update(nil, nil); err != nil || len(q.rest.tree.unreadable) > 0 {
+	if !s.measureRest() {
 		return 0, false
 	}
 	// The rest may have grown, or hold files of no project.
-	return used - q.rest.tree.bytes, used >= q.rest.tree.bytes
+	return used - *s.restBytes, used >= *s.restBytes
+}
+
+// confirmQuota follows a quota figure over the limit. That may include files
+// elsewhere, and blocks that XFS only lends, so it takes a walk to stop the task.
+func (s *sampler) confirmQuota() (Reading, error) {
+	s.pace.hurry()
+	reading, err := s.pass(true, nil)
+	if err != nil {
+		return Reading{}, err
+	}
+	if s.over(reading.UsedBytes) {
+		return s.confirm(reading)
+	}
+	used, ok := s.readQuota()
+	if ok && s.over(used) && used-reading.UsedBytes > quotaTolerance {
+		s.config.Log.Info("the project quota counts more than the task's directory holds; walking it from now on",
+			zap.Int64("quota_bytes", used), zap.Int64("directory_bytes", reading.UsedBytes))
+		s.quota = nil
+	}
+	return reading, nil
 }
 
 // From linux/fs.h, linux/quota.h and xfs/xfs_fs.h.
@@ -81,7 +97,8 @@ const (
 
 type fsxattr struct {
 	flags   uint32
-	_       [2]uint32
+	_       uint32
+	extents uint32
 	project uint32
 	_       [3]uint32
 }
@@ -125,7 +142,7 @@ func projectOf(dirfd int, path string) uint32 {
 // byQuotactl works with or without limits, but takes CAP_SYS_ADMIN and Linux 5.14.
 func (q *quota) byQuotactl() (int64, bool) {
 	var count dqblk
-	_, _, errno := unix.Syscall6(unix.SYS_QUOTACTL_FD, uintptr(q.task.tree.fd), getProjectQuota,
+	_, _, errno := unix.Syscall6(unix.SYS_QUOTACTL_FD, uintptr(q.fd), getProjectQuota,
 		uintptr(q.project), uintptr(unsafe.Pointer(&count)), 0, 0)
 	return int64(count.usedBytes), errno == 0
 }
@@ -141,9 +158,9 @@ func (q *quota) byStatfs() (int64, bool) {
 		geometry xfsGeometry
 		counts   xfsCounts
 	)
-	if unix.Fstatfs(q.task.tree.fd, &fs) != nil ||
-		ioctl(q.task.tree.fd, iocXFSGeometry, unsafe.Pointer(&geometry)) != nil ||
-		ioctl(q.task.tree.fd, iocXFSCounts, unsafe.Pointer(&counts)) != nil {
+	if unix.Fstatfs(q.fd, &fs) != nil ||
+		ioctl(q.fd, iocXFSGeometry, unsafe.Pointer(&geometry)) != nil ||
+		ioctl(q.fd, iocXFSCounts, unsafe.Pointer(&counts)) != nil {
 		return 0, false
 	}
 	limited := fs.Blocks < geometry.dataBlocks-uint64(geometry.logBlocks)

@@ -15,7 +15,7 @@ const maxRoots = 64
 // A task may remove its directory, or move it aside and make another. Processes
 // can still write to the old one, so it counts until it leaves the parent.
 type root struct {
-	*dir
+	id fileID
 	fd int
 }
 
@@ -34,55 +34,23 @@ func (t *tree) rootPaths() (paths []string) {
 	return paths
 }
 
-// rootFD returns the descriptor of d's root, or -1 if d has left the tree.
-func (t *tree) rootFD(d *dir) int {
-	for d.parent != nil {
-		d = d.parent
-	}
-	for _, r := range t.roots {
-		if r.dir == d {
-			return r.fd
-		}
-	}
-	return -1
-}
-
-func (t *tree) rootWith(ino uint64) *dir {
-	for _, r := range t.roots {
-		if r.ino == ino {
-			return r.dir
-		}
-	}
-	return nil
-}
-
-// current returns the root to which the working directory's name leads, or nil.
-func (t *tree) current() *dir {
-	info, err := statAt(t.parentFD, t.name, 0)
-	if err != nil || info.dev != t.dev {
-		return nil
-	}
-	return t.rootWith(info.ino)
+// rootIndex is -1 for a directory that is no root.
+func (t *tree) rootIndex(id fileID) int {
+	return slices.IndexFunc(t.roots, func(r root) bool { return r.id == id })
 }
 
 // updateRoots adds a directory that has taken the working directory's name, and
-// says whether there was one.
-func (w *walker) updateRoots() (replaced bool) {
-	t := w.tree
-	current := t.current()
-	if current != nil && len(t.roots) == 1 {
+// drops those that no longer count. It says whether it did either.
+func (t *tree) updateRoots() (changed bool) {
+	named, _ := statAt(t.parentFD, t.name, 0) // nothing may have the name
+	switch i := t.rootIndex(named.fileID); {
+	case i < 0:
+		changed = t.addRoot()
+	case len(t.roots) == 1:
 		return false
-	}
-	if i := slices.IndexFunc(t.roots, func(r root) bool { return r.dir == current }); i >= 0 {
-		r := t.roots[i] // it may have been moved back
+	default: // it may have been moved back
+		r := t.roots[i]
 		t.roots = append(slices.Delete(t.roots, i, i+1), r)
-	} else {
-		replaced = t.addRoot()
-	}
-	for _, r := range t.roots {
-		if info, _ := statFD(r.fd); info.names == 0 && r.own > 0 { // its removal raises no event
-			t.mark(r.dir, dirty)
-		}
 	}
 	parent, _ := os.Readlink(fdPath(t.parentFD)) // without it, only the newest root is kept
 	excess, newest := len(t.roots)-maxRoots, t.roots[len(t.roots)-1]
@@ -95,11 +63,10 @@ func (w *walker) updateRoots() (replaced bool) {
 			return false
 		}
 		excess--
-		w.orphans = append(w.orphans, r.dir)
+		changed = true
 		return true
 	})
-	w.dropOrphans()
-	return replaced
+	return changed
 }
 
 // addRoot follows a symlink, but not out of the parent or into a mount: what is
@@ -113,18 +80,11 @@ func (t *tree) addRoot() bool {
 	path, _ := root{fd: fd}.path()
 	name, inside := beneath(parent, path)
 	info, err := statFD(fd)
-	if err != nil || !inside || info.dev != t.dev || t.rootWith(info.ino) != nil || isMountPoint(t.parentFD, name) {
+	if err != nil || !inside || info.dev != t.dev || t.rootIndex(info.fileID) >= 0 || isMountPoint(t.parentFD, name) {
 		_ = unix.Close(fd)
 		return false
 	}
-	d := t.dirs[info.ino]
-	if d == nil {
-		d = &dir{ino: info.ino}
-		t.dirs[info.ino] = d
-	}
-	d.parent = nil
-	t.mark(d, dirty)
-	t.roots = append(t.roots, root{d, fd})
+	t.roots = append(t.roots, root{info.fileID, fd})
 	return true
 }
 

@@ -4,16 +4,18 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"iter"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
+// fileID tells one file from another. The files of an overlay can have several devices.
+type fileID struct{ dev, ino uint64 }
+
 // inode is what the package needs of a stat.
 type inode struct {
-	dev, ino    uint64
+	fileID
 	bytes, size int64 // allocated, and apparent
 	changed     int64 // ctime, in nanoseconds
 	names       uint32
@@ -61,8 +63,8 @@ func (s *statter) entry(dirfd int, name []byte, into *inode) error {
 		switch errno {
 		case 0:
 			*into = inode{
-				dev: unix.Mkdev(x.Dev_major, x.Dev_minor), ino: x.Ino,
-				bytes: int64(x.Blocks) * 512, size: int64(x.Size),
+				fileID: fileID{unix.Mkdev(x.Dev_major, x.Dev_minor), x.Ino},
+				bytes:  int64(x.Blocks) * 512, size: int64(x.Size),
 				changed: x.Ctime.Sec*int64(time.Second) + int64(x.Ctime.Nsec),
 				names:   x.Nlink, mode: uint32(x.Mode),
 				mountPoint: x.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0,
@@ -110,7 +112,7 @@ func statFD(fd int) (inode, error) {
 //nolint:unconvert // the fields' widths differ between architectures
 func fromStat(st *unix.Stat_t) inode {
 	return inode{
-		dev: uint64(st.Dev), ino: st.Ino, bytes: st.Blocks * 512, size: st.Size,
+		fileID: fileID{uint64(st.Dev), st.Ino}, bytes: st.Blocks * 512, size: st.Size,
 		changed: st.Ctim.Nano(), names: uint32(st.Nlink), mode: st.Mode,
 	}
 }
@@ -118,8 +120,27 @@ func fromStat(st *unix.Stat_t) inode {
 //nolint:unconvert // the field's width differs between architectures
 func blockSize(fs *unix.Statfs_t) int64 { return int64(fs.Frsize) }
 
+const dirFlags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW
+
 func openDir(dirfd int, name string) (int, error) {
-	return unix.Openat(dirfd, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	return unix.Openat(dirfd, name, dirFlags|unix.O_CLOEXEC, 0)
+}
+
+// openKnown opens a path, and makes sure that it leads to the file expected.
+func openKnown(dirfd int, path string, flags int, want fileID) (int, error) {
+	fd, err := unix.Openat(dirfd, path, flags|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	info, err := statFD(fd)
+	if err == nil && info.fileID != want {
+		err = unix.ESTALE
+	}
+	if err != nil {
+		_ = unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
 }
 
 // vanished says whether an error only means that a name was removed or replaced.
@@ -131,26 +152,34 @@ func vanished(err error) bool {
 // dirent is a struct linux_dirent64. Its name lies in the buffer that was
 // parsed, followed by a NUL.
 type dirent struct {
-	ino   uint64
-	isDir bool
-	name  []byte
+	name []byte
+	next int64 // the offset at which the listing goes on
 }
 
-// dirents yields what getdents64 returned, without "." and "..".
-func dirents(buffer []byte) iter.Seq[dirent] {
-	const lengthAt, typeAt, nameAt = 16, 18, 19
-	return func(yield func(dirent) bool) {
-		for rest := buffer; len(rest) > nameAt; {
-			length := int(binary.NativeEndian.Uint16(rest[lengthAt:]))
-			if length <= nameAt || length > len(rest) {
-				return
-			}
-			name, _, ended := bytes.Cut(rest[nameAt:length], []byte{0})
-			if ended && len(name) > 0 && string(name) != "." && string(name) != ".." &&
-				!yield(dirent{binary.NativeEndian.Uint64(rest), rest[typeAt] == unix.DT_DIR, name}) {
-				return
-			}
-			rest = rest[length:]
+// readDirents returns the next entries of a directory, or none at its end.
+func readDirents(fd int, buffer []byte) ([]byte, error) {
+	for {
+		n, err := unix.Getdents(fd, buffer)
+		if !errors.Is(err, unix.EINTR) {
+			return buffer[:max(0, n)], err
 		}
 	}
+}
+
+// nextDirent takes an entry from what readDirents returned, skipping "." and "..".
+func nextDirent(unread *[]byte) (dirent, bool) {
+	const nextAt, lengthAt, nameAt = 8, 16, 19
+	for len(*unread) > nameAt {
+		record := *unread
+		length := int(binary.NativeEndian.Uint16(record[lengthAt:]))
+		if length <= nameAt || length > len(record) {
+			break
+		}
+		*unread = record[length:]
+		name, _, ended := bytes.Cut(record[nameAt:length], []byte{0})
+		if ended && len(name) > 0 && string(name) != "." && string(name) != ".." {
+			return dirent{name, int64(binary.NativeEndian.Uint64(record[nextAt:]))}, true
+		}
+	}
+	return dirent{}, false
 }

@@ -12,283 +12,310 @@ const (
 	// maxOpenDirs bounds the descriptors of a walk. Below this depth it closes
 	// each directory on the way down and comes back through "..".
 	maxOpenDirs = 32
+	// maxDepth bounds its stack. What lies deeper is not counted.
+	maxDepth = 4000
 	// dirWeight is the cost of reading a directory, in stats.
 	dirWeight = 5
+	// largeDirBytes is the size from which a confirmation treats a directory's own
+	// blocks as it does a file's.
+	largeDirBytes = 64 << 10
 )
 
-// visit reads d if it is not clean, then the directories beneath it that this
-// round wants. It may replace *fd, with -1 if d could not be opened again.
-func (w *walker) visit(d *dir, fd *int, depth int) error {
-	d.onPath, d.wanted, w.dirfd = true, 0, *fd
-	defer func() { d.onPath = false }()
-	if d.state == touched {
-		if err := w.readHotFiles(d, *fd); err != nil {
-			return err
-		}
-	}
-	if d.state == dirty {
-		if err := w.list(d, *fd); err != nil {
-			return err
-		}
-	}
-	for _, child := range d.children {
-		if child.parent != d || child.wanted != w.round {
-			continue
-		}
-		if err := w.pace.step(dirWeight); err != nil {
-			return err
-		}
-		childFD, err := w.enter(*fd, child.name, child)
-		if vanished(err) {
-			w.tree.mark(d, dirty)
-			continue
-		} else if err != nil {
-			w.markUnreadable(child, *fd)
-			continue
-		}
-		if depth >= maxOpenDirs {
-			_ = unix.Close(*fd)
-			*fd = -1
-		}
-		err = w.visit(child, &childFD, depth+1)
-		if childFD >= 0 {
-			if *fd < 0 {
-				*fd, _ = w.enter(childFD, "..", d) // on failure, the rest waits for the next round
-			}
-			_ = unix.Close(childFD)
-		}
-		if err != nil || *fd < 0 {
-			return err
-		}
-	}
-	return nil
-}
-
-// enter opens a directory, and makes sure that it is the one expected.
-func (w *walker) enter(dirfd int, name string, want *dir) (int, error) {
-	fd, err := openDir(dirfd, name)
-	if err != nil {
-		return -1, err
-	}
-	info, err := statFD(fd)
-	if err == nil && (info.ino != want.ino || info.dev != w.tree.dev) {
-		err = unix.ESTALE
-	}
-	if err != nil {
-		_ = unix.Close(fd)
-		return -1, err
-	}
-	return fd, nil
-}
-
-// markUnreadable counts a directory that cannot be opened as empty, as du does.
-func (w *walker) markUnreadable(d *dir, parentFD int) {
-	info, _ := statAt(parentFD, d.name, unix.AT_SYMLINK_NOFOLLOW) // zero is a lower bound too
-	w.tree.releaseLinks(d)
-	w.tree.setTotals(d, info.bytes, 0, 0)
-	w.adopt(d, nil)
-	d.state, d.hot = clean, nil
-	w.tree.unreadable = append(w.tree.unreadable, d)
-}
-
-// subdir is a directory as its parent lists it.
-type subdir struct {
-	name string
-	ino  uint64
-}
-
-// listing is what has been read of one directory.
+// listing is a directory that is being read.
 type listing struct {
-	files      int64
-	entries    int
-	subdirs    []subdir
+	summary
+	id      fileID
+	fd      int // -1 if it could not be opened again
+	depth   int
+	unnamed int64 // bytes beneath it that the list of the largest directories lacks
+	// arrived is set if it may have come from outside since the confirmation began.
+	arrived    bool
 	incomplete bool
 }
 
-// list reads all of one directory. If it fails, d stays dirty.
-func (w *walker) list(d *dir, fd int) error {
-	if d.parent == nil {
-		if _, err := unix.Seek(fd, 0, io.SeekStart); err != nil {
-			return fmt.Errorf("reading the task's directory: %w", err)
+// revisit counts the known directory at w.path, and all that is beneath it. It
+// returns the bytes that the list of the largest directories lacks.
+func (w *walker) revisit(id fileID, depth int) (unnamed int64, err error) {
+	if met, _ := w.seen.has(id); met {
+		return 0, nil
+	}
+	if w.willRead(id) {
+		return w.reread(id, depth)
+	}
+	d := w.watches.dirs[id]
+	d.met = true
+	w.seen.add(id)
+	w.bytes, w.weight, w.dirs = w.bytes+d.bytes, w.weight+d.weight, w.dirs+1
+	for _, file := range d.largest {
+		w.noteLargeFile(file)
+	}
+	unnamed = d.bytes
+	for _, sub := range d.subdirs {
+		length := w.push(sub.name)
+		bytes, err := w.revisit(sub.id, depth+1)
+		w.path = w.path[:length]
+		if err != nil {
+			return 0, err
 		}
+		unnamed += bytes
 	}
-	w.listing++
-	w.watches.arm(d, fd) // first, so that whatever the listing misses raises an event
-	w.tree.releaseLinks(d)
-	for name := range d.hot {
-		d.hot[name] = hotFile{}
-	}
+	return w.noteDirectory(unnamed), nil
+}
 
-	var found listing
-	for {
-		n, err := unix.Getdents(fd, w.buffer)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		} else if err != nil && !vanished(err) {
-			if d.parent == nil {
-				return fmt.Errorf("reading the task's directory: %w", err)
-			}
-			found.incomplete = true
+// reread reads a root, or a changed directory whose parent has not changed.
+func (w *walker) reread(id fileID, depth int) (unnamed int64, err error) {
+	l := &listing{id: id, fd: w.root.fd, depth: depth}
+	if depth == 0 {
+		if _, err := unix.Seek(l.fd, 0, io.SeekStart); err != nil {
+			return 0, fmt.Errorf("reading the task's directory: %w", err)
 		}
-		if n <= 0 {
-			break
+	} else {
+		if l.fd, err = openKnown(w.root.fd, string(w.path), dirFlags, id); err != nil {
+			return 0, errMustWalk
 		}
-		for entry := range dirents(w.buffer[:n]) {
-			w.add(d, fd, entry, &found)
-			if err := w.pace.step(1); err != nil {
+		defer func() { _ = unix.Close(l.fd) }()
+	}
+	info, err := statFD(l.fd)
+	if err != nil {
+		return 0, fmt.Errorf("reading the task's directory: %w", err)
+	}
+	err = w.read(l, &info)
+	return l.unnamed, err
+}
+
+// push extends w.path, unless that is too long to be of use, and returns the length
+// to cut it back to.
+func (w *walker) push(name string) (length int) {
+	length = len(w.path)
+	if length > unix.PathMax {
+		return length
+	}
+	if length > 0 {
+		w.path = append(w.path, '/')
+	}
+	w.path = append(w.path, name...)
+	return length
+}
+
+// read counts an open directory, and all that is beneath it.
+func (w *walker) read(l *listing, info *inode) error {
+	if err := w.beginListing(l, info); err != nil {
+		return err
+	}
+	var unread []byte
+	for l.fd >= 0 {
+		entry, ok := nextDirent(&unread)
+		if !ok {
+			var err error
+			if unread, err = w.readMore(l); err != nil {
 				return err
 			}
-		}
-		if w.watches.worthStarting(found.entries - d.entries) {
-			return errWorthWatching
-		}
-	}
-
-	w.tree.setTotals(d, w.ownBytes(d, fd), found.files, found.entries)
-	d.state, d.read = clean, w.pass
-	w.adopt(d, found.subdirs)
-	w.watches.updateHotFiles(d, fd)
-	if found.incomplete {
-		w.tree.unreadable = append(w.tree.unreadable, d)
-	}
-	return nil
-}
-
-// add counts one entry of d.
-func (w *walker) add(d *dir, fd int, entry dirent, found *listing) {
-	found.entries++
-	_, hot := d.hot[string(entry.name)]
-	if hot {
-		delete(d.hot, string(entry.name)) // unless it proves to be a plain file
-	}
-	if w.tree.isVolume(d, entry.name) {
-		return
-	}
-	var info inode
-	switch err := w.stat.entry(fd, entry.name, &info); {
-	case vanished(err):
-		// A known directory was probably just renamed. Keeping it saves reading it
-		// all again, but its totals are no evidence until it has been seen.
-		if known := w.tree.dirs[entry.ino]; entry.isDir && known != nil && known.parent == d {
-			found.subdirs = append(found.subdirs, subdir{known.name, known.ino})
-			w.tree.mark(known, dirty)
-			known.wanted = w.round
-		}
-	case err != nil:
-		found.incomplete = true
-	case info.dev != w.tree.dev || info.mountPoint:
-	case info.isDir():
-		found.subdirs = append(found.subdirs, subdir{string(entry.name), info.ino})
-	case w.tree.isLink(&info):
-		w.addLink(d, entry.name, &info)
-	default:
-		found.files += info.bytes
-		w.noteFile(d, entry.name, &info)
-		if hot {
-			d.hot[string(entry.name)] = hotFile{bytes: info.bytes}
-		}
-	}
-}
-
-// ownBytes measures the directory itself.
-func (w *walker) ownBytes(d *dir, fd int) int64 {
-	info, err := statFD(fd)
-	if err != nil {
-		w.tree.unreadable = append(w.tree.unreadable, d)
-		return 0
-	}
-	w.sawChange = w.sawChange || info.changedSince(w.since)
-	if info.names == 0 { // it has been removed
-		return 0
-	}
-	// A second name for a file can be made, written through and removed without
-	// one event in the directory that counts the file.
-	w.watches.suspect = w.watches.suspect || !w.whole && info.changedSince(w.beganBefore)
-	if w.confirmation != nil && info.changedSince(w.confirmation.began) {
-		w.confirmation.uncertain += max(0, info.bytes-d.own)
-	}
-	return info.bytes
-}
-
-// adopt makes subdirs the children of d, wherever they were before.
-func (w *walker) adopt(d *dir, subdirs []subdir) {
-	w.listing++
-	before := d.children
-	d.children = make([]*dir, 0, len(subdirs))
-	for _, sub := range subdirs {
-		child := w.tree.dirs[sub.ino]
-		switch {
-		case child == nil:
-			child = &dir{ino: sub.ino, wanted: w.round, found: w.pass}
-			w.tree.dirs[sub.ino] = child
-			w.tree.mark(child, dirty)
-		case child.onPath: // an ancestor has been moved in here
-			w.tree.mark(d, dirty)
-			continue
-		case child.listed == w.listing: // renamed during the listing
-			child.name = sub.name
-			continue
-		}
-		child.parent, child.name, child.listed = d, sub.name, w.listing
-		d.children = append(d.children, child)
-	}
-	for _, child := range before {
-		if child.parent == d && child.listed != w.listing {
-			child.parent = nil
-			w.orphans = append(w.orphans, child)
-		}
-	}
-}
-
-// readHotFiles measures the touched files of d. It leaves d dirty if one of
-// them is no longer a plain file.
-func (w *walker) readHotFiles(d *dir, fd int) error {
-	w.listing++
-	for name, file := range d.hot {
-		if !file.touched {
+			if len(unread) == 0 {
+				break
+			}
 			continue
 		}
 		if err := w.pace.step(1); err != nil {
 			return err
 		}
 		var info inode
-		entry := append([]byte(name), 0)[:len(name)]
-		switch err := w.stat.entry(fd, entry, &info); {
-		case vanished(err):
-			info.bytes = 0
-			delete(d.hot, name)
-		case err != nil, info.isDir(), info.dev != w.tree.dev, info.mountPoint, w.tree.isLink(&info), w.tree.isVolume(d, entry):
-			d.state = dirty
-			return nil
-		default:
-			w.noteFile(d, entry, &info)
-			d.hot[name] = hotFile{bytes: info.bytes}
+		if !w.examine(l, entry.name, &info) {
+			continue
 		}
-		w.tree.setTotals(d, d.own, d.files+info.bytes-file.bytes, d.entries)
+		if !info.isDir() {
+			if err := w.addFile(l, entry.name, &info); err != nil {
+				return err
+			}
+			continue
+		}
+		if err := w.addSubdir(l, string(entry.name), &info); err != nil {
+			return err
+		}
+		if l.depth >= maxOpenDirs { // it has been opened anew, and its buffer used
+			unread = nil
+			if _, err := unix.Seek(l.fd, entry.next, io.SeekStart); err != nil {
+				l.incomplete = true
+				break
+			}
+		}
 	}
-	if w.watches.inotify == nil { // the hot files were forgotten after d was marked
-		d.state = dirty
-		return nil
-	}
-	w.tree.setTotals(d, w.ownBytes(d, fd), d.files, d.entries)
-	d.state = clean
+	w.endListing(l)
 	return nil
 }
 
-// noteFile is told of each file that a pass counts.
-func (w *walker) noteFile(d *dir, name []byte, info *inode) {
-	w.sawChange = w.sawChange || info.changedSince(w.since)
-	if info.bytes == 0 {
+// beginListing arms the directory's watch first, so that whatever the listing misses
+// raises an event.
+func (w *walker) beginListing(l *listing, info *inode) error {
+	if w.watches != nil {
+		err := errors.New("its directories are nested too deeply")
+		if l.depth < maxOpenDirs {
+			err = w.watches.arm(l.id, l.fd)
+		}
+		if err != nil {
+			w.giveUpWatching(err)
+		}
+	}
+	if w.watches == nil && !w.whole {
+		return errMustWalk
+	}
+	w.seen.add(l.id)
+	l.weight = dirWeight
+	w.weight, w.dirs = w.weight+dirWeight, w.dirs+1
+	if info.names == 0 { // it has been removed
+		return nil
+	}
+	l.bytes = info.bytes
+	w.bytes += info.bytes
+	if w.confirmation != nil {
+		l.arrived = l.arrived || w.confirmation.hasArrived(info)
+	}
+	if l.arrived || info.bytes >= largeDirBytes {
+		w.noteChange(l, []byte("."), info)
+	}
+	return nil
+}
+
+func (w *walker) endListing(l *listing) {
+	w.incomplete = w.incomplete || l.incomplete
+	l.unnamed = w.noteDirectory(l.unnamed + l.bytes)
+	if w.watches == nil {
 		return
 	}
+	d := w.watches.dirs[l.id]
+	d.summary = l.summary
+	if !l.incomplete {
+		delete(w.watches.marked, d)
+	}
+}
+
+// readMore returns the next of a directory's entries, or none at its end.
+func (w *walker) readMore(l *listing) ([]byte, error) {
+	if w.startWatching() {
+		return nil, errMustWalk
+	}
+	entries, err := readDirents(l.fd, w.buffer(l.depth))
+	if err != nil && !vanished(err) {
+		if l.depth == 0 {
+			return nil, fmt.Errorf("reading the task's directory: %w", err)
+		}
+		l.incomplete = true
+	}
+	return entries, nil
+}
+
+// examine describes an entry, and says whether it counts.
+func (w *walker) examine(l *listing, name []byte, info *inode) bool {
+	l.weight++
+	w.weight++
+	if w.tree.isVolume(w.path, name) {
+		return false
+	}
+	if err := w.stat.entry(l.fd, name, info); err != nil {
+		l.incomplete = l.incomplete || !vanished(err)
+		return false
+	}
+	return w.tree.holds(info)
+}
+
+func (w *walker) addFile(l *listing, name []byte, info *inode) error {
+	if info.names > 1 {
+		// Making a link raises no event where the first name is, so a summary may have the
+		// file already. So may one of this pass, if the link is newer than that.
+		if !w.whole {
+			return errMustWalk
+		}
+		l.hasLinks = true
+		w.needWalk = w.needWalk || info.changedSince(w.began)
+		if met, certain := w.seen.has(info.fileID); met {
+			l.incomplete = l.incomplete || !certain && info.bytes > 0
+			return nil
+		}
+		w.seen.add(info.fileID)
+	}
+	if info.bytes == 0 {
+		return nil
+	}
+	if w.tree.mayHaveBorrowed(info) { // asked here too, so that most files need no string
+		w.tree.subtractLent(info, l.fd, string(name), unix.O_NOFOLLOW)
+	}
+	l.bytes += info.bytes
+	w.bytes += info.bytes
+	w.noteChange(l, name, info)
+	if w.isLargeFile(info.bytes) {
+		file := Place{string(name), info.bytes}
+		l.largest = withPlace(l.largest, file)
+		w.noteLargeFile(file)
+	}
+	return nil
+}
+
+// noteChange tells the confirmation, or the one that may follow, of a file.
+func (w *walker) noteChange(l *listing, name []byte, info *inode) {
 	if w.confirmation != nil {
-		w.confirmation.count(w, d, name, info)
+		w.confirmation.count(l, name, info)
 	}
-	if info.changedSince(w.began - int64(recently)) {
-		w.changing.add(d, name, info)
+	if w.limitBytes > 0 && info.bytes > w.changing.floor && info.changedSince(w.began-int64(recently)) {
+		length := w.push(string(name))
+		w.changing.add(fileRef{root: w.root.fd, path: string(w.path), dir: l.id, id: info.fileID, bytes: info.bytes})
+		w.path = w.path[:length]
 	}
-	w.large.add(w.tree, d, name, info)
-	if w.watches.inotify != nil && mayResize(info, w.began) {
-		w.watches.resizable.add(d, name, info)
+}
+
+func (w *walker) addSubdir(l *listing, name string, info *inode) (err error) {
+	if w.watches != nil {
+		l.subdirs = append(l.subdirs, subdir{name, info.fileID})
 	}
+	// A directory can be met again only if it has been moved, which sets its ctime.
+	if met, certain := w.seen.has(info.fileID); met && (certain || info.changedSince(w.began)) {
+		l.incomplete = l.incomplete || !certain
+		return nil
+	}
+	var unnamed int64
+	length := w.push(name)
+	if w.willRead(info.fileID) {
+		unnamed, err = w.descend(l, name, info)
+	} else {
+		unnamed, err = w.revisit(info.fileID, l.depth+1)
+	}
+	w.path = w.path[:length]
+	l.unnamed += unnamed
+	return err
+}
+
+// descend reads a subdirectory. One that cannot be opened counts as empty, as with du.
+func (w *walker) descend(l *listing, name string, info *inode) (unnamed int64, err error) {
+	if err := w.pace.step(dirWeight); err != nil {
+		return 0, err
+	}
+	child := listing{id: info.fileID, depth: l.depth + 1, arrived: l.arrived}
+	err = unix.ENAMETOOLONG
+	if child.depth <= maxDepth {
+		child.fd, err = openKnown(l.fd, name, dirFlags, child.id)
+	}
+	if vanished(err) {
+		return 0, nil
+	} else if err != nil {
+		l.incomplete = true
+		l.bytes += info.bytes
+		w.bytes += info.bytes
+		return 0, nil
+	}
+	if l.depth >= maxOpenDirs {
+		_ = unix.Close(l.fd)
+	}
+	err = w.read(&child, info)
+	if l.depth >= maxOpenDirs {
+		w.reopen(l, child.fd)
+	}
+	_ = unix.Close(child.fd)
+	return child.unnamed, err
+}
+
+// reopen comes back to a directory from its child. If it has changed, some file
+// systems may now list an entry twice, so the age of its files proves nothing.
+func (w *walker) reopen(l *listing, childFD int) {
+	l.fd, _ = openKnown(childFD, "..", dirFlags, l.id)
+	info, err := statFD(l.fd)
+	l.incomplete = l.incomplete || err != nil
+	l.arrived = l.arrived || w.confirmation != nil && info.changedSince(w.began)
 }

@@ -1,193 +1,180 @@
 package disk
 
 import (
+	"encoding/binary"
 	"errors"
-	"maps"
-	"time"
+	"fmt"
+	"iter"
 
-	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// watchWeight is the size, in stats, from which a tree is watched. A walk
-	// of a smaller one is cheap enough to repeat at every poll.
-	watchWeight = 2500
-	// watchRetry is the wait before asking again for watches that were refused.
-	watchRetry = 30 * time.Minute
+// maxWatches bounds the directories that are watched. Each keeps its inode in the
+// kernel's memory, over 1 KB that counts against the task's limit.
+const maxWatches = 4096
 
-	// A directory with manyEntries is too costly to list for each change, so it
-	// remembers the sizes of a few hot files, and events are followed by name.
-	manyEntries = 1000
-	maxHotFiles = 256
-	// noisyEvents is how many events blame a directory for an overflow.
-	noisyEvents = 2048
-)
+// changes are the events that can alter a directory's total. The last close of
+// a file is the only sign of writes through a mapping that has since gone.
+const changes = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE
 
-// errWorthWatching interrupts a walk, to be started again with watches.
-var errWorthWatching = errors.New("the tree is large enough to watch")
-
-// hotFile is a name whose part in its directory's total is known.
-type hotFile struct {
-	bytes   int64
-	touched bool
+// summary is what a pass found in one directory.
+type summary struct {
+	bytes    int64 // its own and its files'
+	weight   int   // the cost of reading it, in stats
+	hasLinks bool  // one of its files has several names
+	subdirs  []subdir
+	largest  []Place // its notable files, by name
 }
 
-// watches marks the directories of a large tree that change, so that a pass
-// reads only those.
+type subdir struct {
+	name string
+	id   fileID
+}
+
+// watchedDir is a directory whose summary holds until its watch fires.
+type watchedDir struct {
+	summary
+	watch int32 // zero once it has fired
+	met   bool  // by the pass in progress
+}
+
+// watches remembers the directories of a large tree, and marks those that change, so
+// that a pass reads only those. Directories are known by inode, so renaming a tree
+// costs a reading of its old and new parents.
 type watches struct {
-	tree    *tree
-	log     *zap.Logger
-	inotify *inotify // nil while every pass is a walk
-
-	allowed       bool      // watching may start
-	spare         bool      // the watches came from startSpare, and stay however small the tree
-	retryAt       time.Time // after a refusal, when to ask again
-	spareRetryAt  time.Time // the same for startSpare
-	minWeight     int       // the tree's weight from which watching pays
-	minHotEntries int       // the entries from which a directory has hot files
-
-	needWalk  bool     // the next pass must read everything
-	suspect   bool     // something may have changed unseen since the last walk
-	missed    []*dir   // changed while their watches were being replaced
-	resizable fileList // may change size with no event
+	fd, shareFD int
+	limit       int
+	dirs        map[fileID]*watchedDir
+	byWatch     map[int32]*watchedDir
+	marked      map[*watchedDir]bool
 }
 
-func newWatches(t *tree, log *zap.Logger) *watches {
-	return &watches{tree: t, log: log, minWeight: watchWeight, minHotEntries: manyEntries, needWalk: true}
+func newWatches(fsType uint32, limit int) (*watches, error) {
+	switch fsType {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
+		unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
+	default:
+		return nil, fmt.Errorf("a file system of type %#x may change without inotify events", fsType)
+	}
+	shareFD, err := claimShare()
+	if err != nil {
+		return nil, err
+	}
+	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if err != nil {
+		_ = unix.Close(shareFD)
+		return nil, fmt.Errorf("no inotify instance (raise fs.inotify.max_user_instances): %w", err)
+	}
+	return &watches{
+		fd: fd, shareFD: shareFD, limit: limit,
+		dirs: map[fileID]*watchedDir{}, byWatch: map[int32]*watchedDir{}, marked: map[*watchedDir]bool{},
+	}, nil
 }
 
-// worthStarting says whether the tree, with some entries not yet counted, needs watches.
-func (w *watches) worthStarting(uncounted int) bool {
-	return w.inotify == nil && w.allowed && w.tree.weight()+uncounted >= w.minWeight &&
-		time.Now().After(w.retryAt)
+func (w *watches) close() {
+	_ = unix.Close(w.fd)
+	_ = unix.Close(w.shareFD)
 }
 
-// tooSmall says whether a tree is better walked, even if it has watches.
-func (w *watches) tooSmall() bool { return w.tree.weight() < w.minWeight/4 }
-
-func (w *watches) start() {
-	w.needWalk = true
-	var err error
-	if w.inotify, err = newInotify(w.tree.fd, false); err != nil {
-		w.refused(err)
-	}
-}
-
-// startSpare starts watches that the tree can do without, if there are some to
-// spare. The next pass arms them.
-func (w *watches) startSpare() (started bool) {
-	if w.inotify != nil || time.Now().Before(w.spareRetryAt) || time.Now().Before(w.retryAt) {
-		return false
-	}
-	w.spareRetryAt = time.Now().Add(watchRetry)
-	w.inotify, _ = newInotify(w.tree.fd, true) // a refusal is usual on a full host
-	w.spare, w.needWalk = w.inotify != nil, true
-	return w.spare
-}
-
-func (w *watches) stop() {
-	if w.inotify == nil {
-		return
-	}
-	w.inotify.close()
-	w.inotify, w.spare = nil, false
-	for _, d := range w.tree.dirs {
-		d.watch, d.hot, d.noisy = 0, nil, false
-	}
-}
-
-func (w *watches) refused(err error) {
-	if w.retryAt.IsZero() {
-		w.log.Info("cannot watch the task's directory, so each disk sample walks it", zap.Error(err))
-	}
-	w.retryAt = time.Now().Add(watchRetry)
-	w.stop()
-}
-
-// arm adds d's watch, or renews one that has fired.
-func (w *watches) arm(d *dir, fd int) {
-	if w.inotify == nil {
-		return
-	}
-	switch err := w.inotify.add(d, fd, d.hot != nil); {
-	case errors.Is(err, unix.EACCES): // since it was opened
-		w.tree.unreadable = append(w.tree.unreadable, d)
-	case err != nil:
-		w.refused(err)
-	}
-}
-
-// updateHotFiles decides, as a listing of d ends, whether it has hot files.
-func (w *watches) updateHotFiles(d *dir, fd int) {
-	if w.inotify == nil {
-		return
-	}
-	if follow := d.entries >= w.minHotEntries && !d.noisy; follow != (d.hot != nil) {
-		d.hot = nil
-		if follow {
-			d.hot = map[string]hotFile{}
+// arm watches a directory that is about to be read, and leaves it marked. A watch
+// fires once, so a flood of writes costs neither the task nor the queue any more
+// than one write does.
+func (w *watches) arm(id fileID, fd int) error {
+	d := w.dirs[id]
+	if d == nil {
+		if len(w.dirs) >= w.limit {
+			return fmt.Errorf("it has more than %d directories", w.limit)
 		}
-		before := d.watch
-		if w.arm(d, fd); d.watch != before { // the old watch fired during the listing
-			w.missed = append(w.missed, d)
-		}
+		d = &watchedDir{}
+		w.dirs[id] = d
 	}
-	if d.hot != nil {
-		d.since = w.inotify.end()
+	d.met, w.marked[d] = true, true
+	if d.watch != 0 {
+		return nil
+	}
+	watch, err := unix.InotifyAddWatch(w.fd, fdPath(fd), changes|unix.IN_ONLYDIR|unix.IN_ONESHOT)
+	if errors.Is(err, unix.ENOSPC) {
+		return errors.New("no inotify watches left (raise fs.inotify.max_user_watches)")
+	} else if err != nil {
+		return fmt.Errorf("adding an inotify watch: %w", err)
+	}
+	d.watch = int32(watch)
+	w.byWatch[d.watch] = d
+	return nil
+}
+
+// unchanged returns a directory whose summary still holds, or nil.
+func (w *watches) unchanged(id fileID) *watchedDir {
+	d := w.dirs[id]
+	if w.marked[d] {
+		return nil
+	}
+	return d
+}
+
+func (w *watches) mark(id fileID) {
+	if d := w.dirs[id]; d != nil {
+		w.marked[d] = true
 	}
 }
 
-// readEvents marks what has changed since it was last called.
-func (w *watches) readEvents() {
-	var counts map[*dir]int
-	complete := w.inotify.drain(func(d *dir, e event) {
-		if d.hot == nil || len(e.name) == 0 || e.mask&unix.IN_ISDIR != 0 {
-			w.tree.mark(d, dirty)
-			return
-		}
-		if counts == nil {
-			counts = map[*dir]int{}
-		}
-		counts[d]++
-		if e.mask&unix.IN_CREATE != 0 && e.position >= d.since && len(d.hot) < maxHotFiles {
-			d.hot[string(e.name)] = d.hot[string(e.name)] // a new name has no part in the total yet
-		}
-		w.tree.touch(d, e.name)
-	})
-	if !complete {
-		w.needWalk = true
+// pending returns the cost of reading the marked directories, and whether any had links.
+func (w *watches) pending() (weight int, hasLinks bool) {
+	for d := range w.marked {
+		weight += d.weight
+		hasLinks = hasLinks || d.hasLinks
 	}
-	for d, count := range counts {
-		d.noisy = d.noisy || !complete && count >= noisyEvents
-		if len(d.hot) > maxHotFiles/2 {
-			maps.DeleteFunc(d.hot, func(_ string, file hotFile) bool { return !file.touched })
-		}
-	}
+	return weight, hasLinks
 }
 
-// touchResized touches the resizable files whose size has changed.
-func (w *watches) touchResized(now int64) {
-	for _, file := range w.resizable.take() {
-		if file.marked() {
+// forgetUnmet ends a pass, and says whether a directory that has gone had links.
+func (w *watches) forgetUnmet() (hadLinks bool) {
+	for id, d := range w.dirs {
+		if d.met {
+			d.met = false
 			continue
 		}
-		if info, ok := w.tree.restat(file); !ok || info.bytes != file.bytes {
-			w.tree.touch(file.dir, []byte(file.name))
-		} else if mayResize(&info, now) {
-			w.resizable.add(file.dir, []byte(file.name), &info)
+		if w.byWatch[d.watch] == d {
+			_, _ = unix.InotifyRmWatch(w.fd, uint32(d.watch)) // it may have gone with the directory
+			delete(w.byWatch, d.watch)
+		}
+		delete(w.dirs, id)
+		delete(w.marked, d)
+		hadLinks = hadLinks || d.hasLinks
+	}
+	return hadLinks
+}
+
+// readEvents marks the directories whose watches have fired. It returns false if
+// events were lost.
+func (w *watches) readEvents(buffer []byte) bool {
+	for {
+		n, err := unix.Read(w.fd, buffer)
+		if err != nil {
+			return errors.Is(err, unix.EAGAIN)
+		}
+		for watch := range firedWatches(buffer[:n]) {
+			if watch < 0 { // the queue overflowed
+				return false
+			}
+			if d := w.byWatch[watch]; d != nil {
+				delete(w.byWatch, watch)
+				d.watch, w.marked[d] = 0, true
+			}
 		}
 	}
 }
 
-// mayResize says whether a file's blocks can change with no event. XFS takes
-// back what it allocated past the end. ext4 adds and frees index blocks as it
-// writes out a file with more extents than the inode holds, which is four.
-func mayResize(info *inode, now int64) bool {
-	const (
-		fourBlocks     = 16 << 10
-		writebackDelay = 45 * time.Second
-	)
-	return info.bytes > info.size+info.size/1024+2*fourBlocks ||
-		info.bytes > fourBlocks && info.changedSince(now-int64(writebackDelay))
+// firedWatches yields the watch of each struct inotify_event.
+func firedWatches(buffer []byte) iter.Seq[int32] {
+	const lengthAt = 12
+	return func(yield func(int32) bool) {
+		for rest := buffer; len(rest) >= unix.SizeofInotifyEvent; {
+			length := unix.SizeofInotifyEvent + int64(binary.NativeEndian.Uint32(rest[lengthAt:]))
+			if length > int64(len(rest)) || !yield(int32(binary.NativeEndian.Uint32(rest))) {
+				return
+			}
+			rest = rest[length:]
+		}
+	}
 }

@@ -21,7 +21,7 @@ const (
 	block      = 4 * kib
 	shareBytes = 256 * kib
 	turnBytes  = 512 * kib
-	manyFiles  = maxListedFiles + 24
+	manyFiles  = 280
 	placeDirs  = 6 // d0 to d5
 )
 
