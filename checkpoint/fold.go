@@ -49,6 +49,7 @@ func (s *State) applyHeader(h *thermos.RunnerHeader) error {
 	}
 	if Layout(h.GetLayout()) == LayoutMesos {
 		s.Header.Layout = LayoutMesos
+		s.Header.ConsoleOnly = h.LogDir != nil && h.GetLogDir() == h.GetSandbox()
 	}
 	if cpus := h.GetCpus(); cpus > 0 && cpus <= math.MaxInt32 {
 		s.Header.CPUs = cpus

@@ -1,17 +1,27 @@
 package checkpoint
 
-import "path"
+import (
+	"path"
+	"strconv"
+)
 
-// Names in a Mesos sandbox. All except ControlFile, KillFile and RestartFile are Thermos's.
+// Names in a Mesos sandbox. Those of the directories and of RunnerFile are Thermos's. A home is
+// the directory of Dewar's own files: see Layout.Home.
 const (
+	// HiddenHome is the home in LayoutMesos.
+	HiddenHome = ".dewar"
+	// UsageLogFile shows the samples to a person, in the home.
+	UsageLogFile = "usage.log"
+	// ExecutorLogFile holds what the executor does not log to stderr, in the home.
+	ExecutorLogFile = "executor.log"
 	// WorkDir is the task's working directory, in the sandbox, in LayoutThermos.
 	WorkDir = "sandbox"
-	// LogsDir holds PROCESS/RUN/{stdout,stderr}, in the working directory.
+	// LogsDir holds PROCESS/RUN/{stdout,stderr}: see Layout.LogsDir.
 	LogsDir = ".logs"
-	// RecordsDir holds a RecordDir for each task, in the sandbox.
+	// RecordsDir holds a RecordDir for each task, in the home.
 	RecordsDir = "checkpoints/checkpoints"
-	// RunnerFile is the runner's checkpoint, in a RecordDir. A live runner
-	// holds an exclusive flock on it, and Dewar's executor one on the RecordDir.
+	// RunnerFile is the runner's checkpoint, in a RecordDir. It has an exclusive
+	// flock for as long as the task has a runner or an executor.
 	RunnerFile = "runner"
 	// ControlFile is a FIFO in a RecordDir that a live executor reads. The line
 	// "kill" asks it to stop the task gracefully, and "restart NAME" to restart a process.
@@ -21,14 +31,16 @@ const (
 	KillFile = "kill"
 	// RestartFile, renamed into place in that directory, holds the name of a process to restart.
 	RestartFile = "restart"
-	// ActiveDir holds the bound task as JSON, named by its id, in the sandbox.
+	// ActiveDir holds the bound task as JSON, named by its id, in the home.
 	ActiveDir = "checkpoints/tasks/active"
 	// FinishedDir is where that file moves when the task ends.
 	FinishedDir = "checkpoints/tasks/finished"
 )
 
-// RecordDir returns the directory of a task's records, relative to its sandbox.
+// RecordDir returns the directory of a task's records, relative to its home.
 func RecordDir(taskID string) string { return path.Join(RecordsDir, taskID) }
 
-// LogDir is LayoutThermos.LogDir.
-func LogDir(process string, run int) string { return LayoutThermos.LogDir(process, run) }
+// LogDir returns the directory of a run's output in LayoutThermos, relative to the sandbox.
+func LogDir(process string, run int) string {
+	return path.Join(WorkDir, LogsDir, process, strconv.Itoa(run))
+}

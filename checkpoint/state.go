@@ -51,6 +51,9 @@ type Header struct {
 	FormatVersion int
 	// Layout is LayoutMesos, or else empty.
 	Layout Layout
+	// ConsoleOnly is set if the processes have no log files, and their output is in the
+	// sandbox's own stdout and stderr. LogDir is then the sandbox.
+	ConsoleOnly bool
 	// Members is nil unless the task is a group of several.
 	Members []Member
 	// Job is what the task's runs have in common: Aurora's ROLE/ENVIRONMENT/NAME, or else

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"path"
 
 	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/proto/usage"
@@ -15,13 +15,11 @@ import (
 // its length in four big-endian bytes. Thinning replaces it with a new file.
 const UsageFile = "usage"
 
-const (
-	// maxUsageBytes leaves 1 MiB of the promised 4 for usage.log. Until it is
-	// renamed, a thinned copy counts too, so the two together must fit.
-	maxUsageBytes = 2 << 20
-	// maxSampleBytes bounds what decoding one record can allocate.
-	maxSampleBytes = 256 << 10
-)
+// maxSampleBytes bounds what decoding one record can allocate.
+const maxSampleBytes = 256 << 10
+
+// minSamples is how many samples the file has room for, however small its limit.
+const minSamples = 16
 
 // ReadUsage calls each with every whole sample in r, whose first byte is at
 // offset in its file, and returns the offset after the last one. each may keep
@@ -49,26 +47,24 @@ func ReadUsage(r io.Reader, offset int64, each func(*usage.Sample) error) (end i
 	return end, err
 }
 
-// UsageWriter writes a UsageFile, and keeps it within 2 MiB by thinning. It is
+// UsageWriter writes a UsageFile, and keeps it within a limit by thinning. It is
 // not safe for concurrent use.
 type UsageWriter struct {
-	dir   *dirfd.Dir
-	file  *os.File // nil until the first sample
-	size  int64    // of the whole records
-	torn  bool     // a failed write may have left bytes beyond size
-	limit int64
-	frame []byte
+	sandbox *dirfd.Dir
+	file    *dirfd.KeptFile
+	limit   int64
+	frame   []byte
 }
 
-// NewUsageWriter opens a RecordDir, which must exist. Call it before the task
-// can rename that directory. The first sample creates the file, in place of
-// whatever has its name.
-func NewUsageWriter(recordDir string) (*UsageWriter, error) {
-	dir, err := dirfd.Open(recordDir)
+// NewUsageWriter returns a writer of the UsageFile in recordDir, which is relative to the
+// sandbox. The first sample, or Restore, creates the file in place of whatever has its name.
+// While the file is being thinned, it takes half as much again as limitBytes.
+func NewUsageWriter(sandbox, recordDir string, limitBytes int64) (*UsageWriter, error) {
+	dir, err := dirfd.Open(sandbox)
 	if err != nil {
 		return nil, err
 	}
-	return &UsageWriter{dir: dir, limit: maxUsageBytes}, nil
+	return &UsageWriter{sandbox: dir, file: dir.Keep(path.Join(recordDir, UsageFile)), limit: limitBytes}, nil
 }
 
 // Append adds a sample in one write. After an error, such as a full disk, that
@@ -82,67 +78,35 @@ func (w *UsageWriter) Append(sample *usage.Sample) error {
 		return err
 	}
 	w.frame = appendFrame(w.frame[:0], payload)
-	if err := w.makeRoom(int64(len(w.frame))); err != nil {
-		return err
+	length := int64(len(w.frame))
+	w.limit = max(w.limit, minSamples*length)
+	if w.file.Size()+length > w.limit {
+		if err := w.file.Replace(w.writeThinned); err != nil {
+			return err
+		}
 	}
-	if _, err := w.file.WriteAt(w.frame, w.size); err != nil {
-		w.torn = true
-		return err
-	}
-	w.size += int64(len(w.frame))
-	return nil
+	return w.file.Append(w.frame)
 }
+
+// Restore puts the file back, whole, if it has been removed or moved.
+func (w *UsageWriter) Restore() error { return w.file.Restore() }
 
 // Close closes the file.
-func (w *UsageWriter) Close() error {
-	if w.file == nil {
-		return w.dir.Close()
-	}
-	return errors.Join(w.file.Close(), w.dir.Close())
-}
+func (w *UsageWriter) Close() error { return errors.Join(w.file.Close(), w.sandbox.Close()) }
 
-func (w *UsageWriter) makeRoom(bytes int64) (err error) {
-	switch {
-	case w.file == nil:
-		w.file, err = w.dir.Create(UsageFile, os.O_RDWR, 0o644)
-	case w.size+bytes > w.limit:
-		err = w.replace()
-	case w.torn:
-		err = w.file.Truncate(w.size)
-		w.torn = err != nil
-	}
-	return err
-}
-
-// replace puts a thinned copy in the file's place.
-func (w *UsageWriter) replace() error {
-	const tempName = UsageFile + ".new"
-	file, err := w.dir.Create(tempName, os.O_RDWR, 0o644)
-	if err != nil {
-		return err
-	}
-	out := bufio.NewWriter(file)
-	var size int64
+func (w *UsageWriter) writeThinned(to io.Writer) error {
+	out := bufio.NewWriter(to)
 	framed := func(sample *usage.Sample) int { return lengthBytes + sample.Size() }
-	err = w.Thinned(int(w.limit/2), framed, func(sample *usage.Sample) error {
+	err := w.Thinned(int(w.limit/2), framed, func(sample *usage.Sample) error {
 		payload, err := sample.Marshal()
 		if err != nil {
 			return err
 		}
-		n, err := out.Write(appendFrame(out.AvailableBuffer(), payload))
-		size += int64(n)
+		_, err = out.Write(appendFrame(out.AvailableBuffer(), payload))
 		return err
 	})
-	if err == nil {
-		err = out.Flush()
-	}
-	if err == nil {
-		err = w.dir.Rename(tempName, w.dir, UsageFile)
-	}
 	if err != nil {
-		return errors.Join(err, file.Close(), w.dir.Remove(tempName))
+		return err
 	}
-	w.file.Close()
-	w.file, w.size, w.torn = file, size, false
-	return nil
+	return out.Flush()
 }

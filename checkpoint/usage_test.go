@@ -19,7 +19,7 @@ import (
 func newUsageFile(t *testing.T) (*UsageWriter, string) {
 	t.Helper()
 	dir := t.TempDir()
-	w, err := NewUsageWriter(dir)
+	w, err := NewUsageWriter(dir, "", 2<<20)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -114,8 +114,8 @@ func TestThinningKeepsPeaksAndTheNewest(t *testing.T) {
 		}
 		for _, s := range batch {
 			s.Timestamp = float64(5 * i)
-			if err := w.Append(s); err != nil || w.size > w.limit {
-				t.Fatalf("%d bytes: %v", w.size, err)
+			if err := w.Append(s); err != nil || w.file.Size() > w.limit {
+				t.Fatalf("%d bytes: %v", w.file.Size(), err)
 			}
 		}
 	}
@@ -163,7 +163,7 @@ func TestFailedWritesLoseOnlyTheirSamples(t *testing.T) {
 	large := &usage.Sample{Timestamp: 1, IntervalSecs: 1, Source: string(make([]byte, 1000))}
 	// The limit is the whole process's, so it stays above the test's own files.
 	const room = 1 << 20
-	for w.size < room-1100 {
+	for w.file.Size() < room-1100 {
 		if err := w.Append(large); err != nil {
 			t.Fatal(err)
 		}
@@ -172,7 +172,7 @@ func TestFailedWritesLoseOnlyTheirSamples(t *testing.T) {
 
 	var limit syscall.Rlimit
 	err := syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit)
-	err = errors.Join(err, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: uint64(w.size) + 500, Max: limit.Max}))
+	err = errors.Join(err, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: uint64(w.file.Size()) + 500, Max: limit.Max}))
 	lost := w.Append(large)
 	if err = errors.Join(err, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit), w.Append(&usage.Sample{Timestamp: 2})); err != nil {
 		t.Fatal(err)

@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"cmp"
 	"errors"
-	"io"
 	"maps"
 	"slices"
 
@@ -92,10 +91,7 @@ func (w *UsageWriter) thin(old int, span float64, cost func(*usage.Sample) int, 
 // replay reads the file back. A task that runs as the writer's user can damage
 // it; what follows the damage is then given up, or the file could never shrink.
 func (w *UsageWriter) replay(each func(*usage.Sample) error) error {
-	if w.file == nil {
-		return nil
-	}
-	_, err := ReadUsage(io.NewSectionReader(w.file, 0, w.size), 0, each)
+	_, err := ReadUsage(w.file.Content(), 0, each)
 	if _, damaged := errors.AsType[*DamageError](err); damaged {
 		return nil
 	}

@@ -52,8 +52,9 @@ type Config struct {
 
 	Announcer Announcer
 
-	// Log may be nil.
-	Log *zap.Logger
+	// Log may be nil. If it is the Logger of an OwnLog, set that too.
+	Log    *zap.Logger
+	OwnLog *OwnLog
 }
 
 // Announcer says where Aurora's jobs are announced.

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -22,37 +21,49 @@ import (
 type control struct {
 	killRequests    chan struct{}
 	restartRequests chan string
-	close           func()
+	layout          checkpoint.Layout
+
+	// These are nil while it is not listening.
+	file *os.File // the FIFO or the directory
+	stop func()
 }
 
-// openControl also creates the task's record directory, which the monitor needs
-// before there is a runner.
-func openControl(sandbox, taskID string, layout checkpoint.Layout) (*control, error) {
-	top, err := dirfd.Open(sandbox)
-	if err != nil {
-		return nil, err
+func newControl(layout checkpoint.Layout) *control {
+	return &control{killRequests: make(chan struct{}, 1), restartRequests: make(chan string, 64), layout: layout}
+}
+
+// listen starts to take requests in the task's record directory, unless it does already.
+func (c *control) listen(records *dirfd.Dir) error {
+	if c.file != nil && records.Holds(checkpoint.ControlFile, c.file) {
+		return nil
 	}
-	defer top.Close()
-	dir, err := top.MkdirAll(checkpoint.RecordDir(taskID))
+	c.close()
+	dir, err := records.Sub()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c := &control{killRequests: make(chan struct{}, 1), restartRequests: make(chan string, 64)}
 	listen := c.listenOnFIFO
-	if layout == checkpoint.LayoutMesos {
+	if c.layout == checkpoint.LayoutMesos {
 		// The task works above the records, and "grep -R" or "cp -L" would hang on a FIFO.
 		listen = c.listenInDirectory
 	}
 	stop, err := listen(dir)
 	if err != nil {
 		dir.Close()
-		return nil, err
+		return err
 	}
-	c.close = sync.OnceFunc(func() {
+	c.stop = func() {
 		stop()
 		dir.Close()
-	})
-	return c, nil
+	}
+	return nil
+}
+
+func (c *control) close() {
+	if c.stop != nil {
+		c.stop()
+	}
+	c.file, c.stop = nil, nil
 }
 
 func (c *control) requestKill() {
@@ -83,6 +94,7 @@ func (c *control) listenOnFIFO(dir *dirfd.Dir) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	c.file = fifo
 	go func() {
 		for lines := bufio.NewReaderSize(fifo, maxRequestBytes); ; {
 			line, _, err := lines.ReadLine()
@@ -111,8 +123,10 @@ func (c *control) listenInDirectory(dir *dirfd.Dir) (stop func(), err error) {
 	// The lock tells "dewar kill" that someone is listening. It is free, as the directory is new.
 	_ = unix.Flock(int(requests.File().Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	ctx, cancel := context.WithCancel(context.Background())
+	c.file = requests.File()
 	go func() {
 		defer requests.Close()
+		defer func() { <-ctx.Done() }() // listen compares it with what has its name
 		for requests.Await(ctx, checkpoint.KillFile, checkpoint.RestartFile) && !requests.Exists(checkpoint.KillFile) {
 			if c.takeRestartFile(requests) != nil {
 				requests.Await(ctx, checkpoint.KillFile) // the name stays taken, so only a kill can follow

@@ -176,7 +176,7 @@ func TestStopDeadlines(t *testing.T) {
 				e.phase, e.task = running, newTaskState(j)
 				e.task.runner, e.task.hooks = l, []hook{slowHook(c.hook)}
 				e.task.monitor = monitor.Start(monitor.Config{})
-				e.task.env = &taskEnv{control: &control{close: func() {}}}
+				e.task.env = &taskEnv{home: &home{close: func() {}}}
 			}, c.steps)
 			lines := slices.DeleteFunc(strings.Split(got, ", "), func(line string) bool { return strings.Contains(line, " exit ") })
 			if got = strings.Join(lines, ", "); got != c.want {

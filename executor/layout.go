@@ -3,11 +3,13 @@ package executor
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"maps"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,15 +17,6 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/runner/task"
-)
-
-// In the mesos layout the log files are only a copy for viewers, and the agent's
-// own disk limit counts them. Two files of each of two streams take a tenth of
-// the reservation at most, within these bounds on a file.
-const (
-	logCopyFraction = 40
-	minLogCopyBytes = 64 << 10
-	maxLogCopyBytes = 10 << 20
 )
 
 // taskEnvironment returns the variables that the layout gives a task.
@@ -102,41 +95,50 @@ func hasImage(container *mesos.ContainerInfo) bool {
 	return container.GetDocker() != nil || container.GetMesos().GetImage() != nil
 }
 
-// defaultLogger returns the logger of processes that have none. In the mesos layout,
-// output for a file goes to the console too.
-func (e *executor) defaultLogger(j *job) *task.Logger {
-	logger := e.cfg.Logger
-	if j.layout != checkpoint.LayoutMesos || logger.Destination != task.DestinationFile {
-		return &logger
+// ownFiles returns the paths in the sandbox that would not be there under Mesos's executor.
+func (e *executor) ownFiles(j *job, processes []task.Process) []string {
+	home := filepath.Join(e.env.Sandbox, checkpoint.HiddenHome)
+	hasOnlyFiles := func(p task.Process) bool { return p.Logger != nil && p.Logger.Destination == task.DestinationFile }
+	if !slices.ContainsFunc(processes, hasOnlyFiles) {
+		return append(e.fetchedDewar(j), home)
 	}
-	logger.Destination = task.DestinationBoth
-	if logger.Mode == task.ModeStandard {
-		size := cmp.Or(j.reserved.DiskBytes/logCopyFraction, maxLogCopyBytes)
-		logger.Mode, logger.Rotate = task.ModeRotate, task.Rotation{LogSizeBytes: min(max(size, minLogCopyBytes), maxLogCopyBytes), Backups: 1}
-	}
-	return &logger
-}
-
-// ownFiles returns the paths in the sandbox that would not be there under Mesos's
-// executor. A task may well keep files of its own in "checkpoints".
-func (e *executor) ownFiles(j *job, processes []task.Process) (paths []string) {
-	names := []string{checkpoint.RecordDir(j.id), checkpoint.ActiveDir, checkpoint.FinishedDir, "usage.log"}
+	// The logs of such a process are no copy of the console, and so they count.
+	names := []string{filepath.Dir(checkpoint.RecordsDir), checkpoint.UsageLogFile, checkpoint.ExecutorLogFile}
 	for _, p := range processes {
-		if p.Logger == nil || p.Logger.Destination != task.DestinationFile {
-			names = append(names, filepath.Join(checkpoint.LogsDir, p.Name)) // a copy of the console, which counts
+		if !hasOnlyFiles(p) {
+			names = append(names, filepath.Join(checkpoint.LogsDir, p.Name))
 		}
 	}
+	paths := e.fetchedDewar(j)
+	for _, name := range names {
+		paths = append(paths, filepath.Join(home, name))
+	}
+	return paths
+}
+
+// fetchedDewar returns the paths of Dewar's own program and archive, if they are in the sandbox.
+func (e *executor) fetchedDewar(j *job) (paths []string) {
 	for _, uri := range j.executor.Command.GetURIs() {
 		// Dewar's archives are named so, and the agent keeps one that it has unpacked.
 		if name := filepath.Base(uri.Value); strings.HasPrefix(name, "dewar") && strings.HasSuffix(name, ".tar.gz") {
-			names = append(names, cmp.Or(uri.GetOutputFile(), name))
+			paths = append(paths, filepath.Join(e.env.Sandbox, cmp.Or(uri.GetOutputFile(), name)))
 		}
 	}
-	for _, name := range names {
+	program, programErr := os.Executable()
+	sandbox, sandboxErr := filepath.EvalSymlinks(e.env.Sandbox)
+	if name, inside := strings.CutPrefix(program, sandbox+"/"); inside && programErr == nil && sandboxErr == nil {
 		paths = append(paths, filepath.Join(e.env.Sandbox, name))
 	}
-	if program, err := os.Executable(); err == nil {
-		paths = append(paths, program) // in case it was fetched
-	}
 	return paths
+}
+
+// shareConsole gives the executor's stdout and stderr to the task's user, as an agent does, so
+// that a command can open /dev/stdout.
+func shareConsole(user account) {
+	for _, console := range []*os.File{os.Stdout, os.Stderr} {
+		info, err := console.Stat()
+		if err == nil && info.Mode().Type()&^fs.ModeNamedPipe == 0 {
+			_ = console.Chown(user.UID, user.GID) // the command can write to it all the same
+		}
+	}
 }

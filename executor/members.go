@@ -108,6 +108,9 @@ func (e *executor) stopMember(m *member, why terminalStatus, grace time.Duration
 	if e.phase == preparing {
 		e.stop(why, stopTimeouts{})
 	}
+	if e.phase == stopping && m.result != nil && !m.reported {
+		e.stop(why, stopTimeouts{grace: grace, total: grace}) // its update waits for a stalled console
+	}
 	if e.phase == exiting || m.result != nil {
 		return
 	}

@@ -21,7 +21,8 @@ import (
 type taskEnv struct {
 	user    account
 	task    *task.Task // with its templates bound
-	control *control
+	home    *home
+	room    room
 	sandbox *sandbox.Sandbox
 	dir     string // where its processes start, as they see it
 	vars    environment
@@ -61,13 +62,17 @@ func (e *executor) prepare(ctx context.Context, j *job, te *taskEnv) *terminalSt
 			e.log.Warn("the sandbox has no "+taskFile, zap.Error(err))
 		}
 	}
+	te.room = e.roomFor(j)
+	e.cfg.OwnLog.place(e.env.Sandbox, j.layout, te.room.log)
 	return nil
 }
 
 func (e *executor) makeSandbox(j *job, te *taskEnv) (err error) {
-	// This comes first, before the task's user owns the sandbox.
-	if te.control, err = openControl(e.env.Sandbox, j.id, j.layout); err != nil {
+	if te.home, err = openHome(e.env.Sandbox, j, te.user); err != nil {
 		return err
+	}
+	if j.layout == checkpoint.LayoutMesos && te.user.switchUser {
+		shareConsole(te.user)
 	}
 	cfg := sandbox.Config{Sandbox: e.env.Sandbox, Directory: e.env.Directory, Layout: j.layout}
 	if te.user.switchUser {
@@ -112,8 +117,8 @@ func (te *taskEnv) enter(fork func()) {
 }
 
 func (te *taskEnv) close() {
-	if te.control != nil {
-		te.control.close()
+	if te.home != nil {
+		te.home.close()
 	}
 	if te.sandbox != nil {
 		te.sandbox.Close()
@@ -138,16 +143,21 @@ func (e *executor) runnerConfig(j *job, te *taskEnv) runner.Config {
 		Job:      j.name(),
 		Labels:   j.labels(maxLabelBytes),
 		Ports:    j.ports,
-		Logger:   e.defaultLogger(j),
+		Logger:   &e.cfg.Logger,
 		MaxRuns:  e.cfg.MaxProcessRuns,
 		Log:      e.log,
+
+		CopyBytes:       te.room.copies,
+		CheckpointBytes: te.room.checkpoint,
 	}
 }
 
 func (e *executor) monitorConfig(j *job, te *taskEnv) monitor.Config {
 	cfg := monitor.Config{
 		Sandbox:         e.env.Sandbox,
-		RecordDir:       filepath.Join(e.env.Sandbox, checkpoint.RecordDir(j.id)),
+		RecordDir:       filepath.Join(e.env.Sandbox, j.layout.Home(), checkpoint.RecordDir(j.id)),
+		Home:            j.layout.Home(),
+		FileBytes:       te.room.usage,
 		WorkDir:         te.sandbox.WorkDir,
 		Reservation:     monitor.Reservation{CPUs: j.reserved.CPU, MemBytes: j.reserved.RAMBytes, DiskBytes: j.reserved.DiskBytes, GPUs: j.reserved.GPU},
 		Members:         j.members != nil,

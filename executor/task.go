@@ -7,6 +7,7 @@ import (
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	"go.uber.org/zap"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/executor/internal/health"
@@ -70,6 +71,9 @@ func (t *taskState) close() {
 
 // refuse ends a task that was never accepted.
 func (e *executor) refuse(id string, why terminalStatus) {
+	if e.task == nil {
+		e.cfg.OwnLog.release()
+	}
 	e.sendTerminal(id, why, nil)
 	if e.task == nil {
 		e.exit()
@@ -143,17 +147,28 @@ func (e *executor) start(te *taskEnv) {
 	t.env, t.monitor = te, monitor.Start(e.monitorConfig(t.job, te))
 	cfg := e.runnerConfig(t.job, te)
 	cfg.OOMCounter, cfg.OnReaped = t.monitor.OOMCounterPath(), t.monitor.Reaped
+	if t.job.layout == checkpoint.LayoutMesos {
+		te.home.watchRemovals()
+	}
 	r, err := runner.Start(cfg)
 	if err != nil {
+		e.log.Error("the task could not be started", zap.Error(err))
 		t.monitor.Stop()
 		e.end(initFailed(err), nil)
 		return
 	}
 	e.phase, t.runner, t.hooks = running, r, e.newHooks()
+	if t.job.layout == checkpoint.LayoutMesos {
+		te.home.keep(func() {
+			r.RestoreFiles()
+			t.monitor.RestoreFiles()
+			e.cfg.OwnLog.restore()
+		}, func(err error) { e.log.Info("Dewar's directory cannot be put back", zap.Error(err)) })
+	}
 	go forward(e, r.Events(), e.handleRunnerEvent)
 	go forward(e, t.monitor.Overrun(), e.handleOverrun)
-	go forward(e, te.control.restartRequests, e.restart)
-	go forward(e, te.control.killRequests, func(struct{}) {
+	go forward(e, te.home.control.restartRequests, e.restart)
+	go forward(e, te.home.control.killRequests, func(struct{}) {
 		e.stop(killed("Instructed to kill task, by dewar kill."), e.killTimeouts(nil))
 	})
 }
@@ -183,7 +198,8 @@ func (e *executor) handleRunnerEvent(event runner.Event) {
 		summary, overrun := t.monitor.Stop()
 		why := t.finalStatus(summary, overrun)
 		if !async.WithTimeout(hungAfter, func() {
-			t.env.control.close()
+			t.env.home.close()
+			e.cfg.OwnLog.restore()
 			t.runner.Finish(why.outcome())
 		}) {
 			e.log.Warn("the end of the task is not recorded yet: its sandbox does not answer")
@@ -205,6 +221,7 @@ func (e *executor) handleOverrun(overrun monitor.Overrun) {
 // end sends the task's terminal update, and begins the phase exiting.
 func (e *executor) end(why terminalStatus, summary *usage.Summary) {
 	e.task.cancel()
+	e.cfg.OwnLog.release()
 	e.reportExit(e.task.job, why)
 	if e.task.members != nil {
 		e.endMembers(why)

@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"io"
-	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -73,11 +71,6 @@ func TestLayoutSignalReachesOtherGroups(t *testing.T) {
 	p.wantLines("../trace", "up", "term")
 }
 
-func TestLayoutTaskMayEmptyItsSandbox(t *testing.T) {
-	t.Parallel()
-	sendAs(t, harness.SingularityBare, "rm -rf ./* .logs; echo still here").reserveDisk(10).start().ends("STARTING RUNNING FINISHED", "Task finished.")
-}
-
 func TestLayoutTaskMayReadItsWholeSandbox(t *testing.T) {
 	t.Parallel()
 	s := sendAs(t, harness.SingularityBare, `find . ! -type d ! -type f >>trace; grep -Rq 'no[ ]such' .; echo grep $? >>trace; `+untilDone)
@@ -88,36 +81,90 @@ func TestLayoutTaskMayReadItsWholeSandbox(t *testing.T) {
 	p.ends("STARTING RUNNING KILLED", "by dewar kill")
 }
 
-func TestLayoutLetsAnotherUserKeepCheckpoints(t *testing.T) {
+func TestLayoutAddsOneHiddenDirectory(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	const line = `ls -A >&2; [ /proc/$$/fd/1 -ef stdout ] && [ /proc/$$/fd/2 -ef stderr ] && mkdir checkpoints .logs && echo out`
+	p := sendAs(t, harness.SingularityBare, line).start()
+	p.finishes()
+	p.wantLines("../stdout", "out")
+	p.wantLines("../stderr", ".dewar", "stderr", "stdout")
+	if log := p.Files.Log(); !strings.Contains(log, "dewar executor") || !strings.Contains(log, "TASK_FINISHED") {
+		t.Errorf("the executor's log is %q", log)
+	}
+	if p.Files.Has("../.dewar/.logs") {
+		t.Error("the output has a copy")
+	}
+}
+
+func TestLayoutAFailureToStartReachesStderr(t *testing.T) {
+	t.Parallel()
+	for flags, want := range map[string]string{
+		"-- ./missing":                          "could not be started",
+		"-- missing":                            "is not on the PATH",
+		"--execute-as-user=no-such-user -- env": "no-such-user",
+	} {
+		p := place(t, placement{flags: flags})
+		p.End(mesos.TASK_FAILED)
+		if stderr := p.Files.Read("../stderr"); !strings.Contains(stderr, want) {
+			t.Errorf("%s: no %q in stderr: %q", flags, want, stderr)
+		}
+	}
+}
+
+func TestLayoutCauseQuotesOnlyTheCommand(t *testing.T) {
+	t.Parallel()
+	for line, want := range map[string]string{
+		"echo own >&2; exit 3": `Task failed. Process "main" exited with code 3. The stderr of "main" ends:` + "\nown",
+		"exit 3":               `Task failed. Process "main" exited with code 3.`,
+	} {
+		s := sendAs(t, harness.SingularityBare, line)
+		s.Prepare = func(sandbox string) error {
+			return os.WriteFile(sandbox+"/stderr", []byte("from the fetcher\n"), 0o644)
+		}
+		p := s.start()
+		status := p.End(mesos.TASK_FAILED)
+		if !strings.HasPrefix(p.Files.Read("../stderr"), "from the fetcher") || status.GetMessage() != want {
+			t.Errorf("the message is %q, and stderr %q", status.GetMessage(), p.Files.Read("../stderr"))
+		}
+	}
+}
+
+func TestLayoutAsAnotherUser(t *testing.T) {
 	t.Parallel()
 	testenv.Root(t)
-	const line = "echo weights >checkpoints/model && ! mv checkpoints/checkpoints checkpoints/old"
-	harness.New(t).Dewar("run", "--layout=mesos", "--execute-as-user=nobody", "--", "sh", "-c", line).Expect(0)
+	m := harness.New(t)
+	const line = "echo out >>/dev/stdout && ! (echo >>.dewar/checkpoints/checkpoints/t/runner) 2>/dev/null && rm -r .dewar"
+	m.Dewar("run", "--layout=mesos", "--task-id=t", "--execute-as-user=nobody", "--", "sh", "-c", line).Expect(0)
+	if tail := m.Dewar("tail", "t").Expect(0); tail.Stdout != "out\n" {
+		t.Errorf("tail shows %q", tail.Stdout)
+	}
 }
 
 func TestLayoutDisk(t *testing.T) {
 	t.Parallel()
 	testenv.Linux(t)
 	for _, line := range []string{"head -c 8M /dev/zero >big", "yes | head -c 8M", "head -c 8M /dev/zero >checkpoints/model", "head -c 8M /dev/zero >.logs/app.log"} {
-		sendAs(t, harness.SingularityBare, line+"; "+untilDone).reserveDisk(4).start().ends("STARTING RUNNING FAILED", "Disk limit exceeded")
+		sendAs(t, harness.SingularityBare, "mkdir checkpoints .logs; "+line+"; "+untilDone).reserveDisk(4).start().ends("STARTING RUNNING FAILED", "Disk limit exceeded")
 	}
 
-	// Neither the fetched Dewar nor the copy of the output counts, and the copy is small.
+	// Logs that are no copy of the console count.
+	own := mesos.TaskInfo{Data: []byte("resources: {disk: 4MB}\nprocesses: [{name: a, cmdline: 'yes | head -c 8M; sleep 600', logger: {destination: file}}]")}
+	place(t, placement{task: own, flags: "--layout mesos"}).ends("STARTING RUNNING FAILED", "Disk limit exceeded")
+
+	// A fetched Dewar does not.
 	s := sendAs(t, harness.Marathon, "yes | head -c 3800K").reserveDisk(4)
 	s.fetch("dewar-1.0-linux-amd64.tar.gz", strings.Repeat("x", 1<<20))
 	p := s.start()
 	p.finishes()
-	for name, limits := range map[string][2]int64{"stdout": {3800 << 10, 3800 << 10}, ".logs/main/0/stdout.1": {1, 200 << 10}} {
-		if info, err := os.Stat(p.Files.File("../" + name)); err != nil || info.Size() < limits[0] || info.Size() > limits[1] {
-			t.Errorf("%s is not within %v bytes: %v, %v", name, limits, info, err)
-		}
+	if size := len(p.Files.Read("../stdout")); size != 3800<<10 {
+		t.Errorf("stdout has %d bytes", size)
 	}
 }
 
 func TestLayoutInRun(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)
-	// It is far more than the copy that a scheduler's task keeps at this reservation.
 	result := m.Dewar("run", "--layout=mesos", "--disk=4", "--", "sh", "-c", `[ . -ef "$MESOS_SANDBOX" ] && seq 300000; echo once >&2`).Expect(0)
 	if lines := harness.Lines(result.Stdout); len(lines) != 300000 || strings.Count(result.Stderr, "once\n") != 1 {
 		t.Errorf("stdout has %d lines, and stderr is:\n%s", len(lines), result.Stderr)
@@ -127,23 +174,28 @@ func TestLayoutInRun(t *testing.T) {
 	}
 }
 
+func TestLayoutInRunNamesSeveralProcesses(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	// It is far more than the copy that a scheduler's task keeps at this reservation.
+	task := m.Write("task.yaml", "processes: [{name: a, cmdline: seq 300000}, {name: b, cmdline: echo last}]\nconstraints: [{order: [a, b]}]")
+	lines := harness.Lines(m.Dewar("run", "--layout=mesos", "--disk=4", task).Expect(0).Stdout)
+	if len(lines) != 300001 || !regexp.MustCompile(`^b\W+last$`).MatchString(lines[300000]) {
+		t.Errorf("stdout has %d lines, and ends with %q", len(lines), lines[max(0, len(lines)-1):])
+	}
+}
+
 func TestLayoutInTheObserver(t *testing.T) {
 	t.Parallel()
 	testenv.Linux(t)
 	s := sendAs(t, harness.Cook, "echo logged; echo stored >result")
 	s.start().finishes()
-	observer := s.Start("observer", "--mesos-root="+s.Root, "--port=0")
-	observer.Await(`"roots"`)
-	url := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(observer.Stderr())
-	for path, want := range map[string]string{"/api/v1/tasks/the-task/logs/main/0/stdout": "logged", "/download/the-task/result": "stored"} {
-		testenv.Until(t, want+" at "+path, func() bool {
-			response, err := http.Get(url + path)
-			noError(t, err)
-			defer response.Body.Close()
-			body, err := io.ReadAll(response.Body)
-			return err == nil && strings.Contains(string(body), want)
-		})
-	}
+	wantServed(t, s.Machine, map[string]string{
+		"/api/v1/tasks/the-task/logs/main/0/stdout":    "logged",
+		"/api/v1/tasks/the-task/executor/executor.log": "TASK_FINISHED",
+		"/api/v1/tasks/the-task/executor/usage.log":    "TIME",
+		"/download/the-task/result":                    "stored",
+	})
 }
 
 func TestLayoutSurvivesTheRunner(t *testing.T) {
@@ -154,5 +206,4 @@ func TestLayoutSurvivesTheRunner(t *testing.T) {
 	p.Files.Touch("../done")
 	p.finishes()
 	p.wantLines("../stdout", "before", "after")
-	p.wantLines("../.logs/main/0/stdout", "before", "after")
 }

@@ -42,9 +42,11 @@ type Reservation struct {
 
 // Config describes a task, and how often to measure it.
 type Config struct {
-	// Sandbox gets usage.log, and RecordDir the usage file. Each must exist, or
-	// be empty for no such file.
-	Sandbox, RecordDir string
+	// Sandbox must exist, or be empty for no files. RecordDir, an absolute path beneath
+	// it, gets the usage file. Home, which is relative to it, gets usage.log.
+	Sandbox, RecordDir, Home string
+	// FileBytes, if set, is the most that those files may take. They never take over 4 MiB.
+	FileBytes int64
 	// WorkDir is the directory whose disk use counts, less Volumes, which are absolute
 	// paths of directories or files and need not exist yet. It may be Sandbox itself.
 	// If it lies beneath, the rest of Sandbox is measured too, but not enforced.
@@ -156,6 +158,18 @@ func (m *Monitor) Reaped(process int, user, system time.Duration, peakBytes uint
 	}
 	if process >= 0 && process < len(m.members) {
 		m.members[process].largestChild = max(m.members[process].largestChild, peakBytes)
+	}
+}
+
+// RestoreFiles puts the files back, whole, if the task has removed them. It does not
+// wait. Stop does the same.
+func (m *Monitor) RestoreFiles() {
+	if m.recorder == nil {
+		return
+	}
+	select {
+	case m.recorder.restores <- struct{}{}:
+	default:
 	}
 }
 

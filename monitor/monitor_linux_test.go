@@ -155,12 +155,10 @@ func TestPanicAndHangCostOnlyTheirCollector(t *testing.T) {
 
 func TestHeartbeatIsBoundedAndKeepsPeaks(t *testing.T) {
 	dir := t.TempDir()
-	records, err := checkpoint.NewUsageWriter(dir)
-	testenv.Must(t, err)
-	defer records.Close()
-	h, err := openUsageLog(dir, records)
-	testenv.Must(t, err)
-	defer h.close()
+	var r recorder
+	testenv.Must(t, r.open(Config{Sandbox: dir, RecordDir: dir}))
+	defer r.close()
+	h, records := r.usageLog, r.records
 	h.limit = 32 << 10
 	for i := range 1500 {
 		s := &usage.Sample{Timestamp: float64(5 * i), Collector: usage.CollectorProcess, IntervalSecs: 5, MemRssBytes: new(uint64(1 << 20))}
@@ -168,13 +166,13 @@ func TestHeartbeatIsBoundedAndKeepsPeaks(t *testing.T) {
 			*s.MemRssBytes = 777 << 20
 		}
 		testenv.Must(t, errors.Join(h.append(s), records.Append(s)))
-		if h.page.size > h.limit {
-			t.Fatalf("%d bytes", h.page.size)
+		if h.file.Size() > h.limit {
+			t.Fatalf("%d bytes", h.file.Size())
 		}
 	}
 	text, err := os.ReadFile(filepath.Join(dir, usageLogFile))
 	testenv.Must(t, err)
-	if int64(len(text)) != h.page.size || strings.Count(string(text), "777MiB") != 1 || strings.Count(string(text), "T02:04:55") != 1 {
+	if int64(len(text)) != h.file.Size() || strings.Count(string(text), "777MiB") != 1 || strings.Count(string(text), "T02:04:55") != 1 {
 		t.Errorf("want the peak and the last sample, once each:\n%s", text)
 	}
 }

@@ -65,8 +65,13 @@ type Config struct {
 	Ports                   map[string]int
 	Labels                  map[string]string
 
-	// Logger is for processes without their own. Nil is task.NewLogger.
+	// Logger is for processes without their own. Nil is task.NewLogger. In LayoutMesos
+	// its files are the caller's stdout and stderr, which a Command is given as they are.
+	// Other processes also keep a copy of the end of their output, all within CopyBytes.
 	Logger *task.Logger
+	// CheckpointBytes is the most that the checkpoint should take: it drops old runs to fit.
+	// Zero, for either, is no limit but the usual ones.
+	CopyBytes, CheckpointBytes int64
 	// MaxRuns is the number of the run that fails a process. Zero is no limit.
 	MaxRuns int
 	// OOMCounter, if set, is the cgroup file whose "oom_kill" line counts the
@@ -108,7 +113,7 @@ const (
 	Started Stage = iota + 1
 	// Ending: the processes are being stopped, and the final ones run next.
 	Ending
-	// Ended: no process is left. The caller must now call Finish.
+	// Ended: no process is left, and the console has their output. The caller must now call Finish.
 	Ended
 
 	// MemberEnded is no stage of the task. It is reported for each member as it
@@ -134,6 +139,7 @@ type Runner struct {
 	memberStops *async.Queue[wire.MemberStop]
 	restarts    *async.Queue[restartRequest]
 	verdicts    *async.Queue[checkpoint.Health]
+	restores    chan struct{}
 }
 
 // Start starts the task. After an error, no process of it has run.
@@ -156,6 +162,7 @@ func Start(cfg Config) (*Runner, error) {
 		memberStops: async.NewQueue[wire.MemberStop](),
 		restarts:    async.NewQueue[restartRequest](),
 		verdicts:    async.NewQueue[checkpoint.Health](),
+		restores:    make(chan struct{}, 1),
 	}
 	s, err := newSupervisor(cfg, r)
 	if err != nil {
@@ -174,6 +181,15 @@ func (r *Runner) Events() <-chan Event { return r.events }
 func (r *Runner) Stop(outcome Outcome, grace time.Duration) {
 	now := journal.Now()
 	r.stops.Add(wire.Stop{Outcome: wire.Outcome(outcome), Asked: now, Deadline: now + clamp(grace)})
+}
+
+// RestoreFiles puts the checkpoint and the task file back, whole, if the task has removed
+// them. It does not wait. Finish does the same.
+func (r *Runner) RestoreFiles() {
+	select {
+	case r.restores <- struct{}{}:
+	default:
+	}
 }
 
 // Finish waits for the task to end, and records its terminal state. That need

@@ -11,7 +11,6 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/proto/thermos"
-	"github.com/dewar/dewar/runner/internal/logs"
 	"github.com/dewar/dewar/runner/internal/planner"
 	"github.com/dewar/dewar/runner/internal/wire"
 	"github.com/dewar/dewar/runner/task"
@@ -37,6 +36,7 @@ func (c *Config) spec() wire.Spec {
 		User:             c.User,
 		OOMCounter:       c.OOMCounter,
 		OOMScoreAdj:      oomScoreAdj(ownOOMScoreAdj(), c.Task.Resources.RAMBytes),
+		CheckpointBytes:  c.CheckpointBytes,
 	}
 	index := map[string]int{}
 	for i, p := range c.Task.Processes {
@@ -66,7 +66,7 @@ func (c *Config) process(p task.Process) wire.Process {
 		Argv:  []string{"/bin/bash", "-c", p.Cmdline},
 		Final: p.Final,
 		Rules: planner.Rules{MaxFailures: p.MaxFailures, Daemon: p.Daemon, Ephemeral: p.Ephemeral, MinDuration: clamp(p.MinDuration)},
-		Logs:  logPolicy(cmp.Or(p.Logger, c.Logger, task.NewLogger())),
+		Logs:  c.logPolicy(p),
 
 		Env:     environ(p.Env),
 		Dir:     p.WorkingDir,
@@ -97,18 +97,6 @@ func environ(env *task.Env) (list []string) {
 	return list
 }
 
-func logPolicy(logger *task.Logger) logs.Policy {
-	both := logger.Destination == task.DestinationBoth
-	policy := logs.Policy{
-		File:    both || logger.Destination == task.DestinationFile,
-		Console: both || logger.Destination == task.DestinationConsole,
-	}
-	if logger.Mode == task.ModeRotate && logger.Rotate.Backups > 0 {
-		policy.RotateBytes, policy.Backups = logger.Rotate.LogSizeBytes, logger.Rotate.Backups
-	}
-	return policy
-}
-
 func (c *Config) header() *thermos.RunnerHeader {
 	uid := os.Getuid()
 	if c.User != nil {
@@ -127,7 +115,7 @@ func (c *Config) header() *thermos.RunnerHeader {
 		TaskID:       &c.TaskID,
 		LaunchTimeMs: new(time.Now().UnixMilli()),
 		Sandbox:      new(c.workDir()),
-		LogDir:       new(filepath.Join(c.workDir(), checkpoint.LogsDir)),
+		LogDir:       new(c.logDir()),
 		Layout:       layout,
 		Members:      c.memberRecords(),
 		Job:          optional(c.Job),

@@ -73,7 +73,7 @@ func (s *supervisor) startSuccessor(shortage error) error {
 	for _, exit := range s.exits {
 		s.process.send(wire.Order{Exit: &exit})
 	}
-	begin := &wire.Begin{Spec: s.cfg.spec(), Predecessors: len(s.deaths), Executor: os.Getpid()}
+	begin := &wire.Begin{Spec: s.newSpec(), Predecessors: len(s.deaths), Executor: os.Getpid()}
 	s.reaper.Orphans(func(living []proctree.Stat) {
 		begin.Orphans = living
 		s.forwardExits()
@@ -113,7 +113,7 @@ func (s *supervisor) awaitRoom(shortage error) bool {
 // abandon ends a task that has no runner any more. Final processes do not run.
 func (s *supervisor) abandon(why error) {
 	s.cfg.Log.Error("the runner " + why.Error())
-	j, err := journal.Open(s.journalDirs)
+	j, err := journal.Open(s.place, s.checkpoint, s.cfg.CheckpointBytes)
 	if err == nil {
 		for _, p := range j.State.Processes {
 			if state := p.Last().State; state == checkpoint.RunForked || state == checkpoint.RunRunning {
@@ -130,6 +130,7 @@ func (s *supervisor) abandon(why error) {
 	s.reportStage(Ended)
 	if s.finish == nil {
 		s.finish = new(<-s.api.finish)
+		s.restoreTask()
 	}
 	if j != nil {
 		err = errors.Join(err, j.Finish(*s.finish))

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -25,6 +26,9 @@ import (
 // runner process that has not answered is taken to be stuck, and replaced.
 const replyTimeout = 5 * time.Second
 
+// minRelayWait is the console's time to take the last output of a task that ends after its deadline.
+const minRelayWait = 250 * time.Millisecond
+
 // supervisor is the caller's side of a Runner: one goroutine that talks to the
 // runner process, and keeps what a successor would need.
 type supervisor struct {
@@ -35,9 +39,11 @@ type supervisor struct {
 	reaper *child.Reaper
 
 	sandbox, work *dirfd.Dir
-	journalDirs   *journal.Dirs
+	place         journal.Place
+	checkpoint    *os.File    // the runner's, and its successor's
 	receipt       *os.File    // nil on a system that has none
 	relay         *logs.Relay // nil if no process needs one
+	stderrBytes   int64       // see wire.Spec
 
 	process    *process
 	deaths     []time.Time
@@ -85,7 +91,10 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 	if s.receipt, err = child.NewReceipt(); err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return nil, err
 	}
-	spec := cfg.spec()
+	if info, err := os.Lstat(filepath.Join(cfg.Sandbox, "stderr")); err == nil {
+		s.stderrBytes = info.Size()
+	}
+	spec := s.newSpec()
 	if slices.ContainsFunc(spec.Processes, func(p wire.Process) bool { return p.Ready != nil }) {
 		s.spec = &spec
 	}
@@ -98,9 +107,9 @@ func newSupervisor(cfg Config, api *Runner) (_ *supervisor, err error) {
 		return nil, err
 	}
 	// Written while the runner process is starting up.
-	taskJSON, err := json.Marshal(cfg.Task)
+	err = journal.Begin(s.checkpoint, cfg.header(), s.process.PID)
 	if err == nil {
-		err = s.journalDirs.Begin(cfg.header(), taskJSON, s.process.PID)
+		err = s.storeTask()
 	}
 	if err != nil {
 		s.process.killAndWait()
@@ -123,13 +132,31 @@ func (s *supervisor) openDirs() (err error) {
 	if err != nil {
 		return err
 	}
-	s.journalDirs, err = journal.MakeDirs(s.sandbox, s.cfg.TaskID)
+	s.place = journal.Place{Sandbox: s.sandbox, Home: s.cfg.Layout.Home(), TaskID: s.cfg.TaskID}
+	s.checkpoint, err = s.place.Create()
 	return err
 }
 
+func (s *supervisor) newSpec() wire.Spec {
+	spec := s.cfg.spec()
+	spec.StderrBytes = s.stderrBytes
+	return spec
+}
+
+func (s *supervisor) storeTask() error {
+	return s.place.StoreTask(func() ([]byte, error) { return json.Marshal(s.cfg.Task) })
+}
+
+// restoreTask must not be called once the runner has been told to finish, and may have
+// moved the file.
+func (s *supervisor) restoreTask() {
+	if err := s.storeTask(); err != nil {
+		s.cfg.Log.Warn("the task file is missing from the sandbox", zap.Error(err))
+	}
+}
+
 func (s *supervisor) spawn() (err error) {
-	dirs := s.journalDirs.Files()
-	files := slices.Concat([]*os.File{s.work.File(), s.sandbox.File()}, dirs[:], []*os.File{s.receipt})
+	files := []*os.File{s.work.File(), s.sandbox.File(), s.checkpoint, s.receipt}
 	s.process, err = spawn(s.reaper, s.cfg.Enter, files, s.relay)
 	return err
 }
@@ -144,9 +171,7 @@ func (s *supervisor) close() {
 		s.relay.Close()
 	}
 	s.receipt.Close()
-	if s.journalDirs != nil {
-		s.journalDirs.Close()
-	}
+	s.checkpoint.Close()
 	for _, dir := range []*dirfd.Dir{s.work, s.sandbox} {
 		if dir != nil {
 			dir.Close()
@@ -192,7 +217,11 @@ func (s *supervisor) serve() (finished bool) {
 			s.takeRestarts()
 		case <-s.api.verdicts.Changed():
 			s.takeVerdicts()
+		case <-s.restoreCalls():
+			s.process.send(wire.Order{Restore: true})
+			s.restoreTask()
 		case outcome := <-s.finishCalls():
+			s.restoreTask()
 			s.finish = &outcome
 			s.sendFinish()
 		case <-s.replyTimer.C:
@@ -200,6 +229,14 @@ func (s *supervisor) serve() (finished bool) {
 			s.process.Kill()
 		}
 	}
+}
+
+// restoreCalls is the channel of calls to RestoreFiles, or nil once Finish will do that.
+func (s *supervisor) restoreCalls() <-chan struct{} {
+	if s.reported >= Ended {
+		return nil
+	}
+	return s.api.restores
 }
 
 // finishCalls is the channel of calls to Finish, or nil while none can be answered.
@@ -237,6 +274,11 @@ func (s *supervisor) handleNotice(n wire.Notice, file *os.File) {
 		s.fatalCause = "the executor had no descriptor to keep its output in"
 	case n.Pipe != nil:
 		s.pipes[n.Pipe.ID] = order{Body: wire.Order{Pipe: n.Pipe}, File: file}
+	case n.NewCheckpoint && file == nil:
+		s.fatalCause = "the executor had no descriptor to keep its checkpoint in"
+	case n.NewCheckpoint:
+		s.checkpoint.Close()
+		s.checkpoint = file
 	case n.PipeClosed != 0:
 		s.pipes[n.PipeClosed].File.Close()
 		delete(s.pipes, n.PipeClosed)
@@ -263,13 +305,29 @@ func (s *supervisor) reportStage(stage Stage) {
 	for s.reported < stage {
 		s.reported++
 		if s.reported == Ended && s.relay != nil {
-			s.relay.Flush()
+			s.awaitRelay()
 		}
 		event := Event{Stage: s.reported}
 		if s.reported >= Ending {
 			event.Outcome = Outcome(s.outcome)
 		}
 		s.api.events <- event
+	}
+}
+
+// awaitRelay waits until the console has the last output, so that whoever learns of the
+// task's end finds all of it.
+func (s *supervisor) awaitRelay() {
+	for flushed := s.relay.Flush(); ; {
+		select {
+		case <-flushed:
+			return
+		case <-s.api.stops.Changed():
+			s.takeStops()
+		case <-time.After(max(s.stop.OutputDeadline()-journal.Now(), minRelayWait)):
+			s.cfg.Log.Warn(logs.ErrStalled.Error())
+			return
+		}
 	}
 }
 

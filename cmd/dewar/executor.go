@@ -3,20 +3,16 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/dewar/dewar/executor"
-	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/cli/launch"
+	"github.com/dewar/dewar/internal/sys/child"
 )
 
 func newExecutor() *cobra.Command {
@@ -48,9 +44,14 @@ Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 		if err != nil {
 			return badUsage(err)
 		}
+		if err := child.CheckKernel(); err != nil {
+			return err
+		}
 		limitProcessors()
 		debug.SetGCPercent(50) // by default Go would keep 4 MB of garbage
-		cfg.Log = newLog()
+		cfg.OwnLog = executor.NewOwnLog(os.Stderr)
+		defer cfg.OwnLog.Close()
+		cfg.Log = cfg.OwnLog.Logger()
 		cfg.Log.Info("dewar executor", flags.logFields()...)
 
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
@@ -65,19 +66,4 @@ Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 		return errors.Join(err, leakedGoroutines())
 	}
 	return cmd
-}
-
-func newLog() *zap.Logger {
-	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
-		TimeKey:        "time",
-		LevelKey:       "level",
-		MessageKey:     "message",
-		EncodeTime:     zapcore.ISO8601TimeEncoder,
-		EncodeLevel:    zapcore.CapitalLevelEncoder,
-		EncodeDuration: zapcore.StringDurationEncoder,
-	})
-	// A log that is stuck must not hold up the task, so lines are dropped
-	// meanwhile. There is nowhere to say so but the same file.
-	out := zapcore.AddSync(&async.TimeoutWriter{To: os.Stderr, Timeout: time.Second})
-	return zap.New(zapcore.NewCore(encoder, out, zapcore.InfoLevel), zap.ErrorOutput(zapcore.AddSync(io.Discard)))
 }

@@ -102,8 +102,8 @@ func (f *executorFlags) config() (cfg executor.Config, err error) {
 	return cfg, cfg.Validate()
 }
 
-// keepWholeLogs is for "run" and "submit", which show the log files. In the mesos
-// layout those would otherwise hold only the end of the output.
+// keepWholeLogs is for "run", which tells the output of several processes apart by their
+// log files. In the mesos layout those would otherwise hold only its end.
 func (f *executorFlags) keepWholeLogs() {
 	if f.cfg.Layout == checkpoint.LayoutMesos && f.cfg.Logger.Destination == task.DestinationFile {
 		_ = f.set.Set("runner-logger-destination", string(task.DestinationBoth)) // one of its choices

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dewar/dewar/internal/cli/run"
+	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/threads"
 )
 
@@ -43,9 +44,14 @@ invalid. The executor's flags, and their DEWAR_<FLAG> variables, are passed on.`
 		if cfg.Executor, err = executorFlags.config(); err != nil {
 			return badUsage(err)
 		}
-		executorFlags.keepWholeLogs()
-		cfg.Executor.Logger.Destination = executorFlags.cfg.Logger.Destination
 		if cfg.Task, err = taskFlags.task(args); err != nil {
+			return err
+		}
+		if len(cfg.Task.Processes) > 1 {
+			executorFlags.keepWholeLogs()
+			cfg.Executor.Logger.Destination = executorFlags.cfg.Logger.Destination
+		}
+		if err := child.CheckKernel(); err != nil {
 			return err
 		}
 		if cfg.Program, err = os.Executable(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dewar/dewar/executor"
+	"github.com/dewar/dewar/internal/cli/progress"
 	"github.com/dewar/dewar/internal/cli/submit"
 	"github.com/dewar/dewar/internal/text/printable"
 )
@@ -53,7 +54,6 @@ invalid. The executor's flags are passed on.`, submit.DefaultCPUs, submit.Defaul
 		if cfg.Master == "" && !*dryRun {
 			return badUsage(errors.New("give the master's address with --master HOST:PORT"))
 		}
-		executorFlags.keepWholeLogs()
 		cfg.ExecutorFlags = executorFlags.args()
 		remote, err := remoteConfig(executorFlags)
 		if err != nil {
@@ -62,7 +62,7 @@ invalid. The executor's flags are passed on.`, submit.DefaultCPUs, submit.Defaul
 		if cfg.Task, err = taskFlags.task(args); err != nil {
 			return err
 		}
-		cfg.Destination = remote.Logger.Destination
+		cfg.Destination = progress.DefaultDestination(remote.Layout, remote.Logger.Destination)
 		plan, err := submit.NewPlan(cfg)
 		if err != nil {
 			return badUsage(err)

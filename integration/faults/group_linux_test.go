@@ -97,3 +97,24 @@ func TestAGroupOutlivesItsAgent(t *testing.T) {
 		"first": "STARTING RUNNING FINISHED", "second": "STARTING RUNNING FAILED", "third": "STARTING RUNNING KILLING KILLED",
 	})
 }
+
+func TestKillingAMemberThatWaitsForPidsFailsNoOther(t *testing.T) {
+	t.Parallel()
+	var members []mesos.TaskInfo
+	want := map[string]string{}
+	for i := range 100 {
+		members = append(members, harness.Member(fmt.Sprint("m", i), "exec sleep 600"))
+		want[fmt.Sprint("m", i)] = "STARTING RUNNING KILLING KILLED"
+	}
+	r := startGroup(t, setup{change: afterShell(gate)}, members...)
+	r.Files.Await("../up")
+	r.setPidsMax("80") // for Dewar's threads, and some of the members
+	r.Files.Touch("../go")
+	r.awaitMember("m99", "STARTING RUNNING")
+	testenv.Until(t, "the last member to wait", func() bool { return runs(r.Files.State(), "m99") == "WAITING" })
+	testenv.Must(t, r.Kill("pod.m99", nil))
+	r.wantMembers(want)
+	if last := r.LastUpdate("m98"); !strings.Contains(last.GetMessage(), "Killed with its group") {
+		t.Errorf("the member before it ended with %q", last.GetMessage())
+	}
+}

@@ -319,3 +319,16 @@ func TestTheKernelKillsTheTasksProcessesFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestAKernelWithoutMemfdIsNamedAtTheStart(t *testing.T) {
+	t.Parallel()
+	strace := testenv.Program(t, "strace")
+	m := harness.New(t, "faults")
+	for _, command := range []string{"executor", "run"} {
+		cmd := m.Command("-f", "-qq", "-o", os.DevNull, "-e", "inject=memfd_create:error=ENOSYS", m.Binary, command, "--", "true")
+		cmd.Path = strace
+		if result := m.StartCommand(cmd).Wait().Expect(1, "Linux 3.17 or later"); len(harness.Lines(result.Stderr)) != 1 {
+			t.Errorf("want one line: %v", result)
+		}
+	}
+}

@@ -331,9 +331,14 @@ func TestAConsoleThatIsNeverReadDoesNotHoldUpAKill(t *testing.T) {
 			{"name": "f", "cmdline": "touch finalized", "final": true}]}`)
 	r.Await(mesos.TASK_RUNNING)
 	testenv.Until(t, "the console to fill", func() bool { return len(r.Files.Read(".logs/p/0/stdout")) > 64<<10 })
-	testenv.Must(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(20 * time.Second)}}))
+	testenv.Must(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: int64(time.Hour)}}))
+	r.Files.Await("finalized")
+	// Only the update waits for the console, and only for as long as the scheduler allows.
+	testenv.Must(t, r.Kill(r.TaskID, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}))
 	r.End(mesos.TASK_KILLED)
-	r.wantFile("finalized", true)
+	if log := r.Files.Log(); !strings.Contains(log, "miss its last output") || r.deaths() > 0 {
+		t.Errorf("want a warning, and the first runner: %s", log)
+	}
 }
 
 func TestMorePipesThanDescriptors(t *testing.T) {

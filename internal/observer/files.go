@@ -54,7 +54,7 @@ func logFile(t *index.Task, r *http.Request) (string, error) {
 		return "", notFound("task %q has started no process %q", t.ID, name)
 	}
 	number, err := runNumber(p, r.PathValue("run"))
-	return path.Join(t.Header.Layout.LogDir(name, number), stream), err
+	return path.Join(t.Header.OutputDir(t.Home, name, number), stream), err
 }
 
 func runNumber(p *checkpoint.Process, text string) (int, error) {
@@ -72,8 +72,11 @@ func runNumber(p *checkpoint.Process, text string) (int, error) {
 // executorFile is one of the executor's own, beside the working directory.
 func executorFile(t *index.Task, r *http.Request) (string, error) {
 	name := r.PathValue("name")
-	if name != "stdout" && name != "stderr" && name != "usage.log" {
-		return "", notFound("an executor has stdout, stderr and usage.log, not %q", name)
+	if name == checkpoint.UsageLogFile || name == checkpoint.ExecutorLogFile {
+		return path.Join(t.Home, name), nil
+	}
+	if name != "stdout" && name != "stderr" {
+		return "", notFound("an executor has stdout, stderr, usage.log and executor.log, not %q", name)
 	}
 	if t.Nested && t.Members == nil {
 		return path.Join("tasks", t.ID, name), nil

@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/proto/thermos"
@@ -63,8 +64,12 @@ type Follower struct {
 	cfg    Config
 	buffer []byte
 
+	search *followedFile // stands for the checkpoint in warnings, until that is found
+	// These are set once the task's records have been found.
+	home              string
 	checkpoint, usage *followedFile
-	state             checkpoint.State
+
+	state checkpoint.State
 	// lastSeq holds each process's newest sequence number that has been acted on.
 	lastSeq    map[string]int64
 	readyRuns  map[string]int     // one above the newest run that Ready was told of
@@ -95,9 +100,23 @@ type run struct {
 // begun yet. The caller closes it.
 func NewFollower(cfg Config) *Follower {
 	f := &Follower{cfg: cfg, buffer: NewBuffer(agentReadBytes - markBytes), lastSeq: map[string]int64{}, readyRuns: map[string]int{}, lastSample: map[string]float64{}}
-	dir := checkpoint.RecordDir(cfg.TaskID)
-	f.checkpoint, f.usage, f.console = f.file(dir, checkpoint.RunnerFile), f.file(dir, checkpoint.UsageFile), f.logsIn(cfg.ConsoleDir)
+	f.console, f.search = f.logsIn(cfg.ConsoleDir), f.file(checkpoint.RecordDir(cfg.TaskID), checkpoint.RunnerFile)
 	return f
+}
+
+// findRecords reports whether the task has begun.
+func (f *Follower) findRecords() bool {
+	if f.checkpoint != nil {
+		return true
+	}
+	home, err := new(HomeFinder).Find(f.cfg.Sandbox, f.cfg.TaskID)
+	if err != nil {
+		f.warn(f.search, err)
+		return false
+	}
+	dir := RecordPath(home, f.cfg.TaskID, "")
+	f.home, f.checkpoint, f.usage = home, f.file(dir, checkpoint.RunnerFile), f.file(dir, checkpoint.UsageFile)
+	return true
 }
 
 func (f *Follower) file(dir, name string) *followedFile {
@@ -117,8 +136,10 @@ func (f *Follower) Close() {
 		r.close()
 	}
 	f.console.close()
-	f.checkpoint.Close()
-	f.usage.Close()
+	if f.checkpoint != nil {
+		f.checkpoint.Close()
+		f.usage.Close()
+	}
 }
 
 // Poll passes on some of what is new, and reports whether there was any. It
@@ -136,15 +157,36 @@ func (f *Follower) poll(ctx context.Context, drain bool) error {
 	if err := f.readConsole(ctx, drain); err != nil {
 		return err
 	}
-	if err := f.readCheckpoint(func(p *checkpoint.Process) error { return f.advance(ctx, p) }); err != nil {
-		return err
+	if !f.findRecords() {
+		return nil
 	}
-	for _, r := range slices.Concat(f.lingering, f.running) {
+	// A run whose output waits for the console is recorded as ended before its files are whole.
+	// They are whole before anything that follows it starts.
+	readLingering := sync.OnceValue(func() error { return f.readRuns(ctx, f.lingering, drain) })
+	err := f.readCheckpoint(func(p *checkpoint.Process) error {
+		if err := readLingering(); err != nil {
+			return err
+		}
+		return f.advance(ctx, p)
+	})
+	if err == nil {
+		err = readLingering()
+	}
+	if err == nil {
+		err = f.readRuns(ctx, f.running, drain)
+	}
+	if err == nil {
+		f.readSamples()
+	}
+	return err
+}
+
+func (f *Follower) readRuns(ctx context.Context, runs []*run, drain bool) error {
+	for _, r := range runs {
 		if err := f.readRun(ctx, r, drain); err != nil {
 			return err
 		}
 	}
-	f.readSamples()
 	return nil
 }
 
@@ -250,11 +292,8 @@ func (f *Follower) wants(process string) bool {
 }
 
 func (f *Follower) newRun(process string, number int) *run {
-	var layout checkpoint.Layout
-	if header := f.state.Header; header != nil {
-		layout = header.Layout
-	}
-	return &run{process, f.logsIn(layout.LogDir(process, number))}
+	header := cmp.Or(f.state.Header, new(checkpoint.Header))
+	return &run{process, f.logsIn(header.OutputDir(f.home, process, number))}
 }
 
 func (f *Follower) readRun(ctx context.Context, r *run, drain bool) error {

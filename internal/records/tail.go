@@ -13,7 +13,9 @@ import (
 // process's stdout and stderr, going back through its earlier runs for them.
 // Config.Run is told of those runs that have ended. Call Tail first, or never.
 func (f *Follower) Tail(ctx context.Context, lines int) error {
-	_ = f.readCheckpoint(func(*checkpoint.Process) error { return nil })
+	if f.findRecords() {
+		_ = f.readCheckpoint(func(*checkpoint.Process) error { return nil })
+	}
 	for _, log := range f.console {
 		if f.cfg.Console != nil {
 			_, err := log.seekLastLines(f.buffer, lines)

@@ -126,23 +126,9 @@ func chownSandbox(owner *User, dir, work *dirfd.Dir) error {
 		}
 	}
 	if work == dir {
-		return shareCheckpoints(owner, dir) // the sandbox keeps the mode that the agent chose
+		return nil // the sandbox keeps the mode that the agent chose
 	}
 	return work.File().Chmod(0o700)
-}
-
-// shareCheckpoints lets the task keep files of its own in the directory above Dewar's
-// records, whose name is a common one. The sticky bit keeps the records in place.
-func shareCheckpoints(owner *User, dir *dirfd.Dir) error {
-	top, err := dir.MkdirAll(filepath.Dir(checkpoint.RecordsDir))
-	if err != nil {
-		return err
-	}
-	defer top.Close()
-	if err := top.File().Chown(-1, owner.GID); err != nil {
-		return err
-	}
-	return top.File().Chmod(fs.ModeSticky | 0o775)
 }
 
 // linkHostPath makes the host's path of the sandbox valid inside a container, so

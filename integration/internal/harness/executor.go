@@ -88,7 +88,10 @@ func (e *Executor) check() {
 		for _, status := range e.Statuses() {
 			e.t.Logf("update: %v %q", status.GetState(), status.GetMessage())
 		}
-		log := e.Files.Read("../stderr")
+		log := e.Files.Log()
+		if stderr := e.Files.Read("../stderr"); stderr != log {
+			log += "and stderr:\n" + stderr[max(0, len(stderr)-4000):]
+		}
 		e.t.Logf("the executor %v; its log:\n%s", exit, log[max(0, len(log)-8000):])
 	}
 }

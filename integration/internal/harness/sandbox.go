@@ -95,10 +95,27 @@ func Lines(text string) []string {
 	return slices.Collect(strings.SplitSeq(strings.TrimSuffix(text, "\n"), "\n"))
 }
 
+// home returns the directory of Dewar's own files.
+func (s Sandbox) home() string {
+	if s.Has("../" + checkpoint.HiddenHome) {
+		return checkpoint.HiddenHome
+	}
+	return ""
+}
+
+// Log returns the executor's log, whichever the layout.
+func (s Sandbox) Log() string {
+	s.t.Helper()
+	if home := s.home(); home != "" {
+		return s.Read(filepath.Join("..", home, checkpoint.ExecutorLogFile))
+	}
+	return s.Read("../stderr")
+}
+
 // Checkpoint returns the path of the runner's checkpoint, which must exist.
 func (s Sandbox) Checkpoint() string {
 	s.t.Helper()
-	paths, err := filepath.Glob(filepath.Join(s.Path, checkpoint.RecordsDir, "*", checkpoint.RunnerFile))
+	paths, err := filepath.Glob(filepath.Join(s.Path, s.home(), checkpoint.RecordsDir, "*", checkpoint.RunnerFile))
 	if len(paths) != 1 {
 		s.t.Fatalf("%s has the checkpoints %q, not one (%v)", s.Path, paths, err)
 	}

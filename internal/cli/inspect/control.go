@@ -61,7 +61,7 @@ func sendControl(t *index.Task, r request) error {
 		return err
 	}
 	defer sandbox.Close()
-	dir, err := sandbox.Sub(strings.Split(checkpoint.RecordDir(t.ID), "/")...)
+	dir, err := sandbox.Sub(strings.Split(t.RecordPath(""), "/")...)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func sendControl(t *index.Task, r request) error {
 		err = writeFIFO(int(dir.File().Fd()), checkpoint.ControlFile, r.line())
 	}
 	if err != nil {
-		return &os.PathError{Op: "write", Path: checkpoint.RecordDir(t.ID) + "/" + checkpoint.ControlFile, Err: err}
+		return &os.PathError{Op: "write", Path: t.RecordPath(checkpoint.ControlFile), Err: err}
 	}
 	return nil
 }

@@ -24,7 +24,8 @@ import (
 	"github.com/dewar/dewar/proto/thermos"
 )
 
-const checkpointHint = "a sandbox has it at " + checkpoint.RecordsDir + "/TASK_ID/" + checkpoint.RunnerFile
+const checkpointHint = "a sandbox has it at " + checkpoint.RecordsDir + "/TASK_ID/" + checkpoint.RunnerFile +
+	", beneath " + checkpoint.HiddenHome + " in the mesos layout"
 
 // Read prints the runner checkpoint at path: a line for each record, or their
 // fold as JSON. Damage is returned after what comes before it has been printed.
@@ -40,7 +41,7 @@ func Read(stdout, stderr io.Writer, path string, asJSON bool) error {
 
 // ReadTask is Read for a task's checkpoint.
 func ReadTask(stdout, stderr io.Writer, t *index.Task, asJSON bool) error {
-	name := filepath.Join(checkpoint.RecordDir(t.ID), checkpoint.RunnerFile)
+	name := t.RecordPath(checkpoint.RunnerFile)
 	file, err := t.Open(name)
 	if err != nil {
 		return fmt.Errorf("read the checkpoint of task %s: %w", t.ID, err)

@@ -5,12 +5,11 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/text/logline"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/runner/task"
 )
-
-// logTime matches the start of a line of the executor's log.
-const logTime = `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}(?:Z|[-+]\d{4})\t`
 
 // Console separates the executor's own log from the process output that shares
 // its stdout and stderr. It is guarded by the display's lock.
@@ -34,6 +33,15 @@ type Console struct {
 	line              []byte // the unfinished end of stderr
 }
 
+// DefaultDestination says where to read the output of processes that have no logger, given
+// the executor's flags. In the mesos layout only the console has all of it.
+func DefaultDestination(layout checkpoint.Layout, flag task.Destination) task.Destination {
+	if layout == checkpoint.LayoutMesos && flag == task.DestinationFile {
+		return task.DestinationConsole
+	}
+	return flag
+}
+
 // NewConsole returns the console of a task whose processes, unless they have a logger,
 // write to the default destination.
 func NewConsole(screen *Display, processes []task.Process, byDefault task.Destination) *Console {
@@ -41,8 +49,8 @@ func NewConsole(screen *Display, processes []task.Process, byDefault task.Destin
 		screen:  screen,
 		writers: map[string]bool{},
 		// Not anchored: a log line may follow a process's unfinished line.
-		logStart: regexp.MustCompile(logTime),
-		logLine:  regexp.MustCompile(logTime + `(DEBUG|INFO|WARN|ERROR|DPANIC|PANIC|FATAL)\t(.*)\n`),
+		logStart: regexp.MustCompile(logline.TimePattern),
+		logLine:  regexp.MustCompile(logline.TimePattern + `(DEBUG|INFO|WARN|ERROR|DPANIC|PANIC|FATAL)\t(.*)\n`),
 	}
 	for _, p := range processes {
 		destination := byDefault

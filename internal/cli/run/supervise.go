@@ -142,7 +142,8 @@ func (v *viewer) show(ctx context.Context) error {
 }
 
 func (v *viewer) follow(ctx context.Context) error {
-	sorter := progress.NewConsole(v.screen, v.cfg.Task.Processes, v.cfg.Executor.Logger.Destination)
+	destination := progress.DefaultDestination(v.cfg.Executor.Layout, v.cfg.Executor.Logger.Destination)
+	sorter := progress.NewConsole(v.screen, v.cfg.Task.Processes, destination)
 	defer sorter.Close()
 	follower := records.NewFollower(records.Config{
 		Sandbox: records.Local(v.container.Sandbox),

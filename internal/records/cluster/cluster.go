@@ -54,6 +54,7 @@ type Cluster struct {
 	client  *transport.Client // for agents
 	slots   slots
 	mirrors records.Mirrors
+	homes   records.HomeFinder
 	view    atomic.Pointer[view]
 	focus   atomic.Pointer[map[*container]bool]
 

@@ -41,7 +41,7 @@ func (c *container) read(ctx context.Context, e *endpoint) error {
 	for i := 0; dir != "" && i < len(ids) && (i == 0 || errors.Is(err, fs.ErrNotExist)); i++ {
 		if c.remote == nil || c.remote.ID != ids[i] {
 			mode := a.cluster.cfg.Mode
-			c.remote = &index.Remote{ID: ids[i], SummaryOnly: mode == Watch, KeepDefinition: mode == Live}
+			c.remote = &index.Remote{ID: ids[i], SummaryOnly: mode == Watch, KeepDefinition: mode == Live, Homes: &a.cluster.homes}
 		}
 		t, final, err = c.remote.Read(sandbox, updates, gone)
 	}

@@ -3,7 +3,6 @@ package index
 import (
 	"cmp"
 	"os"
-	"path"
 	"strconv"
 	"strings"
 	"syscall"
@@ -94,22 +93,12 @@ func (r *readState) writerIsGone(locks *lockTable) bool {
 	file, open := r.runner.File().(*records.LocalFile)
 	if !open {
 		var err error
-		if file, err = r.base.Open(path.Join(checkpoint.RecordDir(r.base.ID), checkpoint.RunnerFile)); err != nil {
+		if file, err = r.base.Open(r.base.RecordPath(checkpoint.RunnerFile)); err != nil {
 			return records.IgnoreMissing(err) == nil
 		}
 		defer file.Close()
 	}
-	return !locked(file.File) && !r.executorIsAlive()
-}
-
-// executorIsAlive covers the time between two runners.
-func (r *readState) executorIsAlive() bool {
-	dir, err := records.Local(r.base.Sandbox).OpenDir(checkpoint.RecordDir(r.base.ID))
-	if err != nil {
-		return records.IgnoreMissing(err) != nil
-	}
-	defer dir.Close()
-	return locked(dir)
+	return !locked(file.File)
 }
 
 func locked(file *os.File) bool {

@@ -28,6 +28,9 @@ func (t *Task) Files() records.Sandbox {
 	return records.Local(t.Sandbox)
 }
 
+// RecordPath returns the path in the sandbox of a file in the task's record directory.
+func (t *Task) RecordPath(name string) string { return records.RecordPath(t.Home, t.ID, name) }
+
 // readRecord passes at most limit bytes of one of the task's records to read.
 func (t *Task) readRecord(name string, limit int64, read func(content io.Reader, size int64) error) error {
 	if t.Unread && t.Err != nil {
@@ -56,7 +59,7 @@ func (t *Task) readRecord(name string, limit int64, read func(content io.Reader,
 // newest. An error from each ends the reading and is returned.
 func (t *Task) Samples(each func(*usage.Sample) error) error {
 	found := false
-	err := t.readRecord(path.Join(checkpoint.RecordDir(t.ID), checkpoint.UsageFile), maxUsageBytes, func(content io.Reader, _ int64) error {
+	err := t.readRecord(t.RecordPath(checkpoint.UsageFile), maxUsageBytes, func(content io.Reader, _ int64) error {
 		found = true
 		_, err := checkpoint.ReadUsage(content, 0, func(sample *usage.Sample) error {
 			if !isValid(sample) {
@@ -79,7 +82,7 @@ func (t *Task) Samples(each func(*usage.Sample) error) error {
 // error, the state holds the records before it, and is never nil.
 func (t *Task) History() (*checkpoint.State, error) {
 	state := new(checkpoint.State)
-	return state, t.readRecord(path.Join(checkpoint.RecordDir(t.ID), checkpoint.RunnerFile), maxCheckpointBytes, func(content io.Reader, _ int64) error {
+	return state, t.readRecord(t.RecordPath(checkpoint.RunnerFile), maxCheckpointBytes, func(content io.Reader, _ int64) error {
 		_, err := state.Fold(content, 0)
 		return err
 	})
@@ -112,9 +115,9 @@ func (t *Task) DefinitionJSON() (data []byte, err error) {
 		return err
 	}
 	// In this order a file that is being moved cannot be missed.
-	err = t.readRecord(path.Join(checkpoint.ActiveDir, t.ID), maxDefinitionBytes, read)
+	err = t.readRecord(path.Join(t.Home, checkpoint.ActiveDir, t.ID), maxDefinitionBytes, read)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = t.readRecord(path.Join(checkpoint.FinishedDir, t.ID), maxDefinitionBytes, read)
+		err = t.readRecord(path.Join(t.Home, checkpoint.FinishedDir, t.ID), maxDefinitionBytes, read)
 	}
 	return data, err
 }
@@ -123,22 +126,31 @@ func tooLarge(what string, size, limit int64) error {
 	return fmt.Errorf("%s has %d bytes, above the limit of %d", what, size, limit)
 }
 
-// taskIn returns the id of the task in a sandbox. An executor runs one.
-func taskIn(sandbox string) (string, error) {
-	for _, name := range [...]string{checkpoint.ActiveDir, checkpoint.FinishedDir} {
-		dir, err := records.Local(sandbox).OpenDir(name)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return "", err
-		}
-		ids, err := dir.Readdirnames(1)
-		dir.Close()
-		if err == nil {
-			return ids[0], nil
-		} else if !errors.Is(err, io.EOF) {
-			return "", err
+// taskIn returns the id of the task in a sandbox, and where its records are. An executor runs one.
+func taskIn(sandbox string) (id, home string, err error) {
+	for _, home := range checkpoint.Homes() {
+		for _, name := range [...]string{checkpoint.ActiveDir, checkpoint.FinishedDir} {
+			id, err := firstName(sandbox, path.Join(home, name))
+			if id != "" || err != nil {
+				return id, home, err
+			}
 		}
 	}
-	return "", fmt.Errorf("no task has started in %s: %w", sandbox, fs.ErrNotExist)
+	return "", "", fmt.Errorf("no task has started in %s: %w", sandbox, fs.ErrNotExist)
+}
+
+// firstName returns nothing for a directory that is empty or missing.
+func firstName(sandbox, name string) (string, error) {
+	dir, err := records.Local(sandbox).OpenDir(name)
+	if err != nil {
+		return "", records.IgnoreMissing(err)
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(1)
+	if errors.Is(err, io.EOF) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return names[0], nil
 }

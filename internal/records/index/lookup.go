@@ -41,11 +41,11 @@ func InSandbox(sandbox string) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	id, err := taskIn(sandbox)
+	id, home, err := taskIn(sandbox)
 	if err != nil {
 		return nil, err
 	}
-	f := newTracker(sandbox, id, false)
+	f := newTracker(sandbox, home, id, false)
 	update([]*tracker{f})
 	return f.snapshot.Load(), nil
 }

@@ -1,8 +1,6 @@
 package index
 
 import (
-	"path"
-
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/checkpoint"
@@ -17,6 +15,8 @@ type Remote struct {
 	SummaryOnly bool
 	// KeepDefinition lets Task.Definition answer without a request.
 	KeepDefinition bool
+	// Homes is required, and is best shared by many.
+	Homes *records.HomeFinder
 
 	tracker *tracker
 	files   records.ReadAhead
@@ -30,19 +30,12 @@ type Remote struct {
 // The error is that of opening the checkpoint. After an outage of the agent the
 // snapshot may lack anything, and the caller starts again with a new Remote.
 func (x *Remote) Read(agent *records.Agent, updates map[string]*mesos.TaskStatus, gone bool) (t Task, final bool, err error) {
-	f := x.tracker
-	if f == nil {
-		f = new(tracker)
-		x.tracker = f
-		f.readState = newReadState(Task{ID: x.ID, remote: true, Origin: polling{&x.files}}, x.SummaryOnly)
-		f.readState.remote = x
-		f.readState.agent = f.readState.agentRecordOf(x.ID)
-	}
 	x.updates = updates
 	x.files.Poll(agent, func() {
-		if _, err = x.files.Open(path.Join(checkpoint.RecordDir(x.ID), checkpoint.RunnerFile)); err != nil {
+		if err = x.open(); err != nil {
 			return
 		}
+		f := x.tracker
 		if f.read(); gone && f.readState != nil {
 			f.readState.abandoned = !f.readState.state.Current().State.Terminal()
 			f.publish(false)
@@ -50,7 +43,24 @@ func (x *Remote) Read(agent *records.Agent, updates map[string]*mesos.TaskStatus
 		t = *f.snapshot.Load()
 	})
 	x.updates, t.Origin = nil, nil
-	return t, err == nil && (gone || f.readState == nil), err
+	return t, err == nil && (gone || x.tracker.readState == nil), err
+}
+
+// open fails unless the checkpoint is there. The first time, it looks for it.
+func (x *Remote) open() error {
+	if x.tracker != nil {
+		_, err := x.files.Open(x.tracker.readState.base.RecordPath(checkpoint.RunnerFile))
+		return err
+	}
+	home, err := x.Homes.Find(&x.files, x.ID)
+	if err != nil {
+		return err
+	}
+	r := newReadState(Task{ID: x.ID, Home: home, remote: true, Origin: polling{&x.files}}, x.SummaryOnly)
+	r.remote = x
+	r.agent = r.agentRecordOf(x.ID)
+	x.tracker = &tracker{readState: r}
+	return nil
 }
 
 // polling is the Origin of a snapshot while it is being made.

@@ -21,6 +21,8 @@ type Task struct {
 	Sandbox     string
 	FrameworkID string
 	ExecutorID  string
+	// Home is the directory of the sandbox in which its records were found.
+	Home string
 
 	// Agent and Origin are nil for a task on this machine.
 	Agent  *Agent

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -96,18 +95,17 @@ type resources struct {
 }
 
 func newReadState(base Task, summaryOnly bool) *readState {
-	dir := checkpoint.RecordDir(base.ID)
 	return &readState{
 		summaryOnly: summaryOnly,
 		base:        base,
-		runner:      recordFile{Reader: records.NewReader(base.Files(), path.Join(dir, checkpoint.RunnerFile)), limit: maxCheckpointBytes},
-		usage:       recordFile{Reader: records.NewReader(base.Files(), path.Join(dir, checkpoint.UsageFile)), limit: maxUsageBytes},
+		runner:      recordFile{Reader: records.NewReader(base.Files(), base.RecordPath(checkpoint.RunnerFile)), limit: maxCheckpointBytes},
+		usage:       recordFile{Reader: records.NewReader(base.Files(), base.RecordPath(checkpoint.UsageFile)), limit: maxUsageBytes},
 	}
 }
 
-func newTracker(sandbox, id string, summaryOnly bool) *tracker {
+func newTracker(sandbox, home, id string, summaryOnly bool) *tracker {
 	f := new(tracker)
-	f.readState = newReadState(Task{ID: id, Sandbox: sandbox, tracker: f}, summaryOnly)
+	f.readState = newReadState(Task{ID: id, Sandbox: sandbox, Home: home, tracker: f}, summaryOnly)
 	f.readState.agent = newAgentRecord(sandbox, id)
 	// …/frameworks/FRAMEWORK/executors/EXECUTOR/runs/CONTAINER
 	if parts := strings.Split(sandbox, string(filepath.Separator)); len(parts) > 6 && parts[len(parts)-2] == "runs" {

@@ -292,24 +292,6 @@ func FuzzLockedInodes(f *testing.F) {
 	})
 }
 
-func TestATaskIsNotLostWhileItsRunnerIsReplaced(t *testing.T) {
-	root := t.TempDir()
-	s := indextest.New(t, root, spec{ID: "web"})
-	s.Age(time.Hour)
-	s.Unlock()
-	executor, err := os.Open(filepath.Dir(s.Path(s.Runner())))
-	testenv.Must(t, err)
-	defer executor.Close()
-	testenv.Must(t, syscall.Flock(int(executor.Fd()), syscall.LOCK_EX))
-	if task := refreshed(t, New(root), "web"); !task.Active() {
-		t.Errorf("while its executor lives it is %v", task.State)
-	}
-	testenv.Must(t, syscall.Flock(int(executor.Fd()), syscall.LOCK_UN))
-	if task := refreshed(t, New(root), "web"); !task.Abandoned {
-		t.Errorf("without its executor it is %v", task.State)
-	}
-}
-
 func TestDamageIsNotBlamedOnTheMachine(t *testing.T) {
 	root := t.TempDir()
 	s := indextest.New(t, root, spec{ID: "web"})

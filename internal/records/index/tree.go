@@ -86,13 +86,13 @@ func (n *node) list(now time.Time) bool {
 
 // identify looks for the task in a sandbox that has shown none so far.
 func (n *node) identify(wanted func(id string) bool, summaryOnly bool) {
-	id, err := taskIn(n.path)
+	id, home, err := taskIn(n.path)
 	switch n.err = nil; {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		n.err = err
 	case wanted == nil || wanted(id):
-		n.tracker = newTracker(n.path, id, summaryOnly)
+		n.tracker = newTracker(n.path, home, id, summaryOnly)
 	default:
 		n.unwanted = true
 	}

@@ -30,6 +30,16 @@ type receipt struct {
 	errno syscall.Errno // why the child could not exec
 }
 
+// CheckKernel fails if no Launcher can work here.
+func CheckKernel() error {
+	receipt, err := NewReceipt()
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
+		return errors.New("memfd_create is missing or forbidden here: Dewar needs Linux 3.17 or later, and a seccomp profile that allows that call")
+	}
+	receipt.Close() // any other failure may pass, and is reported with the task
+	return nil
+}
+
 // NewReceipt returns an empty receipt, for one Launcher after another.
 func NewReceipt() (*os.File, error) {
 	fd, err := unix.MemfdCreate("receipt", unix.MFD_CLOEXEC)

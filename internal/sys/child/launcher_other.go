@@ -10,6 +10,9 @@ import (
 // Launcher starts children. On this system it keeps no receipt.
 type Launcher struct{}
 
+// CheckKernel has nothing to check.
+func CheckKernel() error { return nil }
+
 // NewReceipt fails with errors.ErrUnsupported.
 func NewReceipt() (*os.File, error) { return nil, errors.ErrUnsupported }
 

@@ -5,9 +5,14 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
+
+// The events of dnotify: DN_CREATE, DN_DELETE and DN_MULTISHOT. A rename is both a
+// removal and a creation.
+const onCreate, onRemove, everyTime = 0x4, 0x8, 0x80000000
 
 // Await reports whether one of the names appears in d before ctx ends. On Linux the wait
 // takes no wake-ups, and none of the user's few inotify instances.
@@ -16,7 +21,7 @@ func (d *Dir) Await(ctx context.Context, names ...string) bool {
 	signal.Notify(created, syscall.SIGIO)
 	defer signal.Stop(created)
 	var poll <-chan time.Time
-	if !d.signalOnCreate() {
+	if !d.signalOn(onCreate | everyTime) {
 		poll = time.Tick(time.Second)
 	}
 	for !slices.ContainsFunc(names, d.Exists) {
@@ -28,4 +33,33 @@ func (d *Dir) Await(ctx context.Context, names ...string) bool {
 		}
 	}
 	return true
+}
+
+// RemovalWatch tells of the next removal of a name from some directories. It costs nothing
+// until then. On a system that cannot tell, it is silent.
+type RemovalWatch struct {
+	// Removed may also be ready for an event that concerns another watch, or Await.
+	Removed chan os.Signal
+	dirs    []*Dir
+}
+
+// WatchRemovals watches those directories beneath d that exist. The caller closes the watch.
+func (d *Dir) WatchRemovals(paths ...string) *RemovalWatch {
+	w := &RemovalWatch{Removed: make(chan os.Signal, 1)}
+	signal.Notify(w.Removed, syscall.SIGIO)
+	for _, path := range paths {
+		if dir, err := d.Sub(strings.Split(path, "/")...); err == nil {
+			dir.signalOn(onRemove)
+			w.dirs = append(w.dirs, dir)
+		}
+	}
+	return w
+}
+
+// Close ends the watch.
+func (w *RemovalWatch) Close() {
+	signal.Stop(w.Removed)
+	for _, dir := range w.dirs {
+		dir.Close()
+	}
 }

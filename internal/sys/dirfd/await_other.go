@@ -2,4 +2,4 @@
 
 package dirfd
 
-func (d *Dir) signalOnCreate() bool { return false }
+func (d *Dir) signalOn(uintptr) bool { return false }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
+	"github.com/dewar/dewar/runner/internal/logs"
 	"github.com/dewar/dewar/runner/internal/wire"
 )
 
@@ -54,10 +55,18 @@ func (e *engine) describeFailure() string {
 
 // describeStderr returns a sentence to follow another, or nothing.
 func (e *engine) describeStderr(p *checkpoint.Process) string {
-	if text := e.logs.LastErrors(p.Name, p.Last().Number); text != "" {
-		return fmt.Sprintf(" The stderr of %q ends:\n%s", p.Name, text)
+	var text string
+	switch last := p.Last(); {
+	case last.StartError != "":
+	case e.spec.Processes[0].Logs.Direct:
+		text = logs.LastConsoleErrors(e.sandbox, e.spec.StderrBytes)
+	default:
+		text = e.logs.LastErrors(p.Name, last.Number)
 	}
-	return ""
+	if text == "" {
+		return ""
+	}
+	return fmt.Sprintf(" The stderr of %q ends:\n%s", p.Name, text)
 }
 
 func (e *engine) describeProcess(process int) string {

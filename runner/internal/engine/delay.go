@@ -75,11 +75,28 @@ func (e *engine) abandonDelayed() {
 	e.delayed = nil
 }
 
+// abandonStart fails one process's delayed run. The others go on waiting.
+func (e *engine) abandonStart(process int) {
+	i := slices.IndexFunc(e.delayed, func(d delayedStart) bool { return d.process == process })
+	if i >= 0 {
+		e.failStart(process, e.delayed[i].err)
+		e.delayed = slices.Delete(e.delayed, i, i+1)
+	}
+}
+
 func (e *engine) failStart(process int, err error) {
 	if child.Shortage(err) {
 		err = fmt.Errorf("%w: the task has used up its processes (pids.max, ulimit -u) or its memory", err)
 	}
-	e.journal.NotStarted(e.spec.Processes[process].Name, err)
+	p := &e.spec.Processes[process]
+	if p.Logs.Direct {
+		e.warn(fmt.Errorf("the command could not be started: %w", err)) // where its own error would be
+	}
+	if stop := e.memberStop(process); stop != nil {
+		e.journal.StoppedWaiting(p.Name, err, stop.Outcome)
+	} else {
+		e.journal.NotStarted(p.Name, err)
+	}
 	e.updatePlan(process)
 	if len(e.restarts) > 0 {
 		e.wakeAt(0)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -54,10 +55,12 @@ type engine struct {
 
 	pumps   map[int64]*logs.Pump
 	drained chan int64 // the IDs of pumps that have ended
-	stop    *wire.Stop
-	members []member      // by process; nil unless the task is a group
-	killAt  time.Duration // set by killRemaining, the last stage
-	newRuns idleSince     // see awaitNewRuns
+	// unflushed holds, by process, the runs that have ended and whose output waits for the console.
+	unflushed map[int]*run
+	stop      *wire.Stop
+	members   []member      // by process; nil unless the task is a group
+	killAt    time.Duration // set by killRemaining, the last stage
+	newRuns   idleSince     // see awaitNewRuns
 	// terminated holds the start times of the orphans that have been asked to stop, by pid.
 	terminated map[int]uint64
 
@@ -85,6 +88,7 @@ func Run() error {
 		pumps:   map[int64]*logs.Pump{},
 		drained: make(chan int64, 16),
 
+		unflushed:  map[int]*run{},
 		draining:   map[int]*run{},
 		probes:     map[int]*wire.Probe{},
 		restarts:   map[int]time.Duration{},
@@ -165,15 +169,20 @@ func (e *engine) open(begin *wire.Begin) (err error) {
 		return err
 	}
 	e.reopenWorkDir()
-	e.logs = logs.NewStore(e.work, journal.RetainedRuns)
+	layout := e.spec.Layout
+	logsDir, err := filepath.Rel(layout.WorkDir(), layout.LogsDir(layout.Home()))
+	if err != nil {
+		return err
+	}
+	e.logs = logs.NewStore(e.work, logsDir, journal.RetainedRuns)
 	e.oom = newOOMCounter(e.spec.OOMCounter)
 
-	var dirs [3]*os.File
-	for i := range dirs {
-		dirs[i] = os.NewFile(uintptr(wire.JournalFD+i), "checkpoints")
-	}
-	if e.journal, err = journal.Open(journal.DirsFromFiles(e.spec.TaskID, dirs)); err != nil {
+	place := journal.Place{Sandbox: e.sandbox, Home: layout.Home(), TaskID: e.spec.TaskID}
+	if e.journal, err = journal.Open(place, os.NewFile(wire.CheckpointFD, checkpoint.RunnerFile), e.spec.CheckpointBytes); err != nil {
 		return fmt.Errorf("its checkpoint cannot be read: %w", err)
+	}
+	e.journal.OnNewFile = func(file *os.File) {
+		_ = e.conn.Send(wire.Notice{NewCheckpoint: true}, file) // as in notify
 	}
 	e.journal.OnBacklog = func(err error) {
 		if err != nil {
@@ -182,7 +191,19 @@ func (e *engine) open(begin *wire.Begin) (err error) {
 			e.notify(wire.Notice{CaughtUp: true})
 		}
 	}
+	if begin.Predecessors > 0 {
+		e.restoreFiles() // it may have died with a new checkpoint, or a Restore, half done
+	}
 	return nil
+}
+
+func (e *engine) restoreFiles() {
+	if err := e.journal.Restore(); err != nil {
+		e.warn(fmt.Errorf("the checkpoint is missing from the sandbox: %w", err))
+	}
+	for _, p := range e.pumps {
+		p.Reopen()
+	}
 }
 
 func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
@@ -204,6 +225,8 @@ func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
 		e.restarts[o.Restart.Process], e.supervised = o.Restart.Asked, true
 	case o.Health != nil && !e.stage().Terminal():
 		e.journal.Health(*o.Health)
+	case o.Restore:
+		e.restoreFiles()
 	case o.Exit != nil:
 		if r := e.running[o.Exit.Stat.PID]; r != nil && r.adopted != nil {
 			e.recordExit(r, o.Exit.Code)
@@ -216,22 +239,20 @@ func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
 // finish waits for the executor to take its last measurements and decide the
 // outcome, so that the terminal record is the last thing written.
 func (e *engine) finish() {
-	for _, p := range e.pumps {
-		p.Flush()
-	}
+	e.awaitPumps()
 	outcome := e.outcome()
 	e.notify(wire.Notice{Ended: &outcome})
-	if e.orders != nil {
-		for o := range e.orders {
-			if o.Body.Finish != nil {
-				outcome = *o.Body.Finish
-				break
-			}
+	for e.orders != nil {
+		o, executorAlive := <-e.orders
+		if o.Body.Finish != nil {
+			outcome = *o.Body.Finish
+			break
+		}
+		if !executorAlive {
+			e.handleOrder(o.Body, false)
 		}
 	}
-	if e.relay != nil {
-		e.relay.Flush()
-	}
+	e.awaitRelay()
 	if err := e.journal.Finish(outcome); err != nil {
 		e.warn(fmt.Errorf("the end of the task is not recorded: %w", err))
 	}

@@ -71,8 +71,7 @@ func (e *engine) advanceMember(process int) (ended bool) {
 		return false
 	}
 	if stop != nil && p.Last().State == checkpoint.RunWaiting {
-		e.abandonDelayed()
-		e.wakeAt(now) // for the members before this one
+		e.abandonStart(process)
 	}
 	if last := p.Last(); !last.State.Terminal() {
 		if r := e.running[last.PID]; r != nil && stop != nil {
@@ -81,6 +80,9 @@ func (e *engine) advanceMember(process int) (ended bool) {
 		return false
 	}
 	if slices.ContainsFunc(e.leftovers, func(l *leftoverGroup) bool { return l.run.process == process }) {
+		return false
+	}
+	if stop == nil && e.unflushed[process] != nil {
 		return false
 	}
 	m.killAt = cmp.Or(m.killAt, now+orphanGrace)

@@ -2,8 +2,11 @@ package engine
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"syscall"
+	"time"
 
 	"github.com/dewar/dewar/runner/internal/journal"
 	"github.com/dewar/dewar/runner/internal/logs"
@@ -66,4 +69,61 @@ func (e *engine) resumeRelay() {
 		files[i] = os.NewFile(uintptr(wire.RelayFD+i), "console")
 	}
 	e.relay = logs.ResumeRelay(files, e.warn)
+}
+
+// consolePoll is how often output that waits for the console is looked at.
+const consolePoll = 10 * time.Millisecond
+
+// flush moves a run's output on. If the console cannot take it all, the run is not over until
+// it has: what follows must come after that output, and a cause may quote it.
+func (e *engine) flush(r *run) {
+	for _, pump := range r.pumps {
+		pump.Flush()
+	}
+	if slices.ContainsFunc(r.pumps, (*logs.Pump).Behind) {
+		e.unflushed[r.process] = r
+		e.wakeAt(journal.Now() + consolePoll)
+	}
+}
+
+// releaseFlushed tells the plan of the runs whose output the console has taken.
+func (e *engine) releaseFlushed() {
+	for process, r := range e.unflushed {
+		if slices.ContainsFunc(r.pumps, (*logs.Pump).Behind) {
+			e.wakeAt(journal.Now() + consolePoll)
+			continue
+		}
+		delete(e.unflushed, process)
+		e.updatePlan(process)
+	}
+}
+
+// awaitPumps waits, once no process is left, until the pumps have passed on all output.
+func (e *engine) awaitPumps() {
+	pumps := slices.Collect(maps.Values(e.pumps))
+	for _, pump := range pumps {
+		pump.Flush()
+	}
+	for slices.ContainsFunc(pumps, (*logs.Pump).Behind) {
+		if journal.Now() >= e.stop.OutputDeadline() {
+			e.warn(logs.ErrStalled)
+			return
+		}
+		select {
+		case o, executorAlive := <-e.orders:
+			e.handleOrder(o.Body, executorAlive)
+		case <-time.After(consolePoll):
+		}
+	}
+}
+
+// awaitRelay waits for the console in the place of a dead executor.
+func (e *engine) awaitRelay() {
+	if e.relay == nil {
+		return
+	}
+	select {
+	case <-e.relay.Flush():
+	case <-time.After(e.stop.OutputDeadline() - journal.Now()):
+	}
 }

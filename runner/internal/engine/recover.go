@@ -70,6 +70,7 @@ func (e *engine) adopt(process int, prior *inherited, receipt func(key uint64) (
 	last := p.Last()
 	r := &run{process: process, pid: last.PID, mark: lineage.New(process, last.Number), pumps: prior.pumps[runKey{name, last.Number}]}
 	if last.State.Terminal() {
+		e.flush(r)
 		hasGroup := prior.hasGroup(r, last.StoppedMonotonic)
 		if e.stopsAsGroup(process) || e.interruptedInBackground(process) {
 			if !hasGroup {

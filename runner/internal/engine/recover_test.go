@@ -21,16 +21,17 @@ func successor(t *testing.T, write func(*journal.Journal)) *engine {
 	t.Helper()
 	sandbox, err := dirfd.Open(t.TempDir())
 	testenv.Must(t, err)
-	defer sandbox.Close()
-	dirs, err := journal.MakeDirs(sandbox, "id")
+	t.Cleanup(func() { sandbox.Close() })
+	place := journal.Place{Sandbox: sandbox, TaskID: "id"}
+	file, err := place.Create()
 	testenv.Must(t, err)
-	t.Cleanup(dirs.Close)
-	testenv.Must(t, dirs.Begin(&thermos.RunnerHeader{TaskID: new("id")}, nil, 1))
-	earlier, err := journal.Open(dirs)
+	t.Cleanup(func() { file.Close() })
+	testenv.Must(t, journal.Begin(file, &thermos.RunnerHeader{TaskID: new("id")}, 1))
+	earlier, err := journal.Open(place, file, 0)
 	testenv.Must(t, err)
 	write(earlier)
 	e := &engine{spec: wire.Spec{Processes: []wire.Process{{Name: "p"}}}, running: map[int]*run{}}
-	e.journal, err = journal.Open(dirs)
+	e.journal, err = journal.Open(place, file, 0)
 	testenv.Must(t, err)
 	return e
 }

@@ -171,9 +171,7 @@ func (e *engine) reap() {
 }
 
 func (e *engine) recordExit(r *run, code child.Code) {
-	for _, pump := range r.pumps {
-		pump.Flush()
-	}
+	e.flush(r)
 	name, outOfMemory := e.spec.Processes[r.process].Name, e.oom.explains(code, r.started, journal.Now())
 	if stop := e.memberStop(r.process); stop != nil {
 		e.journal.Stopped(name, int(code), outOfMemory, stop.Outcome)
@@ -199,9 +197,7 @@ func (e *engine) removeRun(r *run) {
 
 // release is called when the last of what a run left behind has gone.
 func (e *engine) release(r *run) {
-	for _, pump := range r.pumps {
-		pump.Flush()
-	}
+	e.flush(r)
 	e.updatePlan(r.process)
 }
 

@@ -22,6 +22,7 @@ func (e *engine) advance() (over bool) {
 	defer e.retryRecords()
 	e.pollAdopted()
 	e.killLeftovers()
+	e.releaseFlushed()
 	e.retryDelayed()
 	e.restartRequested()
 	e.expireProbes()
@@ -187,7 +188,8 @@ func (e *engine) history(process int) planner.History {
 		return planner.History{}
 	}
 	last := p.Last()
-	hasRemains := e.draining[process] != nil || slices.ContainsFunc(e.leftovers, func(l *leftoverGroup) bool { return l.run.process == process })
+	hasRemains := e.draining[process] != nil || e.unflushed[process] != nil ||
+		slices.ContainsFunc(e.leftovers, func(l *leftoverGroup) bool { return l.run.process == process })
 	return planner.History{
 		Runs:      last.Number + 1,
 		Restarts:  p.Restarts,

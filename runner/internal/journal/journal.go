@@ -8,9 +8,8 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/proto/thermos"
 	"github.com/dewar/dewar/runner/internal/crash"
 )
@@ -26,64 +25,58 @@ type Journal struct {
 	// OnBacklog, if set, is called with the error when records begin to wait,
 	// before the caller acts on them, and with nil when all are written.
 	OnBacklog func(error)
+	// OnNewFile, if set, is given each file that is about to take the checkpoint's place.
+	OnNewFile func(*os.File)
 
-	dirs     *Dirs
-	file     *os.File
+	place    Place
+	file     *dirfd.KeptFile
 	backlog  []byte
 	err      error          // why there is a backlog
 	failedAt time.Duration  // when it last could not be written
-	stale    int            // runs and verdicts in the file beyond each process's newest RetainedRuns
 	verdicts map[string]int // how many the file holds of each health check
+	compaction
 }
 
-// Open folds a checkpoint, cuts off a torn tail, and gets ready to append.
-func Open(dirs *Dirs) (*Journal, error) {
-	file, err := dirs.record.OpenFile(checkpoint.RunnerFile, os.O_RDWR|os.O_APPEND)
+// Open takes over an open checkpoint: it folds it, cuts off a torn tail, and gets ready to
+// append. It drops old runs to stay within limitBytes, unless that is zero.
+func Open(place Place, file *os.File, limitBytes int64) (*Journal, error) {
+	kept, err := place.Sandbox.Adopt(place.checkpointPath(), file)
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{State: checkpoint.State{KeepRuns: 1}, dirs: dirs, file: file, verdicts: map[string]int{}}
-	if err := j.replay(); err != nil {
-		file.Close()
-		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	j := &Journal{State: checkpoint.State{KeepRuns: 1}, place: place, file: kept, verdicts: map[string]int{}, compaction: newCompaction(limitBytes)}
+	kept.OnOpen = func(file *os.File) {
+		lock(file)
+		if j.OnNewFile != nil {
+			j.OnNewFile(file)
+		}
+		crash.Point()
 	}
-	lock(file)
+	if err := j.replay(); err != nil {
+		return nil, fmt.Errorf("%s: %w", place.checkpointPath(), err)
+	}
 	return j, nil
 }
 
 func (j *Journal) replay() error {
-	end, err := checkpoint.ReadRecords(j.file, 0, j.apply)
-	if err != nil {
+	end, err := checkpoint.ReadRecords(j.file.Content(), 0, j.apply)
+	switch {
+	case err != nil:
 		return err
-	}
-	if j.State.Header == nil {
+	case j.State.Header == nil:
 		return errors.New("the header is missing")
+	case end < j.file.Size():
+		return j.file.Truncate(end)
 	}
-	if info, err := j.file.Stat(); err != nil || info.Size() == end {
-		return err
-	}
-	return j.file.Truncate(end)
+	return nil
 }
 
-// lock tells viewers, and Thermos's tools, that the checkpoint has a writer.
-// Anyone who can read the file can hold its lock, so this gives up after 20 ms.
-func lock(file *os.File) {
-	for range 20 {
-		if !errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
-			return
-		}
-		time.Sleep(time.Millisecond)
-	}
-}
+// Restore puts the checkpoint back, whole, if it has been removed or moved.
+func (j *Journal) Restore() error { return j.file.Restore() }
 
 func (j *Journal) apply(record *thermos.RunnerCkpt) error {
-	if u := record.ProcessStatus; u != nil && u.Run != nil && *u.Run >= RetainedRuns {
-		j.stale++
-	}
 	if v := verdictOf(record); v != nil {
-		if j.verdicts[v.GetProcess()]++; j.verdicts[v.GetProcess()] > RetainedRuns {
-			j.stale++
-		}
+		j.verdicts[v.GetProcess()]++
 	}
 	return j.State.Apply(record)
 }
@@ -104,9 +97,9 @@ func (j *Journal) append(record *thermos.RunnerCkpt) {
 }
 
 func (j *Journal) flush() {
-	n, err := j.file.Write(j.backlog)
-	if n > 0 {
-		j.backlog = j.backlog[:copy(j.backlog, j.backlog[n:])]
+	err := j.file.Append(j.backlog)
+	if err == nil {
+		j.backlog = j.backlog[:0]
 	}
 	changed := (err == nil) != (j.err == nil)
 	if j.err = err; err != nil {
@@ -139,5 +132,5 @@ func (j *Journal) Finish(outcome Outcome) error {
 	if !j.State.Current().State.Terminal() {
 		j.append(outcomeRecord(outcome.State, outcome))
 	}
-	return errors.Join(j.err, j.dirs.moveToFinished(), j.file.Close())
+	return errors.Join(j.err, j.Restore(), j.place.moveToFinished(), j.file.Close())
 }

@@ -23,17 +23,22 @@ func must[T any](value T, err error) T {
 }
 
 // begin returns a new task's place, and the path of its checkpoint.
-func begin(t *testing.T) (*Dirs, string) {
+func begin(t *testing.T) (Place, string) {
 	t.Helper()
 	dir := t.TempDir()
-	sandbox := must(dirfd.Open(dir))
-	defer sandbox.Close()
-	dirs := must(MakeDirs(sandbox, "id"))
-	t.Cleanup(dirs.Close)
-	if err := dirs.Begin(&thermos.RunnerHeader{TaskID: new("id")}, []byte("{}"), 1); err != nil {
-		t.Fatal(err)
-	}
-	return dirs, filepath.Join(dir, checkpoint.RecordDir("id"), checkpoint.RunnerFile)
+	place := Place{Sandbox: must(dirfd.Open(dir)), TaskID: "id"}
+	t.Cleanup(func() { place.Sandbox.Close() })
+	file := must(place.Create())
+	defer file.Close()
+	testenv.Must(t, Begin(file, &thermos.RunnerHeader{TaskID: new("id")}, 1))
+	testenv.Must(t, place.StoreTask(func() ([]byte, error) { return []byte("{}"), nil }))
+	return place, filepath.Join(dir, place.checkpointPath())
+}
+
+// open is Open for the file that is in place.
+func open(place Place, limitBytes int64) (*Journal, error) {
+	path := filepath.Join(place.Sandbox.Path(), place.checkpointPath())
+	return Open(place, must(os.OpenFile(path, os.O_RDWR|os.O_APPEND, 0)), limitBytes)
 }
 
 func fold(t *testing.T, path string) *checkpoint.State {
@@ -54,14 +59,14 @@ func runOnce(j *Journal, name string, code int) {
 }
 
 func TestTheNextWriterCutsATornTail(t *testing.T) {
-	dirs, path := begin(t)
-	j := must(Open(dirs))
+	place, path := begin(t)
+	j := must(open(place, 0))
 	runOnce(j, "a", 3)
 	j.file.Close()
 	if err := os.Truncate(path, must(os.Stat(path)).Size()-5); err != nil {
 		t.Fatal(err)
 	}
-	j = must(Open(dirs))
+	j = must(open(place, 0))
 	j.Exited("a", 0, false)
 	if err := j.Finish(Outcome{State: checkpoint.TaskSuccess, Cause: "why"}); err != nil {
 		t.Fatal(err)
@@ -70,18 +75,19 @@ func TestTheNextWriterCutsATornTail(t *testing.T) {
 	if runs := state.Process("a").Runs; len(runs) != 1 || runs[0].State != checkpoint.RunSuccess || state.Current().Cause != "why" {
 		t.Errorf("runs %+v, status %+v", runs, state.Current())
 	}
-	if dirs.active.Exists("id") || !dirs.finished.Exists("id") {
+	active, finished := must(place.Sandbox.MkdirAll(checkpoint.ActiveDir)), must(place.Sandbox.MkdirAll(checkpoint.FinishedDir))
+	if active.Exists("id") || !finished.Exists("id") {
 		t.Error("the task is not filed as finished")
 	}
 }
 
 func TestDamageIsNotWrittenOver(t *testing.T) {
-	dirs, path := begin(t)
+	place, path := begin(t)
 	damaged := append(must(os.ReadFile(path)), 0, 0, 0, 2, 99, 99)
 	if err := os.WriteFile(path, damaged, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(dirs); err == nil || !strings.Contains(err.Error(), "offset") {
+	if _, err := open(place, 0); err == nil || !strings.Contains(err.Error(), "offset") {
 		t.Errorf("error: %v", err)
 	}
 	if string(must(os.ReadFile(path))) != string(damaged) {
@@ -91,11 +97,11 @@ func TestDamageIsNotWrittenOver(t *testing.T) {
 
 func TestRecordsWaitOutAFullDisk(t *testing.T) {
 	testenv.Linux(t)
-	dirs, path := begin(t)
-	j := must(Open(dirs))
+	place, path := begin(t)
+	j := must(open(place, 0))
 	var told []error
 	j.OnBacklog = func(err error) { told = append(told, err) }
-	disk, full := j.file, must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
+	disk, full := j.file, must(place.Sandbox.Adopt("full", must(os.OpenFile("/dev/full", os.O_WRONLY, 0))))
 	defer full.Close()
 	j.file = full
 	runOnce(j, "a", 0)
@@ -119,14 +125,14 @@ func TestRecordsWaitOutAFullDisk(t *testing.T) {
 
 func TestALongHistoryIsBounded(t *testing.T) {
 	const runs = 6*RetainedRuns + 10
-	dirs, path := begin(t)
-	j := must(Open(dirs))
+	place, path := begin(t)
+	j := must(open(place, 0))
 	runOnce(j, "once", 0)
 	for i := range runs {
 		runOnce(j, "daemon", i%2)
 		if i == 2500 { // a successor carries the count on
 			j.file.Close()
-			j = must(Open(dirs))
+			j = must(open(place, 0))
 		}
 	}
 	j.file.Close()
@@ -144,8 +150,8 @@ func TestALongHistoryIsBounded(t *testing.T) {
 }
 
 func TestCompactionKeepsWhatASuccessorNeeds(t *testing.T) {
-	dirs, path := begin(t)
-	j := must(Open(dirs))
+	place, path := begin(t)
+	j := must(open(place, 0))
 	j.Health(checkpoint.Health{Process: "quiet", Healthy: true, Time: time.UnixMilli(1)})
 	for run := range 2*RetainedRuns + 1 {
 		j.Waiting("p")
@@ -156,7 +162,7 @@ func TestCompactionKeepsWhatASuccessorNeeds(t *testing.T) {
 		j.Interrupted("p", checkpoint.InterruptedRestart, "")
 		j.Exited("p", 1, false)
 	}
-	const verdicts = 5 * RetainedRuns
+	const verdicts = 20 * RetainedRuns
 	for i := range verdicts {
 		verdict := checkpoint.Health{Time: time.UnixMilli(int64(1 + i)), Failures: i}
 		j.Health(verdict)
@@ -167,10 +173,37 @@ func TestCompactionKeepsWhatASuccessorNeeds(t *testing.T) {
 		t.Errorf("ready %v, %d restarts, %d failures, from %+v", p.WasReady, p.Restarts, p.Failures, p.Runs[0])
 	}
 	kept := state.Health
-	if len(kept) > 2*RetainedRuns+1 || kept[0].Process != "quiet" || kept[1].Failures != verdicts-len(kept)+1 || len(kept) <= RetainedRuns || len(state.Statuses) != 1 {
+	if size, needed := j.file.Size(), j.retainedBytes(); size > 2*needed+1024 {
+		t.Errorf("the file has %d bytes, for %d that are retained", size, needed)
+	}
+	if kept[0].Process != "quiet" || kept[1].Failures != verdicts-len(kept)+1 || len(kept) <= RetainedRuns || len(state.Statuses) != 1 {
 		t.Errorf("%d verdicts are kept, from %+v, and %d states", len(kept), kept[:2], len(state.Statuses))
 	}
 	if len(j.State.Health) != 2 {
 		t.Errorf("the runner holds %d verdicts", len(j.State.Health))
+	}
+}
+
+func TestALimitDropsOldRunsAndVerdicts(t *testing.T) {
+	const limit, runs = 96 << 10, 3000
+	place, path := begin(t)
+	j := must(open(place, limit))
+	defer j.file.Close()
+	// The old file is still there when the new one is whole.
+	j.OnNewFile = func(file *os.File) {
+		if both := must(file.Stat()).Size() + must(os.Stat(path)).Size(); both > limit+1024 {
+			t.Fatalf("the two files take %d bytes", both)
+		}
+	}
+	for i := range runs {
+		runOnce(j, "daemon", 1)
+		j.Health(checkpoint.Health{Time: time.UnixMilli(int64(1 + i)), Message: strings.Repeat("x", 200)})
+		if size := must(os.Stat(path)).Size(); size > limit {
+			t.Fatalf("the file has %d bytes", size)
+		}
+	}
+	state := fold(t, path)
+	if p := state.Process("daemon"); p.Failures != runs || len(p.Runs) < 2*minRetainedRuns || len(state.Health) < 2*minRetainedRuns {
+		t.Errorf("%d failures, %d runs and %d verdicts", p.Failures, len(p.Runs), len(state.Health))
 	}
 }

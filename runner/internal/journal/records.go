@@ -76,9 +76,18 @@ func (j *Journal) Exited(name string, code int, outOfMemory bool) {
 
 // Stopped is Exited for a member that was asked to stop.
 func (j *Journal) Stopped(name string, code int, outOfMemory bool, why Outcome) {
-	j.exited(name, code, outOfMemory, thermos.ProcessStatus{
-		StopOutcome: new(thermos.TaskState(why.State)), StopCause: &why.Cause, StopReason: new(string(why.Reason)),
-	})
+	j.exited(name, code, outOfMemory, stopFields(why))
+}
+
+// StoppedWaiting is NotStarted for a member that was asked to stop.
+func (j *Journal) StoppedWaiting(name string, cause error, why Outcome) {
+	fields := stopFields(why)
+	fields.StartError = new(cause.Error())
+	j.end(name, checkpoint.RunFailed, fields)
+}
+
+func stopFields(why Outcome) thermos.ProcessStatus {
+	return thermos.ProcessStatus{StopOutcome: new(thermos.TaskState(why.State)), StopCause: &why.Cause, StopReason: new(string(why.Reason))}
 }
 
 func (j *Journal) exited(name string, code int, outOfMemory bool, fields thermos.ProcessStatus) {

@@ -1,35 +1,37 @@
 package logs
 
 import (
-	"fmt"
-	"io"
+	"errors"
 	"os"
-	"time"
+	"syscall"
 
-	"github.com/dewar/dewar/internal/async"
+	"golang.org/x/sys/unix"
 )
 
-// consoleTimeout is how long a write to the console may take.
-const consoleTimeout = 2 * time.Second
+// errConsoleFull means that a pump's output has to stay in its pipe for now.
+var errConsoleFull = errors.New("the console is full")
 
-// newConsole takes the runner's stdout or stderr, which under a container logger
-// is a pipe. The runner's loop waits for pumps, so they must not wait on it for
-// ever. The descriptor is shared with other processes, and has to stay blocking.
-func newConsole(file *os.File) io.Writer {
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		return file
-	}
-	return &async.TimeoutWriter{To: file, Timeout: consoleTimeout}
+// console is the runner's stdout or stderr, which for a task with pumps is a Relay's pipe.
+type console struct {
+	file *os.File
+	// turn is held by the one pump that waits for room. The others queue for it, so a flood
+	// starves no other process, and a stalled console keeps only one thread.
+	turn chan struct{}
 }
 
-// copyToConsole copies a chunk to the console.
-func (p *Pump) copyToConsole(chunk []byte) {
-	to := p.store.stdout
-	if p.spec.Stderr {
-		to = p.store.stderr
+func newConsole(file *os.File) *console { return &console{file: file, turn: make(chan struct{}, 1)} }
+
+// show copies what fits from a pipe, without taking it from there, and never waits. It
+// returns zero at the end of the stream, or with EAGAIN if the pipe is empty.
+func (c *console) show(pipe int) (int, error) {
+	held := unread(pipe)
+	n, err := tee(pipe, int(c.file.Fd()), chunkBytes)
+	if errors.Is(err, syscall.EAGAIN) && held > 0 {
+		return 0, errConsoleFull
 	}
-	if _, err := to.Write(chunk); err != nil && !p.warnedOfConsole {
-		p.warnedOfConsole = true
-		p.warn(fmt.Errorf("process %q: the console is missing some of its output: %w", p.spec.Process, err))
-	}
+	return max(n, 0), err
+}
+
+func (c *console) awaitRoom() {
+	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(c.file.Fd()), Events: unix.POLLOUT}}, -1) // show finds out
 }

@@ -19,7 +19,7 @@ func newStore(t *testing.T, retain int) (*Store, string) {
 	work, err := dirfd.Open(dir)
 	testenv.Must(t, err)
 	t.Cleanup(func() { work.Close() })
-	return NewStore(work, retain), filepath.Join(dir, ".logs", "p")
+	return NewStore(work, ".logs", retain), filepath.Join(dir, ".logs", "p")
 }
 
 func contents(t *testing.T, dir string) map[string]string {

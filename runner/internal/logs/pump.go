@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -27,8 +28,8 @@ const largestPipe = 1 << 20
 const movingPumps = 2
 
 // PumpThreads bounds the goroutines that a Store's pumps have in system calls,
-// however many they are: those at work, one that closes a file, and a write to
-// each stream of a stalled console.
+// however many they are: those at work, one that closes a file, and one that waits
+// for each stream of the console.
 const PumpThreads = movingPumps + 1 + 2
 
 // buffers are shared, since most pumps are idle most of the time.
@@ -36,17 +37,20 @@ var buffers = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
 
 // Pump moves a stream from its pipe to its file, and to the console if asked.
 //
-// It splices: bytes leave the pipe only as they enter the file, so a runner
-// that is killed holds none, and its successor carries on from the same pipe.
+// Bytes leave the pipe only as they enter the file, and after the console has them. So
+// a slow console makes the process wait, and a runner that is killed holds nothing: its
+// successor carries on from the same pipe. At worst the console gets one chunk twice.
 type Pump struct {
 	store *Store
 	spec  OutputSpec
 	pipe  *os.File
 	warn  func(error)
 
-	mu                      sync.Mutex // Flush and Run take turns
-	file                    *os.File   // nil until needed, and after a rotation
-	warned, warnedOfConsole bool
+	mu     sync.Mutex // Flush and Run take turns
+	file   *os.File   // nil until needed, and after a rotation
+	shown  int        // how many bytes at the head of the pipe the console has had
+	owed   int        // how many of the bytes that the last Flush found are still in the pipe
+	warned bool
 }
 
 // NewPump returns a Pump that owns pipe. Output that cannot be stored is
@@ -62,9 +66,7 @@ func (p *Pump) Run() {
 	if err == nil {
 		err = raw.Read(func(fd uintptr) (done bool) {
 			for {
-				p.store.moving <- struct{}{}
-				n, err := p.move(int(fd))
-				<-p.store.moving
+				n, err := p.moveInTurn(int(fd))
 				if n == 0 {
 					return !errors.Is(err, syscall.EAGAIN)
 				}
@@ -77,8 +79,32 @@ func (p *Pump) Run() {
 	}
 }
 
-// Flush stores what is in the pipe now, so that a run's logs are whole before
-// anything that follows the run looks at them.
+// moveInTurn is move for a caller that can wait for the console.
+func (p *Pump) moveInTurn(pipe int) (int, error) {
+	if p.spec.Policy.Console {
+		p.console().turn <- struct{}{}
+		defer func() { <-p.console().turn }()
+	}
+	for {
+		p.store.moving <- struct{}{}
+		n, err := p.move(pipe)
+		<-p.store.moving
+		if !errors.Is(err, errConsoleFull) {
+			return n, err
+		}
+		p.console().awaitRoom()
+	}
+}
+
+func (p *Pump) console() *console {
+	if p.spec.Stderr {
+		return p.store.stderr
+	}
+	return p.store.stdout
+}
+
+// Flush moves what is in the pipe now, so that a run's logs are whole before anything
+// that follows the run looks at them. It does not wait for the console: see Behind.
 func (p *Pump) Flush() {
 	raw, err := p.pipe.SyscallConn()
 	if err != nil {
@@ -86,14 +112,34 @@ func (p *Pump) Flush() {
 	}
 	// An error means that Run has finished.
 	_ = raw.Control(func(fd uintptr) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		for moved := 0; moved < largestPipe; {
-			n, _ := p.move(int(fd))
+			n, err := p.moveLocked(int(fd))
+			if errors.Is(err, errConsoleFull) {
+				p.owed = unread(int(fd))
+			}
 			if n == 0 {
 				return
 			}
 			moved += n
 		}
 	})
+}
+
+// Behind reports whether some of what the last Flush found is still waiting for the console.
+func (p *Pump) Behind() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.owed > 0
+}
+
+// Reopen makes further output go to the file that has the log's name, or else to a new one.
+func (p *Pump) Reopen() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.file.Close()
+	p.file = nil
 }
 
 func (p *Pump) close() {
@@ -103,37 +149,51 @@ func (p *Pump) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.file.Close()
+	p.owed = 0
 }
 
-// move takes one chunk from the pipe. It returns zero at the end of the
-// stream, or with EAGAIN if the pipe is empty.
+// move takes one chunk from the pipe. It returns zero at the end of the stream, with
+// EAGAIN if the pipe is empty, or with errConsoleFull.
 func (p *Pump) move(pipe int) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return p.moveLocked(pipe)
+}
+
+func (p *Pump) moveLocked(pipe int) (n int, err error) {
 	if p.file == nil && atEOF(pipe) {
 		return 0, nil // the file may be another pump's: see Store.dirs
 	}
-	size, storeErr := p.openAtEnd()
-	var n int
-	if storeErr == nil {
-		var err error
-		if n, err = splice(pipe, int(p.file.Fd()), chunkBytes); errors.Is(err, syscall.EAGAIN) {
+	if p.spec.Policy.Console && p.shown == 0 {
+		p.shown, err = p.console().show(pipe)
+		if err == nil && p.shown == 0 || errors.Is(err, syscall.EAGAIN) || errors.Is(err, errConsoleFull) {
 			return 0, err
-		} else if err == nil && n == 0 {
-			return 0, nil
 		}
 	}
-	if n > 0 && p.spec.Policy.Console {
-		buffer := buffers.Get().(*[chunkBytes]byte)
-		defer buffers.Put(buffer)
-		read, _ := p.file.ReadAt(buffer[:n], size)
-		p.copyToConsole(buffer[:read])
+	n, err = p.save(pipe, cmp.Or(p.shown, chunkBytes))
+	p.shown, p.owed = max(0, p.shown-n), max(0, p.owed-n)
+	return n, err
+}
+
+// save moves at most limit bytes from the pipe to the file.
+func (p *Pump) save(pipe, limit int) (int, error) {
+	size, storeErr := p.openAtEnd()
+	if storeErr != nil {
+		return p.copy(pipe, limit, storeErr)
 	}
-	if n <= 0 {
-		return p.copy(pipe, storeErr)
+	if room := p.spec.Policy.RotateBytes - size; p.spec.Policy.Copy && room > 0 {
+		limit = int(min(int64(limit), room))
 	}
-	crash.Point()
-	p.rotateIfFull(size + int64(n))
+	n, err := splice(pipe, int(p.file.Fd()), limit)
+	switch {
+	case errors.Is(err, syscall.EAGAIN):
+		return 0, err
+	case err != nil:
+		return p.copy(pipe, limit, nil)
+	case n > 0:
+		crash.Point()
+		p.rotateIfFull(size + int64(n))
+	}
 	return n, nil
 }
 
@@ -144,16 +204,16 @@ func atEOF(pipe int) bool {
 	return err == nil && state[0].Revents == unix.POLLHUP
 }
 
-// copy is move for when splicing failed: the file system cannot do it, or is full.
-func (p *Pump) copy(pipe int, storeErr error) (int, error) {
+// copy is save for when splicing failed: the system cannot do it, or the disk is full.
+func (p *Pump) copy(pipe, limit int, storeErr error) (int, error) {
 	buffer := buffers.Get().(*[chunkBytes]byte)
 	defer buffers.Put(buffer)
-	n, err := syscall.Read(pipe, buffer[:])
+	n, err := syscall.Read(pipe, buffer[:limit])
 	if n <= 0 {
 		return 0, err
 	}
-	if p.spec.Policy.Console {
-		p.copyToConsole(buffer[:n])
+	if p.spec.Policy.Console && p.shown == 0 {
+		_, _ = p.console().file.Write(buffer[:n]) // a Relay's pipe always has a reader
 	}
 	if storeErr == nil {
 		_, storeErr = p.file.Write(buffer[:n])

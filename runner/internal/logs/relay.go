@@ -8,16 +8,19 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/child"
 )
 
-// RelayThreads is how many goroutines a Relay keeps in system calls.
-const RelayThreads = 2
+// RelayThreads is how many goroutines a Relay keeps in system calls: one for each stream, and Flush.
+const RelayThreads = 3
+
+// ErrStalled is the warning of a caller that has given up waiting for the console.
+var ErrStalled = errors.New("the task had to stop before its stdout and stderr were read to the end, so they miss its last output")
 
 // Relay stands between a task and the console, with a pipe for stdout and one for
-// stderr. A process that held the console itself would truncate the executor's log
-// by opening /dev/stderr, or be denied it.
+// stderr. It is the one writer that waits for the console, which may be a slow logger's pipe.
+// And a process that held the console itself would erase the output of the others by
+// opening /dev/stderr.
 //
 // The pipes are the runner's stdout and stderr, and the executor empties them, so
 // a runner's death loses nothing. The runner does so only if the executor dies.
@@ -67,18 +70,18 @@ func ResumeRelay(files [4]*os.File, warn func(error)) *Relay {
 	return r
 }
 
-// Flush copies what is in the pipes now, unless the console stalls.
-func (r *Relay) Flush() {
-	flushed := async.WithTimeout(consoleTimeout, func() {
+// Flush copies what is in the pipes now, and closes the channel when the console has it.
+func (r *Relay) Flush() <-chan struct{} {
+	flushed := make(chan struct{})
+	go func() {
+		defer close(flushed)
 		for i := range r.streams {
 			for moved, n := 0, 1; n > 0 && moved < largestPipe; moved += n {
 				n = r.move(&r.streams[i])
 			}
 		}
-	})
-	if !flushed {
-		r.warn(errors.New("the console is stalled, and may miss the end of the task's output"))
-	}
+	}()
+	return flushed
 }
 
 // Close closes the caller's ends. The relay stops when no writer is left.

@@ -1,11 +1,13 @@
-// Package logs gives each run its stdout and stderr, at Thermos's paths.
+// Package logs gives each run its stdout and stderr: its log files, the console, or both.
+// The console is the executor's own stdout and stderr.
 package logs
 
 import (
+	"cmp"
 	"errors"
-	"io"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -17,9 +19,16 @@ import (
 // Policy says where a process's output goes.
 type Policy struct {
 	File, Console bool
+	// Direct gives the process the console itself. It must be the task's only one.
+	Direct bool
 	// RotateBytes, if above zero, rotates the file and keeps Backups old ones.
 	RotateBytes int64
 	Backups     int
+	// Copy says that the files only repeat the end of the console, in little room. They
+	// are then cut at RotateBytes exactly, and not after the write that reaches it.
+	Copy bool
+	// Runs, if above zero, is how many runs keep their files, in place of the Store's number.
+	Runs int
 }
 
 // Piped reports whether output must pass through a Pump, in the runner.
@@ -27,7 +36,7 @@ func (p Policy) Piped() bool { return p.File && (p.Console || p.RotateBytes > 0)
 
 // Relayed reports whether output needs a Relay. A process whose output is neither
 // piped nor relayed writes straight to its destination, at no cost.
-func (p Policy) Relayed() bool { return p.Console && !p.File }
+func (p Policy) Relayed() bool { return p.Console && !p.Direct }
 
 // OutputSpec names a run's stdout or stderr, and says where it goes.
 type OutputSpec struct {
@@ -44,12 +53,15 @@ func (s OutputSpec) fileName() string {
 	return "stdout"
 }
 
-// openRelay opens the Relay's pipe anew, so that a process that makes its output
+// openConsole opens a Relay's pipe anew, so that a process that makes its output
 // non-blocking does not do so for the others. Without /proc they have to share it.
-func (s OutputSpec) openRelay() *os.File {
+func (s OutputSpec) openConsole() *os.File {
 	shared := os.Stdout
 	if s.Stderr {
 		shared = os.Stderr
+	}
+	if s.Policy.Direct {
+		return shared
 	}
 	if own, err := os.OpenFile("/proc/self/fd/"+strconv.Itoa(int(shared.Fd())), os.O_WRONLY, 0); err == nil {
 		return own
@@ -79,33 +91,39 @@ func (o Output) Release() {
 // Store is the log directories of a task.
 type Store struct {
 	work   *dirfd.Dir
+	dir    string // relative to work
 	retain int
 	// dirs lets only Open or one pump use the directories at a time. That bounds
 	// the descriptors that they need, and keeps Open from racing the pump of a
 	// pipe that a dead runner made for the same run and never used.
 	dirs           sync.Mutex
-	stdout, stderr io.Writer
+	stdout, stderr *console
 
 	// These keep to PumpThreads.
 	moving  chan struct{}
 	closing sync.Mutex
 }
 
-// NewStore returns a Store in the task's working directory that keeps the logs
-// of each process's newest retain runs.
-func NewStore(work *dirfd.Dir, retain int) *Store {
-	return &Store{work: work, retain: retain, stdout: newConsole(os.Stdout), stderr: newConsole(os.Stderr), moving: make(chan struct{}, movingPumps)}
+// NewStore returns a Store in dir, beneath the task's working directory, that keeps
+// the logs of each process's newest retain runs.
+func NewStore(work *dirfd.Dir, dir string, retain int) *Store {
+	return &Store{work: work, dir: dir, retain: retain, stdout: newConsole(os.Stdout), stderr: newConsole(os.Stderr), moving: make(chan struct{}, movingPumps)}
 }
 
-// Open creates a run's log directory and returns its stdout and stderr.
+// Open returns a run's stdout and stderr, and creates its log directory.
 func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output, err error) {
 	s.dirs.Lock()
 	defer s.dirs.Unlock()
-	if run >= s.retain {
-		s.removeRun(process, run-s.retain)
+	if retain := cmp.Or(policy.Runs, s.retain); run >= retain {
+		s.removeRun(process, run-retain)
 	}
-	dir, dirErr := s.mkdir(process, run)
-	if dirErr == nil {
+	var dir *dirfd.Dir
+	var dirErr error
+	// Thermos makes the directory even for a process that has no files.
+	if policy.File || s.dir == checkpoint.LogsDir {
+		dir, dirErr = s.mkdir(process, run)
+	}
+	if dir != nil {
 		defer dir.Close()
 	}
 	for i := range outputs {
@@ -125,8 +143,8 @@ func (s *Store) Open(process string, run int, policy Policy) (outputs [2]Output,
 func open(dir *dirfd.Dir, err error, spec OutputSpec) (Output, error) {
 	out := Output{Spec: spec}
 	if !spec.Policy.File {
-		if spec.Policy.Relayed() {
-			out.File = spec.openRelay()
+		if spec.Policy.Console {
+			out.File = spec.openConsole()
 		}
 		return out, nil
 	}
@@ -146,12 +164,15 @@ func open(dir *dirfd.Dir, err error, spec OutputSpec) (Output, error) {
 }
 
 func (s *Store) mkdir(process string, run int) (*dirfd.Dir, error) {
-	return s.work.Mkdir(0o755, checkpoint.LogsDir, process, strconv.Itoa(run))
+	return s.work.Mkdir(0o755, s.names(process, strconv.Itoa(run))...)
 }
+
+// names returns the way from the working directory to one in the Store.
+func (s *Store) names(below ...string) []string { return append(strings.Split(s.dir, "/"), below...) }
 
 // removeRun removes an old run's logs, as far as the task has left them removable.
 func (s *Store) removeRun(process string, run int) {
-	if dir, err := s.work.Sub(checkpoint.LogsDir, process); err == nil {
+	if dir, err := s.work.Sub(s.names(process)...); err == nil {
 		_ = dir.RemoveDir(strconv.Itoa(run))
 		dir.Close()
 	}

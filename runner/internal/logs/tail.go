@@ -4,26 +4,44 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"time"
 
-	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/internal/text/ansi"
 )
 
+// loggerDelay is the time that a container logger gets to take the last output from its
+// pipe and store it. Nothing tells when it has.
+const loggerDelay = 100 * time.Millisecond
+
 // LastErrors returns the last few lines of a run's stderr as printable text,
 // or nothing if they cannot be read.
 func (s *Store) LastErrors(process string, run int) string {
-	dir, err := s.work.Sub(checkpoint.LogsDir, process, strconv.Itoa(run))
+	dir, err := s.work.Sub(s.names(process, strconv.Itoa(run))...)
 	if err != nil {
 		return ""
 	}
 	defer dir.Close()
-	raw := tail(dir, "stderr", ansi.TailBytes)
-	raw = append(tail(dir, "stderr.1", ansi.TailBytes-int64(len(raw))), raw...)
+	raw := tail(dir, "stderr", 0, ansi.TailBytes)
+	raw = append(tail(dir, "stderr.1", 0, ansi.TailBytes-int64(len(raw))), raw...)
 	return ansi.LastLines(string(raw))
 }
 
-func tail(dir *dirfd.Dir, name string, limit int64) []byte {
+// LastConsoleErrors is LastErrors for a process with a Direct policy, which began when the
+// sandbox's stderr had that many bytes. It may wait for a moment.
+func LastConsoleErrors(sandbox *dirfd.Dir, began int64) string {
+	if !sandbox.Holds("stderr", os.Stderr) {
+		time.Sleep(loggerDelay)
+		if info, err := os.Stderr.Stat(); err != nil || info.Mode().IsRegular() || unread(int(os.Stderr.Fd())) > 0 {
+			return "" // the file does not end as the output does
+		}
+	}
+	return ansi.LastLines(string(tail(sandbox, "stderr", began, ansi.TailBytes)))
+}
+
+// tail returns the end of a file, from start at the earliest. A file that is shorter than
+// that has been emptied since.
+func tail(dir *dirfd.Dir, name string, start, limit int64) []byte {
 	file, err := dir.OpenFile(name, os.O_RDONLY)
 	if err != nil {
 		return nil
@@ -33,7 +51,10 @@ func tail(dir *dirfd.Dir, name string, limit int64) []byte {
 	if err != nil {
 		return nil
 	}
-	text := make([]byte, min(size, limit))
+	if start > size {
+		start = 0
+	}
+	text := make([]byte, min(size-start, limit))
 	n, _ := file.ReadAt(text, size-int64(len(text))) // what was read stands
 	return text[:n]
 }

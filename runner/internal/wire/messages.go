@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/journal"
@@ -15,12 +16,12 @@ import (
 
 // The descriptors that a runner starts with, after the standard three.
 const (
-	SocketFD  = 3
-	WorkDirFD = 4
-	SandboxFD = 5
-	JournalFD = 6  // and the next two: see journal.Dirs
-	ReceiptFD = 9  // see child.Launcher
-	RelayFD   = 10 // and the next three, if Spec.Relayed: see logs.Relay
+	SocketFD     = 3
+	WorkDirFD    = 4
+	SandboxFD    = 5
+	CheckpointFD = 6
+	ReceiptFD    = 7 // see child.Launcher
+	RelayFD      = 8 // and the next three, if Spec.Relayed: see logs.Relay
 )
 
 // Order is a message to the runner. One field is set. A successor is first
@@ -37,6 +38,8 @@ type Order struct {
 	Probed  *Probe
 	Restart *Restart
 	Health  *checkpoint.Health
+	// Restore says that the task may have removed the runner's files.
+	Restore bool
 	// Finish answers Ended with the terminal state to record.
 	Finish *Outcome
 }
@@ -62,6 +65,8 @@ type Notice struct {
 	// then outlives the runner. PipeClosed releases the one with that ID.
 	Pipe       *Pipe
 	PipeClosed int64
+	// NewCheckpoint comes with the file that replaces the one at CheckpointFD.
+	NewCheckpoint bool
 	// ExitsRecorded says that this many more Exit orders are in the checkpoint.
 	ExitsRecorded int
 	Reaped        []Reaped
@@ -99,6 +104,19 @@ type Outcome = journal.Outcome
 type Stop struct {
 	Outcome         Outcome
 	Asked, Deadline time.Duration
+}
+
+// outputGrace is the least time that the console has to take the output of a task that is
+// killed at once.
+const outputGrace = 500 * time.Millisecond
+
+// OutputDeadline is when to give up the output that the console has not taken. Unless a
+// task has been told to stop, and s is not nil, that is never.
+func (s *Stop) OutputDeadline() time.Duration {
+	if s == nil {
+		return async.Forever
+	}
+	return s.Deadline + outputGrace
 }
 
 // MemberStop is a Stop of the process with that index alone.
@@ -152,6 +170,10 @@ type Spec struct {
 	OOMCounter   string
 	// OOMScoreAdj is the processes' oom_score_adj.
 	OOMScoreAdj int
+	// CheckpointBytes is the checkpoint's limit, or zero.
+	CheckpointBytes int64
+	// StderrBytes is the size of the sandbox's stderr before any process wrote to it.
+	StderrBytes int64
 }
 
 // Relayed reports whether the task needs a logs.Relay.

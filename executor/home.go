@@ -1,0 +1,115 @@
+package executor
+
+import (
+	"context"
+	"path"
+	"sync"
+	"time"
+
+	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/sys/dirfd"
+)
+
+// restoreDelay lets a task finish emptying its sandbox before Dewar's files come back. A file
+// that appeared in the middle would fail its rm.
+const restoreDelay = 500 * time.Millisecond
+
+// home is the directory of Dewar's own files. In the mesos layout it is within the task's
+// working directory, and the task may remove it along with everything else.
+type home struct {
+	sandbox *dirfd.Dir
+	dirs    []string // the record directory first
+	control *control
+	// watch is nil in the thermos layout. Once keep has been called, it is that goroutine's.
+	watch *dirfd.RemovalWatch
+
+	cancel context.CancelFunc
+	keeper sync.WaitGroup
+	close  func()
+}
+
+// openHome comes before the task's user owns the sandbox.
+func openHome(sandbox string, j *job, user account) (*home, error) {
+	top, err := dirfd.Open(sandbox)
+	if err != nil {
+		return nil, err
+	}
+	h := &home{sandbox: top, control: newControl(j.layout), cancel: func() {}}
+	h.close = sync.OnceFunc(h.release)
+	for _, dir := range []string{checkpoint.RecordDir(j.id), checkpoint.ActiveDir, checkpoint.FinishedDir} {
+		h.dirs = append(h.dirs, path.Join(j.layout.Home(), dir))
+	}
+	if j.layout == checkpoint.LayoutMesos && user.switchUser {
+		// Or else the task could not empty its sandbox. The files stay the executor's.
+		h.sandbox = top.WithOwner(&dirfd.Owner{UID: user.UID, GID: user.GID})
+	}
+	if err := h.makeDirs(); err != nil {
+		h.close()
+		return nil, err
+	}
+	return h, nil
+}
+
+// makeDirs creates what is missing of the directories and the control.
+func (h *home) makeDirs() error {
+	for i, name := range h.dirs {
+		dir, err := h.sandbox.MkdirAll(name)
+		if err != nil {
+			return err
+		}
+		if i == 0 {
+			err = h.control.listen(dir.WithOwner(nil))
+		}
+		if dir.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// watchRemovals is called before any process starts, and keep after that.
+func (h *home) watchRemovals() {
+	h.watch = h.sandbox.WatchRemovals(append([]string{".", checkpoint.HiddenHome}, h.dirs...)...)
+}
+
+// keep makes the directories again soon after anything is removed there, or at the top of the
+// sandbox, and then calls restoreFiles.
+func (h *home) keep(restoreFiles func(), warn func(error)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	h.cancel = cancel
+	h.keeper.Go(func() {
+		for h.awaitRemoval(ctx) {
+			if err := h.makeDirs(); err != nil {
+				warn(err)
+			}
+			// Before the files are looked at, so that no removal goes unseen.
+			h.watch.Close()
+			h.watchRemovals()
+			restoreFiles()
+		}
+	})
+}
+
+func (h *home) awaitRemoval(ctx context.Context) bool {
+	select {
+	case <-h.watch.Removed:
+	case <-ctx.Done():
+		return false
+	}
+	select {
+	case <-time.After(restoreDelay):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (h *home) release() {
+	h.cancel()
+	h.keeper.Wait()
+	if h.watch != nil {
+		h.watch.Close()
+	}
+	h.control.close()
+	h.sandbox.Close()
+}
