@@ -95,13 +95,7 @@ func (s *sampler) confirm(reading Reading) (_ Reading, err error) {
 		switch {
 		case s.over(certain):
 			reading.UsedBytes = max(reading.UsedBytes, certain)
-			reading.Overrun, s.unconfirmed = true, false
-			reading.Largest = s.walker.largest.dirs
-			if s.open.deletedBytes >= c.notableBytes {
-				reading.Largest = withPlace(reading.Largest, Place{DeletedFiles, s.open.deletedBytes})
-			}
-			reading.LargestFiles = withPlace(s.walker.largest.files, s.open.largest...)
-			return reading, nil
+			return s.overrun(reading, c), nil
 		case s.over(reading.UsedBytes + missed):
 			reading.UsedBytes, reading.LowerBound = max(0, certain), true
 			under, s.unconfirmed = 0, true
@@ -113,6 +107,28 @@ func (s *sampler) confirm(reading Reading) (_ Reading, err error) {
 		}
 	}
 	return reading, nil
+}
+
+// withoutSweeps lets the pass that finds an overrun also confirm it, if files that do
+// not change are enough. That saves a second walk of a tree that has just been unpacked.
+func (s *sampler) withoutSweeps() *confirmation {
+	return &confirmation{began: fileClock(), notableBytes: max(1, 2*s.config.LimitBytes/notable)}
+}
+
+// settles says whether such a pass did. Far over the limit, it names the wrong directories.
+func (s *sampler) settles(c *confirmation, reading Reading) bool {
+	return s.over(reading.UsedBytes-c.uncertain) && reading.UsedBytes <= 2*s.config.LimitBytes
+}
+
+// overrun completes a reading whose pass has confirmed it.
+func (s *sampler) overrun(reading Reading, c *confirmation) Reading {
+	reading.Overrun, s.unconfirmed = true, false
+	reading.Largest = s.walker.largest.dirs
+	if s.open.deletedBytes >= c.notableBytes {
+		reading.Largest = withPlace(reading.Largest, Place{DeletedFiles, s.open.deletedBytes})
+	}
+	reading.LargestFiles = withPlace(s.walker.largest.files, s.open.largest...)
+	return reading
 }
 
 // begin starts an attempt, from what the last pass found.

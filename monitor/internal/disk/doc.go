@@ -42,7 +42,7 @@
 //
 // A pass takes time. It can meet a moving file twice, or add up files that never
 // existed together, so its total is never enough to stop a task. When that is over the
-// limit, the sampler sweeps all the files that it saw changing, measuring each 4 to 16
+// limit, and the files that are older than the pass are not, the sampler sweeps all the files that it saw changing, measuring each 4 to 16
 // times in quick succession, and makes another pass. Only what was there throughout
 // counts:
 //

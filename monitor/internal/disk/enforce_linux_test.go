@@ -159,6 +159,18 @@ func TestFileThatNeverStopsGrowingIsAnOverrun(t *testing.T) {
 	})
 }
 
+func TestOldFilesNeedNoSecondPass(t *testing.T) {
+	dir := t.TempDir()
+	for i := range 4 {
+		grow(t, fmt.Sprint(dir, "/sub/file", i), 256*kib)
+	}
+	age(t)
+	s := testSampler(t, Config{Dir: dir, LimitBytes: 800 * kib})
+	if got := take(t, s); !got.Overrun || s.pace.hurried || got.Largest[0].Path != "sub" || len(got.LargestFiles) != 4 {
+		t.Errorf("got %+v; confirmed apart: %v", got, s.pace.hurried)
+	}
+}
+
 func TestFilesFromBeforeTheClockWasSetBackAreOld(t *testing.T) {
 	now := time.Now()
 	for offset, want := range map[time.Duration]bool{-time.Hour: false, 0: true, time.Hour: false} {
@@ -522,7 +534,7 @@ func TestSweptFileCountsThoughThePassMissesIt(t *testing.T) {
 	s := walkingSampler(t, Config{Dir: dir, LimitBytes: limit})
 	at := dir + "/d0/own/file"
 	got := betweenReads(t, s, func() {
-		if top := reading(s); top != "" && s.walker.confirmation != nil && strings.HasPrefix(at, dir+"/"+top) {
+		if top := reading(s); top != "" && s.pace.hurried && strings.HasPrefix(at, dir+"/"+top) {
 			next := dir + map[string]string{"d0": "/d1", "d1": "/d0"}[top] + "/own/file"
 			must(t, os.Rename(at, next))
 			at = next

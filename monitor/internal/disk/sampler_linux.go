@@ -156,12 +156,20 @@ func (s *sampler) measure(why reason, idle bool) (Reading, error) {
 	// A task that has not run holds the files that it held. Others may have
 	// deleted some of them, but that shows in the total.
 	skipSearch := idle && len(s.open.deleted) == 0 && !s.open.incomplete
-	reading, err := s.pass(!skipSearch, nil)
+	var first *confirmation
+	if s.config.LimitBytes > 0 && (why == look || why == mayBeOver) {
+		first = s.withoutSweeps()
+	}
+	reading, err := s.pass(!skipSearch, first)
 	if err == nil && skipSearch && reading.UsedBytes < s.used {
+		first = nil
 		reading, err = s.pass(true, nil)
 	}
 	if err != nil || !s.over(reading.UsedBytes) {
 		return reading, err
+	}
+	if first != nil && s.settles(first, reading) {
+		return s.overrun(reading, first), nil
 	}
 	return s.confirm(reading)
 }

@@ -166,7 +166,7 @@ func (w *walker) beginListing(l *listing, info *inode) error {
 	}
 	l.bytes = info.bytes
 	w.bytes += info.bytes
-	if w.confirmation != nil {
+	if w.confirmation != nil && l.depth > 0 {
 		l.arrived = l.arrived || w.confirmation.hasArrived(info)
 	}
 	if l.arrived || info.bytes >= largeDirBytes {
