@@ -38,11 +38,11 @@ func TestInABrowser(t *testing.T) {
 		"timeline": browseTheTimeline, "paused at the end": browsePausedAtTheEnd, "focus": browseWhileRowsShift, "newer run": browseANewerRun,
 		"hung": browseHung, "downloads": browseDownloads, "past the end": browsePastTheEnd, "back": browseBack, "cluster": browseACluster, "jobs": browseJobs,
 	} {
-		t.Run(name, func(t *testing.T) { test(newTab(t, chromium)) })
+		t.Run(name, func(t *testing.T) { test(newTab(chromium, t)) })
 	}
 }
 
-func newTab(t *testing.T, chromium context.Context) *tab {
+func newTab(chromium context.Context, t *testing.T) *tab {
 	s := newSite(t)
 	ctx, closeTab := chromedp.NewContext(chromium, chromedp.WithNewWindow(true))
 	testenv.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))

@@ -320,7 +320,7 @@ func TestOnAWiderAddressThisMachinesUsersAreStillAskedFor(t *testing.T) {
 
 func TestAnotherUsersPagesInABrowser(t *testing.T) {
 	testenv.Root(t)
-	b := newTab(t, browser.Start(t))
+	b := newTab(browser.Start(t), t)
 	plantSecrets(b.site)
 	// The browser is root's, so a proxy makes the connections.
 	target, err := url.Parse(b.url)
