@@ -91,6 +91,15 @@ func startDir(j *job, te *taskEnv) (string, error) {
 	return te.sandbox.InnerDir, nil
 }
 
+// startsOutside reports whether processes start outside the working directory, in an image's WORKDIR.
+func startsOutside(te *taskEnv) bool {
+	if te.dir == te.sandbox.InnerDir {
+		return false
+	}
+	work, err := filepath.EvalSymlinks(te.sandbox.InnerDir)
+	return err == nil && !strings.HasPrefix(te.dir+"/", work+"/") && !strings.HasPrefix(te.dir+"/", te.sandbox.InnerDir+"/")
+}
+
 func hasImage(container *mesos.ContainerInfo) bool {
 	return container.GetDocker() != nil || container.GetMesos().GetImage() != nil
 }

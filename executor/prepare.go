@@ -168,6 +168,7 @@ func (e *executor) monitorConfig(j *job, te *taskEnv) monitor.Config {
 		Run:             e.runTool,
 		Log:             e.log,
 	}
+	cfg.WritesElsewhere = startsOutside(te)
 	cfg.Reservation.ExecutorMemBytes = j.executorMemBytes
 	for _, p := range te.task.Processes {
 		cfg.Processes = append(cfg.Processes, p.Name)

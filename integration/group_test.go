@@ -120,7 +120,7 @@ func TestGroupOfAServerAndItsSidecar(t *testing.T) {
 	p.memberEnds("server", "STARTING RUNNING RUNNING+ RUNNING- RUNNING- KILLING KILLED-", "health", "404")
 	p.memberEnds("sidecar", "STARTING[command] RUNNING[command] RUNNING[command=1] RUNNING[command=0] KILLING[command] KILLED-[command]", "killed", `"pod.server" ended as TASK_KILLED`)
 	p.wantGroupEnd("KILLED health")
-	if !strings.Contains(p.Files.Read("../stderr"), "GET /page") || !strings.Contains(p.Files.Read("../.logs/server/0/stderr"), "GET /page") {
+	if !strings.Contains(p.Files.Read("../stderr"), "GET /page") || !strings.Contains(p.Files.Read("../.dewar/.logs/server/0/stderr"), "GET /page") {
 		t.Error("the server's log is not in both the sandbox's stderr and its own file")
 	}
 }
@@ -357,6 +357,6 @@ func TestGroupNamesItsProcessesSafely(t *testing.T) {
 		second.Name, second.TaskID.Value = c.name, c.id
 		p := launchPod(t, []mesos.TaskInfo{harness.Member("a", "true"), second})
 		p.memberEnds("a", "STARTING RUNNING FINISHED", "finished 0", "")
-		p.wantLines("../.logs/"+c.want+"/0/stdout", "second")
+		p.wantLines("../.dewar/.logs/"+c.want+"/0/stdout", "second")
 	}
 }

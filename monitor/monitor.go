@@ -52,6 +52,9 @@ type Config struct {
 	// If it lies beneath, the rest of Sandbox is measured too, but not enforced.
 	WorkDir string
 	Volumes []string
+	// WritesElsewhere says that the task starts outside WorkDir, so that its disk use is
+	// only a lower bound.
+	WritesElsewhere bool
 
 	Reservation Reservation
 	// Processes names the task's processes, by the index in their marks.
@@ -224,6 +227,9 @@ func (m *Monitor) finish() (*usage.Summary, *Overrun) {
 // publish timestamps a sample, and adds it to Latest, the summary and the files.
 func (m *Monitor) publish(collector string, interval time.Duration, sample *usage.Sample) {
 	sample.Collector, sample.IntervalSecs = collector, interval.Seconds()
+	if collector == usage.CollectorDisk && m.config.WritesElsewhere {
+		sample.DiskLowerBound, sample.DiskPeakLowerBound = true, true
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.stopped {
