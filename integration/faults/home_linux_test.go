@@ -181,25 +181,31 @@ func TestALongTasksRecordsKeepWithinTheirRoom(t *testing.T) {
 resources: {disk: 6MB}
 processes: [{name: p, cmdline: "yes | head -c 2K", daemon: true, min_duration: 0}]`
 			flags := []string{"--layout=" + layout, "--max-process-runs=0", "--task-process-collection-interval-secs=0.002", "--task-disk-collection-interval-secs=0"}
-			r := start(t, task, setup{flags: flags})
-			r.Await(mesos.TASK_RUNNING)
-			for i := range 200 {
-				// Each is logged as a warning.
-				testenv.Must(t, r.Kill(fmt.Sprint(strings.Repeat("x", 200), i), nil))
+			// Each failure is an update, a line of the log and a record.
+			check := &mesos.HealthCheck{
+				Type: mesos.HealthCheck_COMMAND, Command: &mesos.CommandInfo{Value: new("printf %0200d 0; exit 1")},
+				DelaySeconds: new(0.0), IntervalSeconds: new(0.002), GracePeriodSeconds: new(0.0), ConsecutiveFailures: new(uint32(1 << 30)),
 			}
+			r := start(t, task, setup{flags: flags, change: func(plan *agent.Launch) { plan.Tasks[0].HealthCheck = check }})
+			r.Await(mesos.TASK_RUNNING)
 			var most int64
 			testenv.Until(t, "a long history", func() bool {
 				most = max(most, r.allocated(tasksOwn...))
 				p, samples := r.Files.State().Process("p"), r.Files.Samples()
-				return p.Runs[0].Number > 300 && samples[0].IntervalSecs > 0.02
+				return p.Runs[0].Number > 300 && len(samples) > 0 && samples[0].IntervalSecs > 0.02 && len(r.States()) > 200
 			})
 			if most > bound {
 				t.Errorf("Dewar added %d bytes, above %d", most, bound)
 			}
-			newest := "../" + filepath.Join(checkpoint.Layout(layout).Home(), checkpoint.ExecutorLogFile)
-			testenv.Until(t, "the newest line in "+newest, func() bool { return strings.Contains(r.Files.Read(newest), "x199") })
-			if stderr := r.Files.Read("../stderr"); strings.Count(stderr, "Its newest lines are in") != 1 {
-				t.Errorf("stderr does not say where the log goes on: %s", stderr)
+			testenv.Must(t, r.Kill(r.TaskID, nil))
+			r.End(mesos.TASK_KILLED)
+			r.Wait()
+			log := r.Files.Read("../" + filepath.Join(checkpoint.Layout(layout).Home(), checkpoint.ExecutorLogFile))
+			if !strings.Contains(log, "TASK_KILLED") || strings.Contains(log, "TASK_STARTING") {
+				t.Errorf("want only the newest lines in %s", log)
+			}
+			if stderr := r.Files.Read("../stderr"); strings.Contains(stderr, "Its newest lines are in executor.log") != (layout == "thermos") {
+				t.Errorf("stderr is %s", stderr)
 			}
 		})
 	}

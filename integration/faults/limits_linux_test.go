@@ -231,7 +231,11 @@ processes:
 constraints: [{order: [loud, retry, last]}]
 `, setup{change: afterShell("ulimit -f 8"), flags: []string{"--task_process_collection_interval_secs=0.01"}})
 	r.Files.Await("up")
-	for _, path := range []string{r.Files.Checkpoint(), r.Files.File("../stderr"), r.Files.File(".logs/loud/0/stdout")} {
+	// The checkpoint takes only whole records.
+	if size, state := len(testenv.Read(t, r.Files.Checkpoint())), r.Files.State(); size < 8<<10-256 || state.Process("last") != nil {
+		t.Errorf("the checkpoint has %d bytes, and %d processes", size, len(state.Processes))
+	}
+	for _, path := range []string{r.Files.File("../stderr"), r.Files.File(".logs/loud/0/stdout")} {
 		if size := len(testenv.Read(t, path)); size != 8<<10 {
 			t.Errorf("%s has %d bytes", path, size)
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -58,7 +57,7 @@ processes:
 	for range 3 {
 		r.signalRunner(syscall.SIGKILL)
 	}
-	if !isLocked(t, filepath.Dir(r.Files.Checkpoint())) {
+	if !isLocked(t, r.Files.Checkpoint()) {
 		t.Error("between two runners, viewers would take the task for lost")
 	}
 	// The process writes and exits while there is no runner to see it.
