@@ -191,10 +191,11 @@ func TestLayoutInTheObserver(t *testing.T) {
 	s := sendAs(t, harness.Cook, "echo logged; echo stored >result")
 	s.start().finishes()
 	wantServed(t, s.Machine, map[string]string{
-		"/api/v1/tasks/the-task/logs/main/0/stdout":    "logged",
-		"/api/v1/tasks/the-task/executor/executor.log": "TASK_FINISHED",
-		"/api/v1/tasks/the-task/executor/usage.log":    "TIME",
-		"/download/the-task/result":                    "stored",
+		"/api/v1/tasks/the-task/logs/main/0/stdout":       "logged",
+		"/api/v1/tasks/the-task/executor/executor.log":    "TASK_FINISHED",
+		"/api/v1/tasks/the-task/executor/usage.log":       "TIME",
+		"/logs/the-task/main/0/stdout/download?backups=1": "logged",
+		"/download/the-task/result":                       "stored",
 	})
 }
 

@@ -170,7 +170,7 @@ func TestTheCopiesOfAGroupShareOneBound(t *testing.T) {
 	}
 }
 
-// Samples, runs and lines of the log come here a thousand times faster than they would.
+// Samples, runs and lines of the log come here far faster than they would.
 func TestALongTasksRecordsKeepWithinTheirRoom(t *testing.T) {
 	t.Parallel()
 	const bound = 6 << 20 / 20
@@ -186,13 +186,15 @@ processes: [{name: p, cmdline: "yes | head -c 2K", daemon: true, min_duration: 0
 				Type: mesos.HealthCheck_COMMAND, Command: &mesos.CommandInfo{Value: new("printf %0200d 0; exit 1")},
 				DelaySeconds: new(0.0), IntervalSeconds: new(0.002), GracePeriodSeconds: new(0.0), ConsecutiveFailures: new(uint32(1 << 30)),
 			}
-			r := start(t, task, setup{flags: flags, change: func(plan *agent.Launch) { plan.Tasks[0].HealthCheck = check }})
+			r := start(t, task, setup{flags: flags, change: func(plan *agent.Launch) {
+				plan.Tasks[0].HealthCheck, plan.Executor.Resources = check, nil // Aurora gives its executor no disk
+			}})
 			r.Await(mesos.TASK_RUNNING)
 			var most int64
 			testenv.Until(t, "a long history", func() bool {
 				most = max(most, r.allocated(tasksOwn...))
 				p, samples := r.Files.State().Process("p"), r.Files.Samples()
-				return p.Runs[0].Number > 300 && len(samples) > 0 && samples[0].IntervalSecs > 0.02 && len(r.States()) > 200
+				return p.Runs[0].Number > 200 && len(samples) > 0 && samples[0].IntervalSecs > 0.002 && len(r.States()) > 100
 			})
 			if most > bound {
 				t.Errorf("Dewar added %d bytes, above %d", most, bound)

@@ -35,6 +35,7 @@ func (o *Observer) routes() map[string]http.Handler {
 	handle(jsonHandler(o.jobs), "/api/v1/jobs")
 	handle(jsonHandler(noRoute), "/api/", "/j/")
 	handle(o.download(workFile), "/download/{id}/{path...}")
+	handle(o.download(logFile), "/logs/{id}/{process}/{run}/{stream}/download")
 	handle(o.download(executorFile), "/executor/{id}/{name}/download")
 
 	handle(page(o.listedTasks), "/{$}", "/main", "/main/{which}", "/main/{which}/{offset}", "/main/{which}/{offset}/{num}")

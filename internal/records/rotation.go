@@ -40,11 +40,10 @@ func (p Position) String() string {
 
 // ParsePosition returns the zero Position for an empty text, and one that matches
 // no file for an invalid text.
-// It also takes a bare inode number, which is what the first release gave out.
 func ParsePosition(text string) (p Position) {
 	var age, start, end uint64
-	_, _ = fmt.Sscanf(strings.ReplaceAll(text, "_", " "), "%d %d %d %d %d %d", &p.id.Inode, &p.id.CreatedNanos, &age, &start, &end, &p.mark.sum)
-	if text != "" && p.id.Inode == 0 && end == 0 || age > maxBackups || end >= math.MaxInt64 || start != end-min(end, markBytes) {
+	_, err := fmt.Sscanf(strings.ReplaceAll(text, "_", " "), "%d %d %d %d %d %d", &p.id.Inode, &p.id.CreatedNanos, &age, &start, &end, &p.mark.sum)
+	if text != "" && (err != nil || p.id.Inode == 0 && end == 0) || age > maxBackups || end >= math.MaxInt64 || start != end-min(end, markBytes) {
 		return Position{id: FileID{Inode: math.MaxUint64}}
 	}
 	p.age, p.mark.start, p.mark.end = int(age), int64(start), int64(end)
@@ -128,7 +127,7 @@ func anyFile(File) (bool, error) { return true, nil }
 // isCurrent recognises the current file by its ID, or else by its mark.
 func (r *Reader) isCurrent(file File) (bool, error) {
 	if id, want := file.ID(), r.at.id; id != (FileID{}) && want != (FileID{}) {
-		return id.Inode == want.Inode && (id.CreatedNanos == want.CreatedNanos || want.CreatedNanos == 0), nil
+		return id == want, nil
 	}
 	return r.at.mark.isIn(file)
 }

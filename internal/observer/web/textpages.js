@@ -20,7 +20,7 @@ export function logPage(ref, process, asked, stream) {
     const newest = runs.findLast((run) => run.state !== "WAITING")?.number ?? 0;
     if (number < 0) number = Math.max(0, newest + 1 + number);
     const run = runs.find((run) => run.number === number);
-    viewer ??= new Viewer(ref, ["logs", process, number, stream], ref.wholeLog("download", ".logs", process, number, stream),
+    viewer ??= new Viewer(ref, ["logs", process, number, stream], ref.wholeLog("logs", process, number, stream, "download"),
       "The run has not started, its output goes to the console or nowhere, or the file has been removed.");
     /** @type {[Child, string, boolean][]} */
     const neighbours = [];
@@ -41,8 +41,10 @@ export function executorPage(ref, name) {
   let viewer;
   document.body.classList.toggle("columns", name === "usage.log");
   framed(ref, { tab: "Executor", title: `Executor's ${decode(name)}` }, async (task) => {
-    viewer ??= new Viewer(ref, ["executor", name], ref.wholeLog("executor", name, "download"), "The executor has not written this file.");
-    return viewer.show(task, "The executor's own files", choices("File", ["stderr", "stdout", "usage.log"].map((file) => [file, ref.page("executor", file), file === name])));
+    viewer ??= new Viewer(ref, ["executor", name], ref.wholeLog("executor", name, "download"),
+      name === "executor.log" ? "This executor's whole log is in stderr." : "The executor has not written this file.");
+    const files = ["stderr", "stdout", "executor.log", "usage.log"];
+    return viewer.show(task, "The executor's own files", choices("File", files.map((file) => [file, ref.page("executor", file), file === name])));
   });
 }
 
