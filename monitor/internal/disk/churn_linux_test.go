@@ -68,12 +68,16 @@ func BenchmarkChurn(b *testing.B) {
 			dir := b.TempDir()
 			populate(b, dir, test.dirs, churnedFiles/test.dirs)
 			pids, _, _ := play(b, "churner", dir, test.churn, fmt.Sprint(test.dirs))
-			// The samples fall in the middle of each interval that is measured.
+			// The first interval is left out. It has the first pass, and one more if the task
+			// writes more than its limit. The samples fall in the middle of the others.
 			readings, _ := running(b, Config{
-				Dir: dir, PIDs: pids, LimitBytes: 1 << 30, Interval: interval, Origin: time.Now().Add(interval * 3 / 4),
+				Dir: dir, PIDs: pids, LimitBytes: 1 << 30, Interval: interval, Origin: time.Now().Add(interval / 2),
 			})
 			await(b, readings, anyReading)
-			time.Sleep(interval / 4)
+			time.Sleep(interval)
+			for len(readings) > 0 {
+				<-readings
+			}
 			var baseline time.Duration
 			spent := cpuOf(func() {
 				for range 3 * intervals {
@@ -82,6 +86,11 @@ func BenchmarkChurn(b *testing.B) {
 					time.Sleep(time.Until(next))
 				}
 			})
+			var sampling time.Duration
+			for len(readings) > 0 {
+				sampling += (<-readings).CPU
+			}
+			b.ReportMetric(float64(sampling)/float64(baseline), "samples/du")
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(baseline.Seconds()*1000/intervals, "du-ms")
 			b.ReportMetric(float64(spent)/float64(baseline), "cpu/du")

@@ -10,8 +10,8 @@ import (
 const (
 	// watchWeight is the size, in stats, from which a tree is watched.
 	watchWeight = 2500
-	// watchRetry is the wait before asking again for watches that were refused.
-	watchRetry = 30 * time.Minute
+	// watchRetry is the wait before trying again watches that were refused, or useless.
+	watchRetry = 10 * time.Minute
 )
 
 // errMustWalk ends a pass that has to begin again and read everything.
@@ -30,7 +30,8 @@ type walker struct {
 	watches    *watches  // nil while every pass is a walk
 	watchFrom  int       // the tree's weight from which watching pays
 	watchLimit int       // of directories
-	retryAt    time.Time // after a refusal, when to ask again
+	retryAt    time.Time // when to try watching again
+	refused    bool      // that has been logged
 	needWalk   bool
 
 	last totals // of the latest complete pass
@@ -164,11 +165,21 @@ func (w *walker) startWatching() (started bool) {
 }
 
 func (w *walker) giveUpWatching(err error) {
-	if w.retryAt.IsZero() {
+	if !w.refused {
+		w.refused = true
 		w.log.Info("cannot watch the task's directory, so each disk sample walks it", zap.Error(err))
 	}
 	w.retryAt = time.Now().Add(watchRetry)
 	w.stopWatching()
+}
+
+// dropUselessWatches stops watching a tree that has changed nearly everywhere, since
+// arming a watch again costs the kernel a visit to each of the directory's entries.
+func (w *walker) dropUselessWatches() {
+	if w.watches != nil && w.pendingWeight() > max(watchWeight, w.last.weight*3/4) {
+		w.retryAt = time.Now().Add(watchRetry)
+		w.stopWatching()
+	}
 }
 
 func (w *walker) stopWatching() {

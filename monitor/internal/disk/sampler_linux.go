@@ -151,6 +151,7 @@ func (s *sampler) measure(why reason, idle bool) (Reading, error) {
 		if idle && s.walker.isCostly() && !s.over(s.used) {
 			return s.reading(s.walker.last), nil
 		}
+		s.walker.dropUselessWatches()
 		s.planCrossCheck()
 	}
 	// A task that has not run holds the files that it held. Others may have

@@ -107,6 +107,21 @@ func TestTooManyDirectoriesFallBackToTheWalk(t *testing.T) {
 	}
 }
 
+func TestTreeThatChangesEverywhereIsNotWatched(t *testing.T) {
+	dir := t.TempDir()
+	populate(t, dir, 5, watchWeight/2)
+	s := testSampler(t, Config{Dir: dir})
+	take(t, s)
+	for _, changed := range []int{3, 5} {
+		for d := range changed {
+			grow(t, fmt.Sprint(dir, "/d", d, "/f0"), 1)
+		}
+		if got := takeScheduled(t, s); got.UsedBytes != du(t, dir) || (s.walker.watches == nil) != (changed == 5) {
+			t.Errorf("with %d directories changed, got %+v", changed, got)
+		}
+	}
+}
+
 func TestTasksShareTheInotifyLimits(t *testing.T) {
 	for _, test := range []struct{ instances, watches, want int }{{128, 1 << 20, 32}, {128, 20 * maxWatches, 10}, {1024, 1 << 20, maxSlots}} {
 		prefix, granted := "@"+t.TempDir(), 0
