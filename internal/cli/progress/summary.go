@@ -88,7 +88,7 @@ func (d *Display) table(s *usage.Summary) string {
 	if s.DiskPeakLowerBound {
 		disk = append(disk, "or more")
 	} else if s.DiskPeakBoundBytes != nil {
-		disk = append(disk, "at most "+units.Bytes(*s.DiskPeakBoundBytes))
+		disk = append(disk, "perhaps "+units.Bytes(*s.DiskPeakBoundBytes))
 	}
 	if rest := s.GetDiskRestPeakBytes(); rest >= 1<<20 {
 		disk = append(disk, units.Bytes(rest)+" more in the rest of the sandbox")

@@ -96,7 +96,7 @@ func Summary(s *usage.Summary) string {
 	if s.DiskPeakLowerBound {
 		diskBound = " (or more)"
 	} else if s.DiskPeakBoundBytes != nil {
-		diskBound = " (at most " + units.Bytes(*s.DiskPeakBoundBytes) + ")"
+		diskBound = " (perhaps " + units.Bytes(*s.DiskPeakBoundBytes) + ")"
 	}
 	if s.MemPeakBoundBytes != nil {
 		memoryBound = " (at most " + units.Bytes(*s.MemPeakBoundBytes) + ")"
