@@ -56,22 +56,22 @@ soak: ## Run the fault campaign at length (ROUNDS=2000, SEED=1)
 	$(GO) test ./integration/faults -count 1 -run TestCampaign -v -parallel 8 -timeout 0 -rounds $(or $(ROUNDS),2000) -seed $(or $(SEED),1) > .cache/soak.log; \
 	  status=$$?; grep -E -e '--- FAIL' -e 'map\[' -e '^(ok|FAIL|panic)' .cache/soak.log; echo 'The whole log is .cache/soak.log.'; exit $$status
 
-soak-disk: ## Run the disk campaign at length, and fail on a late stop (ROUNDS=1000, SEED=1)
+soak-disk: ## Run the disk campaign at length, and fail on a late stop (ROUNDS=1000, SEED=1; as root, FS=xfs, btrfs or overlay)
 	@mkdir -p .cache
-	$(GO) test ./monitor/internal/disk -count 1 -run TestCampaign -v -timeout 0 -timed -rounds $(or $(ROUNDS),1000) -seed $(or $(SEED),1) >.cache/soak-disk.log; \
+	$(GO) test ./monitor/internal/disk -count 1 -run TestCampaign -v -timeout 0 -timed -fs '$(FS)' -rounds $(or $(ROUNDS),1000) -seed $(or $(SEED),1) >.cache/soak-disk.log; \
 	  status=$$?; grep -v -e '=== ' -e '--- PASS' .cache/soak-disk.log; exit $$status
 
 test-kernel: ## Run the monitor's tests on cgroup v2 and XFS, in QEMU (Debian; installs what it needs)
 	GO='$(GO)' scripts/test-kernel
 
 # The suite has no network, so the modules that it builds with are downloaded first.
-test-mesos: ## Test under a Mesos installation, as root: MESOS_BIN=DIR [RUN=regexp]; or submit on a cluster: MESOS_MASTER=HOST:PORT [SUBMIT_FLAGS='...']
+test-mesos: ## Test under a Mesos installation, as root: MESOS_BIN=DIR [DOCKER_BIN=DIR] [RUN=regexp]; or submit on a cluster: MESOS_MASTER=HOST:PORT [SUBMIT_FLAGS='...']
 ifneq ($(MESOS_MASTER),)
 	DEWAR_TEST_MASTER="$$MESOS_MASTER" DEWAR_TEST_SUBMIT_FLAGS="$$SUBMIT_FLAGS" $(GO) test -count 1 -v -timeout 30m -run '^TestAnyCluster' ./integration
 else
 	$(if $(MESOS_BIN),,$(error name a Mesos installation with MESOS_BIN=DIR, or a cluster with MESOS_MASTER=HOST:PORT))
 	$(GO) list -deps -test ./cmd/dewar ./integration >/dev/null
-	MESOS_BIN="$$(realpath -- "$$MESOS_BIN")" $(GO) test -tags mesos -count 1 -v -parallel 4 -timeout 30m -run '$(value RUN)' ./integration/mesos
+	MESOS_BIN="$$(realpath -- "$$MESOS_BIN")" $(if $(DOCKER_BIN),DOCKER_BIN="$$(realpath -- "$$DOCKER_BIN")") $(GO) test -tags mesos -count 1 -v -parallel 4 -timeout 30m -run '$(value RUN)' ./integration/mesos
 endif
 
 help: ## List these targets

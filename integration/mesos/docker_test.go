@@ -22,11 +22,23 @@ const (
 	notSurviving = "will not survive a restart of the agent"
 )
 
+// awaitRecoverable waits for "up", and for the agent to record the container's pid.
+// It asks Docker for that once a second, and recovers no container without it.
+func (k *task) awaitRecoverable() {
+	k.t.Helper()
+	k.awaitTrace("up")
+	run := strings.Replace(k.Path, "/work/slaves/", "/work/meta/slaves/", 1)
+	k.until("the container's pid", func() bool {
+		_, err := os.Stat(run + "/pids/forked.pid")
+		return err == nil
+	})
+}
+
 // survive restarts the agent twice under tasks that run upUntilDone.
 func survive(t *testing.T, a *agent, tasks ...*task) {
 	t.Helper()
 	for _, k := range tasks {
-		k.awaitTrace("up")
+		k.awaitRecoverable()
 	}
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		a.stop(signal)
@@ -56,7 +68,7 @@ func TestDockerAgentRestart(t *testing.T) {
 			a, image := ownAgent(t, d.agentFlags(flags...)...), d.newImage(t)
 			s := newScheduler(t, a)
 			killed := s.launch(s.inDocker(s.taskFile(withFinalizer), image, bridgeNetwork))
-			killed.awaitTrace("up")
+			killed.awaitRecoverable()
 			survive(t, a,
 				s.launch(s.inDocker(s.process(upUntilDone), image, hostNetwork)),
 				s.launch(s.inDocker(s.process(upUntilDone), image, bridgeNetwork)))
@@ -88,7 +100,7 @@ func TestDockerWithTLS(t *testing.T) {
 	}
 
 	onHost := launch(upUntilDone, hostNetwork)
-	onHost.awaitTrace("up")
+	onHost.awaitRecoverable()
 	t.Log("an agent that verifies no server reaches any container")
 	a.stop(syscall.SIGTERM)
 	a.env = append(a.env, "LIBPROCESS_SSL_VERIFY_SERVER_CERT=0")
@@ -106,8 +118,9 @@ func TestDockerWithoutCheckpoints(t *testing.T) {
 	}
 }
 
-// heldLaunch stops a launch when the agent has answered the registration, but not yet
-// sent the task. In between, the agent inspects a container whose resources have changed.
+// heldLaunch is stopped where the agent has answered the registration, but not yet sent
+// the task. In between it resizes the container if a second task has been queued, and
+// that takes a "docker inspect", which hangs until release.
 type heldLaunch struct {
 	*agent
 	first, second *task
@@ -118,8 +131,9 @@ func holdLaunch(t *testing.T) heldLaunch {
 	t.Helper()
 	d, m := needDocker(t), harness.New(t)
 	hold := m.Dir + "/hold"
-	client := m.Write("docker", fmt.Sprintf("#!/bin/sh\nwhile [ \"$3\" = inspect ] && [ -e '%s' ]; do sleep 0.1; done\nexec '%s' \"$@\"\n", hold, d.client))
+	client := m.Write("docker", fmt.Sprintf("#!/bin/sh\nwhile [ \"$3 $4\" = 'inspect --type=container' ] && [ -e '%s' ]; do sleep 0.1; done\nexec '%s' \"$@\"\n", hold, d.client))
 	testenv.Must(t, os.Chmod(client, 0o755))
+	m.Write("hold", "")
 	h := heldLaunch{agent: ownAgent(t, d.agentFlags("--docker="+client)...), release: func() { _ = os.Remove(hold) }}
 	t.Cleanup(h.release)
 
@@ -128,11 +142,10 @@ func holdLaunch(t *testing.T) heldLaunch {
 	p.executor.Command = &mesos.CommandInfo{Value: new(`cd "$MESOS_SANDBOX"; until [ -e go ]; do sleep 0.1; done; exec ` + s.Binary + " executor")}
 	p = s.inDocker(p, d.newImage(t), bridgeNetwork)
 	h.first = s.launch(p)
-	h.awaitLog(t, "Checkpointing pid")
+	h.awaitLog(t, "Starting container")
 	p.tasks[0].TaskID.Value += "-second"
 	h.second = s.launch(p)
 	h.awaitLog(t, "Queued task '"+h.second.id)
-	m.Write("hold", "")
 	h.first.Touch("../go")
 	h.awaitLog(t, "Got registration for executor '"+h.first.executorID)
 	return h
@@ -148,6 +161,9 @@ func TestDockerRegistrationGetsHalfAnAnswer(t *testing.T) {
 	h := holdLaunch(t)
 	h.first.awaitTrace("up")
 	h.release()
+	if log := h.log("Sending queued task '" + h.first.id + "'"); !strings.Contains(log, "via HTTP") {
+		t.Errorf("the task did not come over HTTP: %s", log)
+	}
 	h.second.ends("LOST", "Task already running")
 	survive(t, h.agent, h.first)
 }
@@ -166,16 +182,15 @@ func TestDockerKillWhileRegistering(t *testing.T) {
 	}
 }
 
-// The agent keeps no task that it has not delivered, so it loses these under any executor.
+// The agent keeps no task that it has not delivered, so it loses this one under any executor.
 func TestDockerAgentRestartsWhileRegistering(t *testing.T) {
 	t.Parallel()
 	h := holdLaunch(t)
 	h.stop(syscall.SIGKILL)
 	h.release()
 	h.restart(t)
-	h.first.ends("LOST", "Task launched during agent restart")
-	if h.first.Has("trace") {
-		t.Error("the task has run")
+	if last := h.first.awaitEnd(); last.GetSource() != mesos.SOURCE_AGENT || h.first.Has("trace") {
+		t.Errorf("the task has run, or the executor has ended it: %v", last)
 	}
 }
 
