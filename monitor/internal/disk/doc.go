@@ -29,8 +29,8 @@
 // system's free space. These signs lead to a sample for one of two reasons:
 //
 //   - The task may be over its limit: more space has gone, or it has written more, than
-//     it had left. That sample is taken whatever it costs. Writes alone stop being
-//     enough once they have misled, for as long as the task is under half its limit.
+//     it had left. That sample is taken whatever it costs. A sign that has misled stops
+//     being enough by itself, for as long as the task is under half its limit.
 //   - A new peak or the limit may be near. That sample is a look, and is taken only if it
 //     is cheap: the budget must already hold twenty times its cost.
 //
@@ -54,6 +54,8 @@
 //     which sweeps it through a descriptor and checks each time that it is still
 //     inside. Up to 256 are held so.
 //   - A new one does not count until the next attempt has swept it.
+//   - Only the largest 4,000 or so are swept, and the others do not count. Passes are too
+//     far apart to stand in for sweeps: they add up files that take turns.
 //
 // Files that take turns to be large would have to be large at every one of their own
 // measurements to pass for files that are large together. If several attempts fail to

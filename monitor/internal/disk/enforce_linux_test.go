@@ -406,6 +406,59 @@ func TestManyGrowingFilesAreAnOverrun(t *testing.T) {
 	}
 }
 
+func TestMoreFilesChangeThanCanBeSwept(t *testing.T) {
+	const files = 3 * maxListBytes / refBytes
+	dir := t.TempDir()
+	name := func(i int) string { return fmt.Sprint(dir, "/d", i%20, "/f", i) }
+	for i := range files {
+		grow(t, name(i), 4*kib)
+	}
+	s := walkingSampler(t, Config{Dir: dir, LimitBytes: du(t, dir) * 9 / 10})
+	var began int64
+	got := betweenReads(t, s, func() {
+		if s.walker.began != began { // once in each pass
+			began = s.walker.began
+			for i := range files {
+				must(t, os.Chmod(name(i), 0o644))
+			}
+		}
+	})
+	if got.Overrun || !got.LowerBound || !s.unconfirmed {
+		t.Errorf("got %+v while they changed", got)
+	}
+	testenv.Until(t, "the overrun, once they are left alone", func() bool { return take(t, s).Overrun })
+}
+
+// Each pass finds both directories full, though only one is at any time.
+func TestVeryManyFilesThatTakeTurnsAreNoOverrun(t *testing.T) {
+	const files = 5 * maxListBytes / refBytes / 4
+	dir := t.TempDir()
+	populate(t, dir, 2, files)
+	resize := func(sub string, bytes int) {
+		for i := range files {
+			must(t, os.WriteFile(fmt.Sprint(dir, "/", sub, "/f", i), make([]byte, bytes), 0o644))
+		}
+	}
+	s := walkingSampler(t, Config{Dir: dir, LimitBytes: du(t, dir) + files*4*kib*5/4})
+	var (
+		highest int64
+		full    string
+	)
+	got := betweenReads(t, s, func() {
+		highest = max(highest, s.walker.bytes)
+		if at := reading(s); at != "" && at != full {
+			if full != "" {
+				resize(full, 0)
+			}
+			resize(at, 1)
+			full = at
+		}
+	})
+	if highest <= s.config.LimitBytes || got.Overrun {
+		t.Errorf("got %+v with a limit of %d, after passes of up to %d", got, s.config.LimitBytes, highest)
+	}
+}
+
 // In each case the space goes to whichever directory the pass will read next.
 func TestWorkersThatTakeTurnsAreNoOverrun(t *testing.T) {
 	for name, release := range map[string]func(string) error{

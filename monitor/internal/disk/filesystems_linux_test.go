@@ -119,3 +119,29 @@ func TestBlocksThatXFSLendsDoNotCount(t *testing.T) {
 		}
 	}
 }
+
+func TestBlocksThatXFSLendsToACopyDoNotCount(t *testing.T) {
+	if !withOwnMounts(t) {
+		return
+	}
+	const size = 20 * mib
+	disk := mountFileSystem(t, "xfs")
+	grow(t, disk+"/original", size)
+	dir, err := os.MkdirTemp(disk, "")
+	must(t, err)
+	must(t, exec.Command("cp", "--reflink=always", disk+"/original", dir+"/copy").Run())
+	file, err := os.OpenFile(dir+"/copy", os.O_WRONLY, 0)
+	must(t, err)
+	defer file.Close()
+	for offset := int64(0); offset < size; offset += 128 * kib {
+		_, err := file.WriteAt(make([]byte, 4*kib), offset)
+		must(t, err)
+	}
+	must(t, file.Sync())
+	if stated := allocated(t, file); stated < size*3/2 {
+		t.Fatalf("XFS has lent little: the file has %d bytes", stated)
+	}
+	if got := take(t, testSampler(t, Config{Dir: dir, LimitBytes: size + mib})); got.Overrun || got.UsedBytes != size {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -10,6 +10,7 @@ import (
 
 // XFS lends a growing file blocks past its end, up to as many again as it has, and
 // takes them back when the file is closed or has been left alone for lendingTime.
+// It also lends blocks around each write to a file that cp has made by sharing another's.
 // stat counts them, but the task did not ask for them.
 const lendingTime = 10 * time.Minute
 
@@ -60,7 +61,7 @@ func (t *tree) subtractLent(info *inode, dirfd int, path string, flags int) {
 		return
 	}
 	defer unix.Close(fd)
-	lent := lentBytes(fd, t.end(info))
+	lent := lentBytes(fd, t.end(info), stated)
 	after, err := statFD(fd)
 	if err == nil && after.bytes == stated {
 		info.bytes = max(0, stated-lent)
@@ -78,14 +79,16 @@ func openExactly(dirfd int, path string, flags int, want fileID) (int, error) {
 	return unix.Open(fdPath(handle), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 }
 
-// lentBytes adds up the extents past a file's end that XFS will take back. In a file
-// that has seen fallocate, those are the ones that have no place on the disk yet.
-func lentBytes(fd int, end int64) (lent int64) {
+// lentBytes returns how much of a file's stated bytes XFS will take back: what is in none
+// of its extents, and the extents past its end. In a file that has seen fallocate, only
+// those of the latter that have no place on the disk yet.
+func lentBytes(fd int, end, stated int64) (lent int64) {
 	var attr fsxattr
 	err := ioctl(fd, iocGetXattr, unsafe.Pointer(&attr))
 	onXFS := err == nil && attr.extents > 0 // no other file system gives that count
 	allLent := onXFS && attr.flags&preallocated == 0
-	for from := uint64(end); ; {
+	var mapped int64
+	for from := uint64(0); ; {
 		found := fiemap{start: from, length: math.MaxInt64}
 		found.capacity = uint32(len(found.extents))
 		if ioctl(fd, iocFiemap, unsafe.Pointer(&found)) != nil {
@@ -93,12 +96,17 @@ func lentBytes(fd int, end int64) (lent int64) {
 		}
 		for _, extent := range found.extents[:found.mapped] {
 			from = extent.start + extent.length
+			mapped += int64(extent.length)
 			if allLent || extent.flags&extentDelayed != 0 {
-				lent += int64(from - max(extent.start, uint64(end)))
+				lent += max(0, int64(from)-max(int64(extent.start), end))
 			}
 		}
 		if found.mapped < found.capacity {
-			return lent
+			break
 		}
 	}
+	if onXFS {
+		lent += max(0, stated-mapped)
+	}
+	return lent
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -84,8 +85,13 @@ func BenchmarkMemory(b *testing.B) {
 			_, run := shell(b, dir, nil)
 			run("cp -al " + store + " .")
 		},
-		"100,000 directories":       func(b *testing.B, dir string) { populate(b, dir, 100_000, 0) },
-		"400,000 files in one":      func(b *testing.B, dir string) { populate(b, dir, 1, 400_000) },
+		"100,000 directories":  func(b *testing.B, dir string) { populate(b, dir, 100_000, 0) },
+		"400,000 files in one": func(b *testing.B, dir string) { populate(b, dir, 1, 400_000) },
+		"100,000 files that keep changing": func(b *testing.B, dir string) {
+			for i := range 100_000 {
+				grow(b, fmt.Sprint(dir, "/d", i%100, "/f", i), 1)
+			}
+		},
 		"10,000 levels, long names": func(b *testing.B, dir string) { must(b, unix.Close(nest(b, dir, long, 10_000))) },
 		"all watches, long names, new files": func(b *testing.B, dir string) {
 			for i := range 5 * (maxWatches - 1) {
@@ -99,13 +105,21 @@ func BenchmarkMemory(b *testing.B) {
 			must(b, os.WriteFile(dir+"/big", make([]byte, mib), 0o644))
 			before, most, checks := liveMemory(), int64(0), 0
 			s := testSampler(b, Config{Dir: dir, LimitBytes: mib / 2})
+			var began int64
 			got := betweenReads(b, s, func() {
+				if strings.HasSuffix(name, "changing") && s.walker.began != began {
+					began = s.walker.began
+					must(b, exec.Command("chmod", "-R", "u+r", dir).Run())
+				}
 				if checks++; checks%16 == 0 {
 					most = max(most, liveMemory()-before)
 				}
 			})
 			if !got.Overrun {
 				b.Fatalf("got %+v", got)
+			}
+			if most > 8e6 {
+				b.Errorf("%d bytes were live", most)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(float64(most)/1e6, "live-MB")

@@ -127,9 +127,7 @@ func (w *walker) willRead(id fileID) bool { return w.whole || w.watches.unchange
 // pendingWeight takes in the events so far, and returns what a pass would now cost,
 // apart from the files that are new.
 func (w *walker) pendingWeight() int {
-	if w.watches != nil && !w.watches.readEvents(w.buffer(0)) {
-		w.stopWatching() // the next pass starts afresh
-	}
+	w.readEvents()
 	if w.mustWalk() {
 		return w.last.weight
 	}
@@ -140,6 +138,12 @@ func (w *walker) pendingWeight() int {
 		return w.last.weight
 	}
 	return weight
+}
+
+func (w *walker) readEvents() {
+	if w.watches != nil && !w.watches.readEvents(w.buffer(0)) {
+		w.stopWatching() // the next pass starts afresh
+	}
 }
 
 // mark has the next pass read a directory that may have changed with no event.
@@ -176,7 +180,11 @@ func (w *walker) giveUpWatching(err error) {
 // dropUselessWatches stops watching a tree that has changed nearly everywhere, since
 // arming a watch again costs the kernel a visit to each of the directory's entries.
 func (w *walker) dropUselessWatches() {
-	if w.watches != nil && w.pendingWeight() > max(watchWeight, w.last.weight*3/4) {
+	w.readEvents()
+	if w.watches == nil {
+		return
+	}
+	if changed, _ := w.watches.pending(); changed > max(watchWeight, w.last.weight*3/4) {
 		w.retryAt = time.Now().Add(watchRetry)
 		w.stopWatching()
 	}

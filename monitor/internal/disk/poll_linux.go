@@ -63,11 +63,18 @@ func (s *sampler) poll(regular bool) reason {
 
 // mayBeOver says whether the signs call for a sample whatever it costs.
 func (s *sampler) mayBeOver() bool {
-	if s.config.LimitBytes == 0 {
+	if s.config.LimitBytes == 0 || !s.activity.ran && s.walker.isCostly() {
 		return false
 	}
-	trustWrites := !s.overwrites || s.used > s.config.LimitBytes/2
-	return s.activity.lost > s.headroom() || trustWrites && s.activity.written > s.headroom()
+	if s.used > s.config.LimitBytes/2 {
+		return s.activity.either() > s.headroom()
+	}
+	if !s.overwrites && s.activity.written > s.headroom() {
+		return true
+	}
+	// An unpacked tree's directories are not among the writes, so a part is enough.
+	trustFreeSpace := !s.hasNeighbours || s.activity.written > s.headroom()/16
+	return trustFreeSpace && s.activity.lost > s.headroom()
 }
 
 // urgent says whether a sample that is about to pause should hurry instead.

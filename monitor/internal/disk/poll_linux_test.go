@@ -77,24 +77,28 @@ func TestWhatLeadsToASample(t *testing.T) {
 		return
 	}
 	const overwrite = "for i in $(seq 120); do head -c 1M /dev/zero >first; done"
+	const fill = "fallocate -l 110M ../outside"
 	for name, test := range map[string]struct {
 		earlier, task, neighbour string
 		costly                   bool
 		want                     reason
 		unmeasuredMiB            int64
 	}{
-		"it only runs":                        {task: ":", want: noReason},
-		"it writes little":                    {task: "echo >>log", want: noReason},
-		"it regains less than its peak":       {earlier: "head -c 9M /dev/zero >big", task: "head -c 4M /dev/zero >big", want: noReason},
-		"it passes its peak":                  {task: "head -c 4M /dev/zero >big", want: look},
-		"it does so without writing":          {task: "fallocate -l 4M big", want: look},
-		"a neighbour's deletion hides that":   {task: "head -c 4M /dev/zero >big", neighbour: "rm old", want: look},
-		"it passes its peak in a costly tree": {task: "head -c 4M /dev/zero >big", costly: true, want: noReason, unmeasuredMiB: 5},
-		"it overwrites in a costly tree":      {earlier: overwrite, task: overwrite, costly: true, want: noReason},
-		"a neighbour writes a little":         {neighbour: "head -c 4M /dev/zero >new", want: noReason},
-		"a neighbour writes much":             {neighbour: "fallocate -l 110M new", want: mayBeOver},
-		"it passes its limit without writing": {earlier: overwrite, task: "fallocate -l 110M big", costly: true, want: mayBeOver},
-		"a neighbour hides its overrun":       {task: "head -c 110M /dev/zero >big", neighbour: "rm old", costly: true, want: mayBeOver},
+		"it only runs":                          {task: ":", want: noReason},
+		"it writes little":                      {task: "echo >>log", want: noReason},
+		"it regains less than its peak":         {earlier: "head -c 9M /dev/zero >big", task: "head -c 4M /dev/zero >big", want: noReason},
+		"it passes its peak":                    {task: "head -c 4M /dev/zero >big", want: look},
+		"it does so without writing":            {task: "fallocate -l 4M big", want: look},
+		"a neighbour's deletion hides that":     {task: "head -c 4M /dev/zero >big", neighbour: "rm old", want: look},
+		"it passes its peak in a costly tree":   {task: "head -c 4M /dev/zero >big", costly: true, want: noReason, unmeasuredMiB: 5},
+		"it overwrites in a costly tree":        {earlier: overwrite, task: overwrite, costly: true, want: noReason},
+		"a neighbour writes a little":           {neighbour: "head -c 4M /dev/zero >new", want: noReason},
+		"a neighbour writes much":               {neighbour: "fallocate -l 110M new", want: mayBeOver},
+		"it does so while a costly tree sleeps": {neighbour: "fallocate -l 110M new", costly: true, want: noReason},
+		"it does so again beside a service":     {earlier: fill, task: "echo >>log", neighbour: "fallocate -l 110M new", costly: true, want: noReason},
+		"that service then writes too much":     {earlier: fill, task: "head -c 110M /dev/zero >big", costly: true, want: mayBeOver},
+		"it passes its limit without writing":   {earlier: overwrite, task: "fallocate -l 110M big", costly: true, want: mayBeOver},
+		"a neighbour hides its overrun":         {task: "head -c 110M /dev/zero >big", neighbour: "rm old", costly: true, want: mayBeOver},
 	} {
 		t.Run(name, func(t *testing.T) {
 			disk := mountFileSystem(t, "tmpfs")

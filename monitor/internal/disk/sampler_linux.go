@@ -47,11 +47,13 @@ type sampler struct {
 	unconfirmed bool // it may have been over the limit
 	suspected   bool // it began with signs that the task had taken itself over
 
-	overwrites bool      // the task has written more than it had left, and stayed inside
-	movedAt    time.Time // when the figure last moved
-	listedAt   time.Time // when a paused sample last counted the task's writes
-	wrote      bool      // since the last scheduled sample
-	unchecked  int       // scheduled samples that followed writes, since the last walk
+	overwrites    bool // the task has written more than it had left, and stayed inside
+	hasNeighbours bool // as much free space has gone, and a large tree was measured in vain
+
+	movedAt   time.Time // when the figure last moved
+	listedAt  time.Time // when a paused sample last counted the task's writes
+	wrote     bool      // since the last scheduled sample
+	unchecked int       // scheduled samples that followed writes, since the last walk
 }
 
 func newSampler(config Config, peak *peak) (*sampler, error) {
@@ -107,7 +109,7 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 		return Reading{}, err
 	}
 
-	written := s.activity.written
+	written, lost := s.activity.written, s.activity.lost
 	idle := !s.activity.restart() && s.finished && why != final
 	s.wrote = s.wrote || written > 0
 	s.started, s.finished, s.unconfirmed = true, false, false
@@ -129,6 +131,7 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 		s.movedAt = time.Now()
 	}
 	s.overwrites = s.overwrites || written > s.headroom() && change < written/2
+	s.hasNeighbours = s.hasNeighbours || lost > s.headroom() && change < lost/2 && s.walker.last.weight >= watchWeight
 	s.peak.add(reading)
 	s.used, s.finished = reading.UsedBytes, true
 	reading.Peak, reading.RestBytes = s.peak.get(), s.restBytes

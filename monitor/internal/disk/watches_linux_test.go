@@ -122,6 +122,18 @@ func TestTreeThatChangesEverywhereIsNotWatched(t *testing.T) {
 	}
 }
 
+func TestOneChangeBesideALinkKeepsTheWatches(t *testing.T) {
+	dir := t.TempDir()
+	populate(t, dir, 5, watchWeight/2)
+	must(t, os.Link(dir+"/d0/f0", dir+"/d0/link"))
+	s := testSampler(t, Config{Dir: dir})
+	take(t, s)
+	grow(t, dir+"/d0/new", 1)
+	if got := takeScheduled(t, s); got.UsedBytes != du(t, dir) || s.walker.watches == nil {
+		t.Errorf("got %+v, and the watches are %p", got, s.walker.watches)
+	}
+}
+
 func TestTasksShareTheInotifyLimits(t *testing.T) {
 	for _, test := range []struct{ instances, watches, want int }{{128, 1 << 20, 32}, {128, 20 * maxWatches, 10}, {1024, 1 << 20, maxSlots}} {
 		prefix, granted := "@"+t.TempDir(), 0
