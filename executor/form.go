@@ -59,7 +59,7 @@ func (j *job) readForm(cfg *Config) error {
 	}
 	if launch.NeedsUser && os.Geteuid() == 0 && cfg.ExecuteAsUser == "" && !cfg.NoSetuid {
 		return errors.New("the task names no user, so it would run as root and not as Singularity's defaultRunAsUser: " +
-			"set executorData.user, or add --execute-as-user NAME to customExecutorCmd (--nosetuid keeps root)")
+			"set executorData.user, to root if that is meant, or add --execute-as-user NAME to customExecutorCmd")
 	}
 	if len(launch.Ignored) > 0 {
 		cfg.Log.Warn("the scheduler asked for what Dewar does not act on", zap.String("ignored", strings.Join(launch.Ignored, ", ")))

@@ -220,7 +220,7 @@ func TestSchedulerSingularityUser(t *testing.T) {
 
 	for _, none := range []any{nil, ""} {
 		p := send("", none).start()
-		wantStatusReason(t, p.ends("FAILED", "set executorData.user, or add --execute-as-user NAME"), mesos.REASON_TASK_INVALID)
+		wantStatusReason(t, p.ends("FAILED", "set executorData.user, to root if that is meant, or add --execute-as-user NAME"), mesos.REASON_TASK_INVALID)
 		if p.Files.Has("../trace") {
 			t.Error("the command has run")
 		}

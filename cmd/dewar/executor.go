@@ -50,7 +50,7 @@ Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 		limitProcessors()
 		debug.SetGCPercent(50) // by default Go would keep 4 MB of garbage
 		cfg.OwnLog = executor.NewOwnLog(os.Stderr)
-		defer cfg.OwnLog.Close()
+		defer cfg.OwnLog.Flush()
 		cfg.Log = cfg.OwnLog.Logger()
 		cfg.Log.Info("dewar executor", flags.logFields()...)
 
