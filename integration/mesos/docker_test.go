@@ -133,8 +133,8 @@ func holdLaunch(t *testing.T) heldLaunch {
 	hold := m.Dir + "/hold"
 	client := m.Write("docker", fmt.Sprintf("#!/bin/sh\nwhile [ \"$3 $4\" = 'inspect --type=container' ] && [ -e '%s' ]; do sleep 0.1; done\nexec '%s' \"$@\"\n", hold, d.client))
 	testenv.Must(t, os.Chmod(client, 0o755))
-	m.Write("hold", "")
 	h := heldLaunch{agent: ownAgent(t, d.agentFlags("--docker="+client)...), release: func() { _ = os.Remove(hold) }}
+	m.Write("hold", "") // not sooner: a starting agent inspects the other tests' containers
 	t.Cleanup(h.release)
 
 	s := newScheduler(t, h.agent)
