@@ -1,9 +1,6 @@
 package checkpoint
 
-import (
-	"path"
-	"strconv"
-)
+import "path"
 
 // Names in a Mesos sandbox. Those of the directories and of RunnerFile are Thermos's. A home is
 // the directory of Dewar's own files: see Layout.Home.
@@ -39,8 +36,3 @@ const (
 
 // RecordDir returns the directory of a task's records, relative to its home.
 func RecordDir(taskID string) string { return path.Join(RecordsDir, taskID) }
-
-// LogDir returns the directory of a run's output in LayoutThermos, relative to the sandbox.
-func LogDir(process string, run int) string {
-	return path.Join(WorkDir, LogsDir, process, strconv.Itoa(run))
-}

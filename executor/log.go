@@ -45,7 +45,7 @@ type OwnLog struct {
 	fileName   string
 }
 
-// NewOwnLog returns a log that writes to stderr. The caller closes it.
+// NewOwnLog returns a log that writes to stderr. The caller flushes it at the end.
 func NewOwnLog(stderr io.Writer) *OwnLog {
 	l := &OwnLog{held: new(bytes.Buffer), stderrRoom: maxLogBytes / 2}
 	l.stderr.To, l.stderr.Timeout = stderr, logTimeout
@@ -117,8 +117,8 @@ func (l *OwnLog) place(sandbox string, layout checkpoint.Layout, roomBytes int64
 	l.writeHeld()
 }
 
-// release sends the log to stderr, unless it has been placed.
-func (l *OwnLog) release() {
+// Flush sends the log to stderr, unless a task has given it another place.
+func (l *OwnLog) Flush() {
 	if l == nil {
 		return
 	}
@@ -140,9 +140,6 @@ func (l *OwnLog) restore() {
 		_, _ = l.file.Write(nil)
 	}
 }
-
-// Close writes the lines that are still held, if no task has come.
-func (l *OwnLog) Close() { l.release() }
 
 // logFile keeps the newest lines within a limit. The copy that it makes on reaching
 // that takes half as much again.

@@ -72,7 +72,7 @@ func (t *taskState) close() {
 // refuse ends a task that was never accepted.
 func (e *executor) refuse(id string, why terminalStatus) {
 	if e.task == nil {
-		e.cfg.OwnLog.release()
+		e.cfg.OwnLog.Flush()
 	}
 	e.sendTerminal(id, why, nil)
 	if e.task == nil {
@@ -221,7 +221,7 @@ func (e *executor) handleOverrun(overrun monitor.Overrun) {
 // end sends the task's terminal update, and begins the phase exiting.
 func (e *executor) end(why terminalStatus, summary *usage.Summary) {
 	e.task.cancel()
-	e.cfg.OwnLog.release()
+	e.cfg.OwnLog.Flush()
 	e.reportExit(e.task.job, why)
 	if e.task.members != nil {
 		e.endMembers(why)

@@ -141,6 +141,24 @@ func TestLayoutAsAnotherUser(t *testing.T) {
 	}
 }
 
+func TestLayoutTailShowsTheConsoleOnce(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	task := m.Write("task.yaml", `processes: [{name: a, cmdline: "echo >>runs; wc -l <runs; [ $(wc -l <runs) = 3 ]", max_failures: 3, min_duration: 0}]`)
+	m.Dewar("run", "--layout=mesos", "--task-id=t", "--runner-logger-destination=console", task).Expect(0)
+	for _, args := range [][]string{{"tail", "t"}, {"tail", "t", "a"}} {
+		if tail := m.Dewar(args...).Expect(0); tail.Stdout != "1\n2\n3\n" || strings.Contains(tail.Stderr, "them all") {
+			t.Errorf("%q shows %q and %q", args, tail.Stdout, tail.Stderr)
+		}
+	}
+
+	task = m.Write("two.yaml", "processes: [{name: a, cmdline: echo 1}, {name: b, cmdline: echo 2}]\nconstraints: [{order: [a, b]}]")
+	m.Dewar("run", "--layout=mesos", "--task-id=two", "--runner-logger-destination=console", task).Expect(0)
+	if tail := m.Dewar("tail", "two", "b").Expect(0); tail.Stdout != "1\n2\n" || !strings.Contains(tail.Stderr, "the output of them all") {
+		t.Errorf("tail shows %q and %q", tail.Stdout, tail.Stderr)
+	}
+}
+
 func TestLayoutDisk(t *testing.T) {
 	t.Parallel()
 	testenv.Linux(t)

@@ -128,10 +128,12 @@ func TestTheEndWaitsForAStalledLogger(t *testing.T) {
 	r.Await(mesos.TASK_RUNNING)
 	testenv.Until(t, "the run's end", func() bool { return runs(r.Files.State(), "p") == "0" })
 	r.signalRunner(syscall.SIGKILL)
-	r.awaitLog("starting its successor", 1)
 	r.wantStates(mesos.TASK_STARTING, mesos.TASK_RUNNING)
 	wantNumbers(t, readNumbers(t, logger)["p"], last)
 	r.End(mesos.TASK_FINISHED)
+	if r.deaths() != 1 {
+		t.Errorf("the runner was replaced %d times", r.deaths())
+	}
 }
 
 func TestALoggerMissesNothingWhenRunnersDie(t *testing.T) {
@@ -186,5 +188,28 @@ func TestAKillEndsAGroupsWaitForTheLogger(t *testing.T) {
 		_ = r.Kill("pod.last", &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{}}) // it may have gone
 		return r.exited()
 	})
-	r.awaitLog("miss its last output", 1)
+	if log := r.Files.Read("../stderr"); !strings.Contains(log, "miss its last output") {
+		t.Errorf("there is no warning in %q", log)
+	}
+}
+
+func TestAStalledLoggerCostsNoFinalProcessItsTurn(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t, "faults")
+	r, logger := startLogged(t, m, m.PlanTask(fmt.Sprintf(`
+processes:
+  - {name: filler, cmdline: "yes 'filler 1' | head -c 9M", ephemeral: true}
+  - {name: main, cmdline: "%s"}
+  - {name: first, cmdline: "echo p 1", final: true}
+  - {name: second, cmdline: "touch cleaned", final: true}
+constraints: [{order: [first, second]}]
+`, gate), "--layout=mesos"), setup{})
+	awaitFull(t, logger)
+	r.Files.Touch("../go")
+	r.Files.Await("../cleaned")
+	text, err := io.ReadAll(logger)
+	if err != nil || !strings.Contains(string(text), "p 1\n") {
+		t.Errorf("the first one's line is missing: %v", err)
+	}
+	r.End(mesos.TASK_FINISHED)
 }

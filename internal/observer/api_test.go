@@ -243,7 +243,7 @@ func TestThermossChunks(t *testing.T) {
 	s := newSite(t)
 	web := s.add(spec{ID: "web"})
 	web.Start("main", time.Now())
-	web.Append(checkpoint.LogDir("main", 0)+"/stdout", "a <b> & c")
+	web.Append(mainLog, "a <b> & c")
 	for _, path := range []string{"/logdata/web/main/0/stdout", "/filedata/web/.logs/main/0/stdout"} {
 		same(t, "the size", fetch[any](s, path), object{"offset": 9.0, "length": 0.0})
 		same(t, "all", fetch[any](s, path+"?offset=0"), object{"offset": 0.0, "length": 9.0, "data": "a &lt;b&gt; &amp; c"})

@@ -201,7 +201,7 @@ func browseATask(b *tab) {
 func browseLogs(b *tab) {
 	web := b.add(spec{ID: "web"})
 	web.Start("main", time.Now())
-	name := checkpoint.LogDir("main", 0) + "/stdout"
+	name := mainLog
 	web.Append(name, "the first line\n"+strings.Repeat(strings.Repeat("x", 99)+"\n", 1500)+"one\n")
 	b.open("/logs/web/main/0/stdout")
 	b.shows(".log", "x\none\n")
@@ -246,7 +246,7 @@ func browseLogs(b *tab) {
 func browseRotated(b *tab) {
 	web := b.add(spec{ID: "web"})
 	web.Start("main", time.Now())
-	name := checkpoint.LogDir("main", 0) + "/stdout"
+	name := mainLog
 	two := strings.Repeat("two\n", 2500)
 	web.Append(name+".3", "one\n")
 	web.Append(name+".2", two)
@@ -307,7 +307,7 @@ func browseMarkup(b *tab) {
 	const markup = `<img src=x onerror="alert(1)">`
 	web := b.add(spec{ID: markup, Name: markup, Header: func(h *thermos.RunnerHeader) { h.User, h.Ports = new(markup), map[string]int64{markup: 1} }})
 	web.Start(markup, time.Now())
-	web.Append(checkpoint.LogDir(markup, 0)+"/stdout", markup+"\x1b[2J\u202e")
+	web.Append("sandbox/.logs/"+markup+"/0/stdout", markup+"\x1b[2J\u202e")
 	web.Append("sandbox/"+markup, markup)
 	web.Sample(indextest.Process(time.Now(), 1, 1))
 	web.End(checkpoint.TaskFailed, markup)
@@ -332,7 +332,7 @@ func browseEveryPageNarrow(b *tab) {
 	web := b.add(spec{ID: long, Name: long})
 	web.Start("main", time.Now())
 	web.Sample(indextest.Process(time.Now(), 1, 1<<29))
-	for _, name := range []string{checkpoint.LogDir("main", 0) + "/stdout", "sandbox/" + long, "stderr"} {
+	for _, name := range []string{mainLog, "sandbox/" + long, "stderr"} {
 		web.Append(name, long)
 	}
 	b.do(chromedp.EmulateViewport(360, 700))

@@ -13,7 +13,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/thermos"
@@ -136,7 +135,7 @@ func TestFollowingLosesNothingAcrossRotations(t *testing.T) {
 	web := s.add(spec{ID: "web"})
 	web.Start("main", time.Now())
 	const route = "/api/v1/tasks/web/logs/main/0/stdout"
-	name := checkpoint.LogDir("main", 0) + "/stdout"
+	name := mainLog
 	web.Append(name, "")
 	random := rand.New(rand.NewPCG(1, 2))
 	var written, read strings.Builder

@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/cli/inspect"
 	"github.com/dewar/dewar/internal/mesos/transport"
 	"github.com/dewar/dewar/internal/records"
@@ -23,7 +22,7 @@ import (
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
-var mainLog = checkpoint.LogDir("main", 0) + "/stdout"
+const mainLog = "sandbox/.logs/main/0/stdout"
 
 // A logViewer collects what one viewer shows of mainLog.
 type logViewer struct {

@@ -97,7 +97,9 @@ func (s *fixture) start(process string) {
 
 func (s *fixture) end(process string) { s.record(process, thermos.ProcessState_FAILED) }
 
-func stdout(process string, run int) string { return checkpoint.LogDir(process, run) + "/stdout" }
+func stdout(process string, run int) string {
+	return fmt.Sprintf("sandbox/.logs/%s/%d/stdout", process, run)
+}
 
 // rotate moves the backups up, the oldest first, and starts a new file.
 func (s *fixture) rotate(name string, backups int) {

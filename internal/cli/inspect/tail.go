@@ -47,9 +47,8 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 	if err != nil {
 		return err
 	}
-	// Their output is mixed there, so it is read once.
-	mixed := t.Header.ConsoleOnly && len(t.Processes) > 1
-	if mixed {
+	// All runs of all processes share the console, so it is read once.
+	if t.Header.ConsoleOnly {
 		console, processes = true, []task.Process{{Name: t.ID}}
 	}
 	names := make([]string, len(processes))
@@ -58,18 +57,18 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 	}
 	screen := progress.New(stdout, stderr, names)
 	defer screen.Close()
-	if mixed && opts.Process != "" {
+	if all, _ := choose(t, ""); t.Header.ConsoleOnly && len(all) > 1 && opts.Process != "" {
 		screen.Warn("the task's processes have no log files of their own, so this is the output of them all")
 	}
 	for _, p := range processes {
-		if !t.Header.ConsoleOnly && p.Logger != nil && (p.Logger.Destination == task.DestinationConsole || p.Logger.Destination == task.DestinationNone) {
+		if p.Logger != nil && (p.Logger.Destination == task.DestinationConsole || p.Logger.Destination == task.DestinationNone) {
 			screen.Warn(fmt.Sprintf("process %q has no log files: its logger's destination is %s", p.Name, p.Logger.Destination))
 		}
 	}
 	cfg := records.Config{
 		Sandbox: t.Files(),
 		TaskID:  t.ID,
-		Wants:   func(process string) bool { return !mixed && (opts.Process == "" || process == opts.Process) },
+		Wants:   func(process string) bool { return !t.Header.ConsoleOnly && (opts.Process == "" || process == opts.Process) },
 		Output:  screen.Output,
 		Run: func(process string, run checkpoint.Run) {
 			if run.State.Terminal() {

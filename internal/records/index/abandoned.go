@@ -94,11 +94,18 @@ func (r *readState) writerIsGone(locks *lockTable) bool {
 	if !open {
 		var err error
 		if file, err = r.base.Open(r.base.RecordPath(checkpoint.RunnerFile)); err != nil {
-			return records.IgnoreMissing(err) == nil
+			return records.IgnoreMissing(err) == nil && r.staysMissing()
 		}
 		defer file.Close()
 	}
+	r.missingSince = time.Time{}
 	return !locked(file.File)
+}
+
+// staysMissing allows for the moment that an executor takes to put back a home that its task has removed.
+func (r *readState) staysMissing() bool {
+	r.missingSince = cmp.Or(r.missingSince, time.Now())
+	return r.base.Home != checkpoint.HiddenHome || time.Since(r.missingSince) > recentWrite
 }
 
 func locked(file *os.File) bool {

@@ -46,6 +46,7 @@ type readState struct {
 	described     bool
 	soughtJob     bool
 	abandoned     bool
+	missingSince  time.Time // of the checkpoint; zero while it is there
 
 	bytesRead      int64     // by the last read
 	throttledUntil time.Time // refreshes skip it until then

@@ -218,6 +218,22 @@ func TestATaskWithoutAWriterIsLost(t *testing.T) {
 	}
 }
 
+func TestATaskThatHasJustRemovedItsHomeIsNotLost(t *testing.T) {
+	root := t.TempDir()
+	s, x := indextest.New(t, root, spec{ID: "web"}), New(root)
+	s.Age(time.Hour)
+	testenv.Must(t, os.Mkdir(s.Path(checkpoint.HiddenHome), 0o755))
+	testenv.Must(t, os.Rename(s.Path("checkpoints"), s.Path(checkpoint.HiddenHome+"/checkpoints")))
+	refreshed(t, x, "web")
+	testenv.Must(t, os.RemoveAll(s.Path(checkpoint.HiddenHome)))
+	for range 2 {
+		if task := refreshed(t, x, "web"); !task.Active() {
+			t.Errorf("it is %+v", task)
+		}
+	}
+	testenv.Until(t, "the loss of a task whose home stays away", func() bool { return refreshed(t, x, "web").Abandoned })
+}
+
 func TestThermossLockIsLookedUpNotTaken(t *testing.T) {
 	root := t.TempDir()
 	s := indextest.New(t, root, spec{ID: "old", Header: func(h *thermos.RunnerHeader) { h.FormatVersion = nil }})

@@ -75,12 +75,13 @@ func (e *engine) resumeRelay() {
 const consolePoll = 10 * time.Millisecond
 
 // flush moves a run's output on. If the console cannot take it all, the run is not over until
-// it has: what follows must come after that output, and a cause may quote it.
+// it has: what follows must come after that output, and a cause may quote it. A final
+// process does not wait, since that would use up the time of those that follow it.
 func (e *engine) flush(r *run) {
 	for _, pump := range r.pumps {
 		pump.Flush()
 	}
-	if slices.ContainsFunc(r.pumps, (*logs.Pump).Behind) {
+	if !e.spec.Processes[r.process].Final && slices.ContainsFunc(r.pumps, (*logs.Pump).Behind) {
 		e.unflushed[r.process] = r
 		e.wakeAt(journal.Now() + consolePoll)
 	}

@@ -92,6 +92,35 @@ func TestRotationSurvivesTheRemovalOfTheLogs(t *testing.T) {
 	}
 }
 
+func TestARemovedCopyStaysAwayUntilReopened(t *testing.T) {
+	store, dir := newStore(t, 10)
+	outputs, err := store.Open("p", 0, Policy{File: true, Copy: true, RotateBytes: 4, Backups: 1})
+	testenv.Must(t, err)
+	defer outputs[1].Release()
+	defer outputs[1].Pipe.Close()
+	pump := store.NewPump(outputs[0].Spec, outputs[0].Pipe, func(err error) { t.Error(err) })
+	defer pump.Run()
+	defer outputs[0].Release()
+	write := func(text string) {
+		_, err := outputs[0].File.WriteString(text)
+		testenv.Must(t, err)
+		pump.Flush()
+	}
+	write("a")
+	testenv.Must(t, os.RemoveAll(dir))
+	write("bcdefghij")
+	held, err := pump.file.Stat()
+	testenv.Must(t, err)
+	if _, err := os.Stat(dir); err == nil || held.Size() > 4 {
+		t.Errorf("the directory is back, or the removed file has grown to %d bytes", held.Size())
+	}
+	pump.Reopen()
+	write("k")
+	if got := contents(t, dir+"/0")["stdout"]; got != "k" {
+		t.Errorf("stdout: %q", got)
+	}
+}
+
 // A runner that dies between making a run's pipes and forking leaves them to its
 // successor, which opens the same run again.
 func TestAnUnusedPipeLeavesTheFilesAlone(t *testing.T) {

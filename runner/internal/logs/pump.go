@@ -258,9 +258,21 @@ func (p *Pump) rotateIfFull(size int64) bool {
 	if limit := p.spec.Policy.RotateBytes; limit <= 0 || size < limit {
 		return false
 	}
-	err := p.inDir(p.rotate)
+	var err error
+	if p.spec.Policy.Copy && p.isRemoved() {
+		// A new file could fail an rm that is still at work, so that waits for Reopen.
+		_, err = p.file.Seek(0, io.SeekStart)
+		err = errors.Join(err, p.file.Truncate(0))
+	} else {
+		err = p.inDir(p.rotate)
+	}
 	p.warnOnce("its log could not be rotated", err)
 	return err == nil
+}
+
+func (p *Pump) isRemoved() bool {
+	var info unix.Stat_t
+	return unix.Fstat(int(p.file.Fd()), &info) == nil && info.Nlink == 0
 }
 
 // rotate shifts the backups only as far as the first gap, so a rotation that a
