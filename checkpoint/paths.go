@@ -7,6 +7,8 @@ import "path"
 const (
 	// HiddenHome is the home in LayoutMesos.
 	HiddenHome = ".dewar"
+	// IgnoreFile, in HiddenHome, keeps that out of a Git repository that the task makes of its sandbox.
+	IgnoreFile = ".gitignore"
 	// UsageLogFile shows the samples to a person, in the home.
 	UsageLogFile = "usage.log"
 	// ExecutorLogFile holds what the executor does not log to stderr, in the home.

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"os"
 	"path"
 	"sync"
 	"time"
@@ -19,6 +20,7 @@ const restoreDelay = 500 * time.Millisecond
 type home struct {
 	sandbox *dirfd.Dir
 	dirs    []string // the record directory first
+	hidden  bool     // it is checkpoint.HiddenHome
 	control *control
 	// watch is nil in the thermos layout. Once keep has been called, it is that goroutine's.
 	watch *dirfd.RemovalWatch
@@ -34,12 +36,12 @@ func openHome(sandbox string, j *job, user account) (*home, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &home{sandbox: top, control: newControl(j.layout), cancel: func() {}}
+	h := &home{sandbox: top, hidden: j.layout == checkpoint.LayoutMesos, control: newControl(j.layout), cancel: func() {}}
 	h.close = sync.OnceFunc(h.release)
 	for _, dir := range []string{checkpoint.RecordDir(j.id), checkpoint.ActiveDir, checkpoint.FinishedDir} {
 		h.dirs = append(h.dirs, path.Join(j.layout.Home(), dir))
 	}
-	if j.layout == checkpoint.LayoutMesos && user.switchUser {
+	if h.hidden && user.switchUser {
 		// Or else the task could not empty its sandbox. The files stay the executor's.
 		h.sandbox = top.WithOwner(&dirfd.Owner{UID: user.UID, GID: user.GID})
 	}
@@ -64,7 +66,26 @@ func (h *home) makeDirs() error {
 			return err
 		}
 	}
+	if h.hidden {
+		h.hideFromGit()
+	}
 	return nil
+}
+
+// hideFromGit does what it can: no task is worth failing for it.
+func (h *home) hideFromGit() {
+	dir, err := h.sandbox.Sub(checkpoint.HiddenHome)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	if dir.Exists(checkpoint.IgnoreFile) {
+		return
+	}
+	if file, err := dir.Create(checkpoint.IgnoreFile, os.O_WRONLY, 0o644); err == nil {
+		_, _ = file.WriteString("*\n")
+		file.Close()
+	}
 }
 
 // watchRemovals is called before any process starts, and keep after that.

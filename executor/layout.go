@@ -112,7 +112,7 @@ func (e *executor) ownFiles(j *job, processes []task.Process) []string {
 		return append(e.fetchedDewar(j), home)
 	}
 	// The logs of such a process are no copy of the console, and so they count.
-	names := []string{filepath.Dir(checkpoint.RecordsDir), checkpoint.UsageLogFile, checkpoint.ExecutorLogFile}
+	names := []string{filepath.Dir(checkpoint.RecordsDir), checkpoint.UsageLogFile, checkpoint.ExecutorLogFile, checkpoint.IgnoreFile}
 	for _, p := range processes {
 		if !hasOnlyFiles(p) {
 			names = append(names, filepath.Join(checkpoint.LogsDir, p.Name))

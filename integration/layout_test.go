@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -128,6 +129,29 @@ func TestLayoutCauseQuotesOnlyTheCommand(t *testing.T) {
 			t.Errorf("the message is %q, and stderr %q", status.GetMessage(), p.Files.Read("../stderr"))
 		}
 	}
+}
+
+func TestLayoutWithoutTheConsolesFiles(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	const line = "rm stdout stderr; echo why >&2; exit 3"
+	sendAs(t, harness.SingularityBare, line).start().ends("STARTING RUNNING FAILED", "ends:\nwhy")
+
+	m := harness.New(t)
+	m.Dewar("run", "--layout=mesos", "--task-id=t", "--", "sh", "-c", "rm stdout; echo kept >&2").Expect(0)
+	if tail := m.Dewar("tail", "t").Expect(0); !strings.Contains(tail.Stderr, "has no stdout") || !strings.Contains(tail.Stderr, "kept") || strings.Contains(tail.Stderr, "has no stderr") {
+		t.Errorf("tail shows %q", tail.Stderr)
+	}
+}
+
+func TestLayoutGitIgnoresDewarsFiles(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	const list = "git ls-files --others --exclude-standard >&2"
+	p := sendAs(t, harness.SingularityBare, "PATH=$PATH:"+filepath.Dir(testenv.Program(t, "git"))+"; git init -q 2>&1; "+list+
+		"; rm -r .dewar; until [ -e .dewar/executor.log ]; do sleep 0.05; done; "+list).start()
+	p.finishes()
+	p.wantLines("../stderr", "stderr", "stdout", "stderr", "stdout")
 }
 
 func TestLayoutAsAnotherUser(t *testing.T) {

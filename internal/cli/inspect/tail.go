@@ -3,8 +3,10 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -60,6 +62,9 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 	if all, _ := choose(t, ""); t.Header.ConsoleOnly && len(all) > 1 && opts.Process != "" {
 		screen.Warn("the task's processes have no log files of their own, so this is the output of them all")
 	}
+	if t.Header.ConsoleOnly {
+		warnOfMissingConsole(screen, t)
+	}
 	for _, p := range processes {
 		if p.Logger != nil && (p.Logger.Destination == task.DestinationConsole || p.Logger.Destination == task.DestinationNone) {
 			screen.Warn(fmt.Sprintf("process %q has no log files: its logger's destination is %s", p.Name, p.Logger.Destination))
@@ -104,6 +109,16 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 		return err
 	}
 	return screen.Close()
+}
+
+func warnOfMissingConsole(screen *progress.Display, t *index.Task) {
+	for _, name := range []string{"stdout", "stderr"} {
+		if file, err := t.Files().Open(name); err == nil {
+			file.Close()
+		} else if errors.Is(err, fs.ErrNotExist) {
+			screen.Warn("the sandbox has no " + name + ": the task has removed it, or the agent's container logger sends it elsewhere")
+		}
+	}
 }
 
 // consoleDir returns where Mesos puts the output of a task, or of a member if one is named.

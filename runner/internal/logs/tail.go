@@ -30,22 +30,32 @@ func (s *Store) LastErrors(process string, run int) string {
 // LastConsoleErrors is LastErrors for a process with a Direct policy, which began when the
 // sandbox's stderr had that many bytes. It may wait for a moment.
 func LastConsoleErrors(sandbox *dirfd.Dir, began int64) string {
-	if !sandbox.Holds("stderr", os.Stderr) {
+	if info, err := os.Stderr.Stat(); err == nil && info.Mode().IsRegular() {
+		// Not by its name, which the task may have removed.
+		file, err := os.Open("/proc/self/fd/2")
+		if err == nil {
+			return ansi.LastLines(string(readEnd(file, began, ansi.TailBytes)))
+		}
+	} else {
 		time.Sleep(loggerDelay)
-		if info, err := os.Stderr.Stat(); err != nil || info.Mode().IsRegular() || unread(int(os.Stderr.Fd())) > 0 {
+		if unread(int(os.Stderr.Fd())) > 0 {
 			return "" // the file does not end as the output does
 		}
 	}
 	return ansi.LastLines(string(tail(sandbox, "stderr", began, ansi.TailBytes)))
 }
 
-// tail returns the end of a file, from start at the earliest. A file that is shorter than
-// that has been emptied since.
 func tail(dir *dirfd.Dir, name string, start, limit int64) []byte {
 	file, err := dir.OpenFile(name, os.O_RDONLY)
 	if err != nil {
 		return nil
 	}
+	return readEnd(file, start, limit)
+}
+
+// readEnd returns the end of a file, from start at the earliest, and closes it. A file that is
+// shorter than that has been emptied since.
+func readEnd(file *os.File, start, limit int64) []byte {
 	defer file.Close()
 	size, err := file.Seek(0, io.SeekEnd)
 	if err != nil {
