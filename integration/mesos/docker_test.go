@@ -173,9 +173,11 @@ func TestDockerKillWhileRegistering(t *testing.T) {
 	h := holdLaunch(t)
 	for _, k := range []*task{h.first, h.second} {
 		k.kill(nil)
-		k.ends("KILLED", "Killed before delivery")
+		h.awaitLog(t, "Asked to kill task "+k.id+" ")
 	}
-	h.release()
+	h.release() // the agent resizes the container before it sends a terminal update, too
+	h.first.ends("KILLED", "Killed before delivery")
+	h.second.ends("KILLED", "Killed before delivery")
 	h.first.awaitExit()
 	if h.first.Has("trace") {
 		t.Error("the task has run")

@@ -70,7 +70,7 @@ func TestALoggerThatPausesLosesNothing(t *testing.T) {
 	t.Parallel()
 	const last = 300_000
 	// Each line is one write, so those of two members mix whole.
-	line := fmt.Sprintf("stdbuf -oL seq %d", last)
+	line := fmt.Sprintf("for i in $(seq %d); do echo $i; done", last)
 	s := newScheduler(t, pausingLogger(t))
 
 	lone := s.launch(s.sentAs(harness.SingularityBare, line+"; echo broken >&2; exit 3"))
