@@ -29,8 +29,9 @@
 // system's free space. These signs lead to a sample for one of two reasons:
 //
 //   - The task may be over its limit: more space has gone, or it has written more, than
-//     it had left. That sample is taken whatever it costs. A sign that has misled stops
-//     being enough by itself, for as long as the task is under half its limit.
+//     it had left, or the last sample raised the peak by an eighth of that. That sample is
+//     taken whatever it costs. A sign that has misled stops being enough by itself, for as
+//     long as the task is under half its limit.
 //   - A new peak or the limit may be near. That sample is a look, and is taken only if it
 //     is cheap: the budget must already hold twenty times its cost.
 //

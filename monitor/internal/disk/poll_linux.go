@@ -66,6 +66,9 @@ func (s *sampler) mayBeOver() bool {
 	if s.config.LimitBytes == 0 || !s.activity.ran && s.walker.isCostly() {
 		return false
 	}
+	if s.climbing && s.activity.ran {
+		return true
+	}
 	if s.used > s.config.LimitBytes/2 {
 		return s.activity.either() > s.headroom()
 	}

@@ -131,6 +131,37 @@ func TestWhatLeadsToASample(t *testing.T) {
 	}
 }
 
+// The task's steps show in neither sign: it does not write, and the space is already taken.
+func TestAClimbIsFollowedUntilItEnds(t *testing.T) {
+	if !withOwnMounts(t) {
+		return
+	}
+	disk := mountFileSystem(t, "tmpfs")
+	grow(t, disk+"/task/first", 20*mib)
+	pids, run := shell(t, disk+"/task", nil)
+	run("for name in a b c; do fallocate -l 20M ../$name; done")
+	s := testSampler(t, Config{Dir: disk + "/task", LimitBytes: 100 * mib, PIDs: pids})
+	for _, step := range []struct {
+		line     string
+		followed bool
+	}{
+		{":", false}, // what the first sample finds is no climb
+		{"mv ../a .", true},
+		{"mv ../b .", true},
+		{"mv a b ..", false},
+		{"mv ../a ../b .", false}, // no new peak
+		{"mv ../c .", true},
+		{":", false},
+	} {
+		run(step.line)
+		take(t, s)
+		run(":")
+		if got := s.poll(true); (got == mayBeOver) != step.followed {
+			t.Errorf("after %q: got reason %d", step.line, got)
+		}
+	}
+}
+
 func TestIdleTaskIsNotWalkedAgain(t *testing.T) {
 	dir := t.TempDir()
 	populate(t, dir, 1, watchWeight)

@@ -46,6 +46,7 @@ type sampler struct {
 	open        openFiles
 	unconfirmed bool // it may have been over the limit
 	suspected   bool // it began with signs that the task had taken itself over
+	climbing    bool // it raised the peak by a good part of what is now left
 
 	overwrites    bool // the task has written more than it had left, and stayed inside
 	hasNeighbours bool // as much free space has gone, and a large tree was measured in vain
@@ -112,6 +113,7 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 	written, lost := s.activity.written, s.activity.lost
 	idle := !s.activity.restart() && s.finished && why != final
 	s.wrote = s.wrote || written > 0
+	first := !s.started
 	s.started, s.finished, s.unconfirmed = true, false, false
 	reading, err := s.measure(why, idle)
 	if err != nil {
@@ -132,6 +134,10 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 	}
 	s.overwrites = s.overwrites || written > s.headroom() && change < written/2
 	s.hasNeighbours = s.hasNeighbours || lost > s.headroom() && change < lost/2 && s.walker.last.weight >= watchWeight
+	// A neighbour's deletions can hide the rest of a climb. Only a new peak counts, so that
+	// a task can cause few such samples in all.
+	rise := reading.UsedBytes - s.peak.get().Bytes
+	s.climbing = !first && rise > max(0, s.config.LimitBytes-reading.UsedBytes)/8
 	s.peak.add(reading)
 	s.used, s.finished = reading.UsedBytes, true
 	reading.Peak, reading.RestBytes = s.peak.get(), s.restBytes
