@@ -29,7 +29,7 @@ const (
 	maxPins = 256
 
 	// A call sets a file's ctime as it begins, so a file of longCallBytes or more
-	// may still be growing longCall after its ctime.
+	// may still be growing longCall after its ctime, and a rename may have raised no event yet.
 	longCallBytes = 1 << 20
 	longCall      = time.Second
 )
@@ -61,10 +61,11 @@ type confirmation struct {
 	known     inodeSet // the directories that the pass before met
 	uncertain int64    // counted by the pass, but not part of the bound
 	complete  bool     // each file's ref is the last place where a pass counted it
+	whole     bool     // the pass reads every directory, and relies on no event
 }
 
 type changingFile struct {
-	fileRef // where the latest pass found it
+	fileRef // where the latest pass found it; of a pinned file, only dir says so
 
 	pin int // an O_PATH descriptor, or -1
 
@@ -143,8 +144,9 @@ func (c *confirmation) begin(w *walker) error {
 		}
 	}
 	for _, ref := range found {
-		if file := c.files[ref.id]; file != nil {
-			file.fileRef = ref
+		// A pin keeps its directory, since ref may be of an earlier file with the same number.
+		if file := c.files[ref.id]; file != nil && file.pin >= 0 {
+			file.bytes = ref.bytes
 		} else {
 			c.files[ref.id] = &changingFile{fileRef: ref, pin: -1}
 		}
@@ -238,9 +240,9 @@ func (c *confirmation) missedBytes() (missed, certain int64) {
 // beginPass is called once the pass has marked what it will read. A file that
 // it will not read is in a total already, and must not count again elsewhere.
 func (c *confirmation) beginPass(w *walker) {
-	c.uncertain = 0
+	c.uncertain, c.whole = 0, w.whole
 	for _, file := range c.files {
-		file.expected = file.deleted() || w.willRead(file.dir)
+		file.expected = w.willRead(file.dir) // a deleted file has none, and is searched for
 		file.counted = false
 	}
 }
@@ -254,7 +256,7 @@ func (c *confirmation) hasArrived(dir *inode) bool {
 // count takes a file that a listing found. l is nil for a deleted file.
 func (c *confirmation) count(l *listing, name []byte, info *inode) {
 	since := c.began
-	if info.bytes >= longCallBytes {
+	if info.bytes >= longCallBytes || !c.whole && l != nil {
 		since -= int64(longCall)
 	}
 	unchanged := !info.changedSince(since) && (l == nil || !l.arrived)
