@@ -73,8 +73,10 @@ func Tail(ctx context.Context, stdout, stderr io.Writer, t *index.Task, opts Tai
 	cfg := records.Config{
 		Sandbox: t.Files(),
 		TaskID:  t.ID,
-		Wants:   func(process string) bool { return !t.Header.ConsoleOnly && (opts.Process == "" || process == opts.Process) },
-		Output:  screen.Output,
+		Wants: func(process string) bool {
+			return !t.Header.ConsoleOnly && (opts.Process == "" || process == opts.Process)
+		},
+		Output: screen.Output,
 		Run: func(process string, run checkpoint.Run) {
 			if run.State.Terminal() {
 				screen.Flush(process)
