@@ -106,7 +106,9 @@ func TestMissingDirectoriesLoseOnlyTheFiles(t *testing.T) {
 		t.Errorf("summary: %v", summary)
 	}
 	loggedOnce(t, logs, "will not be recorded")
-	loggedOnce(t, logs, "no usage.log")
+	if _, err := os.Lstat(config.Sandbox); err == nil {
+		t.Error("the sandbox has been made")
+	}
 }
 
 func TestFilesAreNotWrittenThroughLinksOrFIFOs(t *testing.T) {

@@ -124,7 +124,7 @@ func TestCacheAtTheLimitIsNoApproach(t *testing.T) {
 	t.Parallel()
 	c := newContainer(t, controllerVersion, "", "memory")
 	c.limitMemory(160 << 20)
-	r := job{Interval: time.Hour, Scripts: []string{"dd if=/dev/zero of=" + diskFile(t) + " bs=1M count=200 conv=fsync 2>/dev/null"}}.start(t, c.members...)
+	r := job{Interval: time.Hour, Scripts: []string{"dd if=/dev/zero of=" + diskFile(t) + " bs=1M count=400 conv=fsync 2>/dev/null"}}.start(t, c.members...)
 	_, samples := r.finish()
 	if last := samples[len(samples)-1]; len(samples) > 2 || last.GetMemPeakBytes() < 150<<20 {
 		t.Errorf("%d samples, and the last is %v", len(samples), last)

@@ -132,13 +132,20 @@ func TestWhenTheExecutorDiesTheRunnerStopsTheTask(t *testing.T) {
 	for deaths, want := range []string{"-15", "LOST"} {
 		t.Run(fmt.Sprint(deaths, " runners died first"), func(t *testing.T) {
 			t.Parallel()
-			r := start(t, withFinalizer(`(setsid bash -c 'trap "" TERM; touch up; exec sleep 600' &); sleep 600`), setup{agent: agent.Config{KeepLeftovers: true}})
+			r := start(t, `processes:
+  - {name: witness, cmdline: "touch watching; until [ -e go ]; do sleep 0.02; done"}
+  - name: p
+    cmdline: (setsid bash -c 'trap "" TERM; touch up; exec sleep 600' &); sleep 600
+  - {name: f, cmdline: touch finalized, final: true}
+`, setup{agent: agent.Config{KeepLeftovers: true}})
 			r.MayLeave = true
 			r.Files.Await("up")
+			r.Files.Await("watching")
 			for range deaths {
 				r.signalRunner(syscall.SIGKILL)
-				testenv.Until(t, "a successor at work", func() bool { return isLocked(t, r.Files.Checkpoint()) })
 			}
+			r.Files.Touch("go")
+			testenv.Until(t, "a runner at work", func() bool { return runs(r.Files.State(), "witness") == "0" })
 			testenv.Must(t, syscall.Kill(r.PID, syscall.SIGKILL))
 			r.awaitStage(checkpoint.TaskKilled)
 			testenv.Until(t, "every process to go", func() bool { return len(r.Processes()) == 0 })

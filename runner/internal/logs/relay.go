@@ -29,6 +29,7 @@ type Relay struct {
 	Stdout, Stderr *os.File
 	streams        [2]relayedStream
 	warn           func(error)
+	closed         chan struct{}
 }
 
 type relayedStream struct {
@@ -61,7 +62,7 @@ func (r *Relay) Files() [4]*os.File {
 
 // ResumeRelay carries on the work of a Relay whose process has died.
 func ResumeRelay(files [4]*os.File, warn func(error)) *Relay {
-	r := &Relay{warn: warn}
+	r := &Relay{warn: warn, closed: make(chan struct{})}
 	for i := range r.streams {
 		s := &r.streams[i]
 		s.pipe, s.console = files[2*i], files[2*i+1]
@@ -88,17 +89,19 @@ func (r *Relay) Flush() <-chan struct{} {
 func (r *Relay) Close() {
 	r.Stdout.Close()
 	r.Stderr.Close()
+	close(r.closed)
 }
 
 // run waits in poll, not in read, so that Flush can have its turn. Go's poller is
 // of no use, since a descriptor that is passed to a child becomes blocking.
 func (r *Relay) run(s *relayedStream) {
-	defer s.pipe.Close()
 	for {
 		if hungUp := s.poll(-1)&unix.POLLHUP != 0; r.move(s) == 0 && hungUp {
-			return
+			break
 		}
 	}
+	<-r.closed // until then the caller may be using Files
+	s.pipe.Close()
 }
 
 // poll returns the pipe's events. One that run has closed counts as hung up.
