@@ -92,6 +92,8 @@ func TestWhatLeadsToASample(t *testing.T) {
 		"a neighbour's deletion hides that":     {task: "head -c 4M /dev/zero >big", neighbour: "rm old", want: look},
 		"it passes its peak in a costly tree":   {task: "head -c 4M /dev/zero >big", costly: true, want: noReason, unmeasuredMiB: 5},
 		"it overwrites in a costly tree":        {earlier: overwrite, task: overwrite, costly: true, want: noReason},
+		"it overwrites, and has crept up":       {earlier: overwrite + "; head -c 64K /dev/zero >log", task: overwrite, costly: true, want: noReason},
+		"it grew fast, with many more writes":   {earlier: overwrite + "; head -c 9M /dev/zero >log", task: "head -c 110M /dev/zero >big", neighbour: "rm old", costly: true, want: mayBeOver},
 		"a neighbour writes a little":           {neighbour: "head -c 4M /dev/zero >new", want: noReason},
 		"a neighbour writes much":               {neighbour: "fallocate -l 110M new", want: mayBeOver},
 		"it does so while a costly tree sleeps": {neighbour: "fallocate -l 110M new", costly: true, want: noReason},

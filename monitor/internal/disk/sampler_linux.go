@@ -48,7 +48,7 @@ type sampler struct {
 	suspected   bool // it began with signs that the task had taken itself over
 	climbing    bool // it raised the peak by a good part of what is now left
 
-	overwrites    bool // the task has written more than it had left, and stayed inside
+	overwrites    bool // the task has written more than it had left, and hardly grown
 	hasNeighbours bool // as much free space has gone, and a large tree was measured in vain
 
 	movedAt   time.Time // when the figure last moved
@@ -132,7 +132,8 @@ func (s *sampler) sample(ctx context.Context, why reason) (Reading, error) {
 	if max(change, -change) > notableChange(s.peak.get().Bytes) || s.suspected {
 		s.movedAt = time.Now()
 	}
-	s.overwrites = s.overwrites || written > s.headroom() && change < written/2
+	// Btrfs counts its own metadata among the writes, so those of a tree that grows fast can be many times its growth.
+	s.overwrites = s.overwrites || written > s.headroom() && change <= min(written/2, s.used/8)
 	s.hasNeighbours = s.hasNeighbours || lost > s.headroom() && change < lost/2 && s.walker.last.weight >= watchWeight
 	// A neighbour's deletions can hide the rest of a climb. Only a new peak counts, so that
 	// a task can cause few such samples in all.
