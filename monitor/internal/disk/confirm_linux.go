@@ -28,8 +28,9 @@ const (
 	// maxPins bounds the descriptors held for files that move.
 	maxPins = 256
 
-	// A call sets a file's ctime as it begins, so a file of longCallBytes or more
-	// may still be growing longCall after its ctime, and a rename may have raised no event yet.
+	// A call sets a file's ctime as it begins. For longCall after that, a file of
+	// longCallBytes or more may still be growing, a rename may have raised no event
+	// yet, and a file that is being linked may have been met with one name.
 	longCallBytes = 1 << 20
 	longCall      = time.Second
 )
@@ -256,7 +257,7 @@ func (c *confirmation) hasArrived(dir *inode) bool {
 // count takes a file that a listing found. l is nil for a deleted file.
 func (c *confirmation) count(l *listing, name []byte, info *inode) {
 	since := c.began
-	if info.bytes >= longCallBytes || !c.whole && l != nil {
+	if info.bytes >= longCallBytes || info.names > 1 || !c.whole && l != nil {
 		since -= int64(longCall)
 	}
 	unchanged := !info.changedSince(since) && (l == nil || !l.arrived)

@@ -64,3 +64,28 @@ func TestRenameWhoseEventIsLateCountsOnce(t *testing.T) {
 		t.Errorf("got %+v, of which %d bytes are uncertain; want the file met twice, and counted once", reading, c.uncertain)
 	}
 }
+
+// A link sets the file's ctime before it adds to its names. A walk can meet the first
+// name in between, and then waits for the second's directory until the call has ended.
+func TestLinkThatIsUnderWayCountsOnce(t *testing.T) {
+	s, _ := watchedPair(t)
+	dir := s.config.Dir
+	must(t, os.Link(dir+"/a/file", dir+"/b/file"))
+	age(t)
+	after, err := statAt(unix.AT_FDCWD, dir+"/b/file", 0)
+	must(t, err)
+	during := after
+	during.names = 1
+
+	for name, files := range map[string]map[fileID]*changingFile{
+		"not swept": nil,
+		"swept":     {after.fileID: {pin: -1, swept: after.bytes, expected: true}},
+	} {
+		c := &confirmation{files: files, began: fileClock(), whole: true}
+		c.count(&listing{}, []byte("file"), &during)
+		c.count(&listing{}, []byte("file"), &after)
+		if c.uncertain != after.bytes {
+			t.Errorf("%s: %d bytes are uncertain, want the %d of the second name", name, c.uncertain, after.bytes)
+		}
+	}
+}
