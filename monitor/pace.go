@@ -37,6 +37,7 @@ type pace struct {
 	busy     bool          // by the newest CPU rate
 	period   time.Duration // until the next reading, if there is time to spend
 	urgent   bool          // the limit is moments away, and the budget does not apply
+	urgentAt time.Duration // when a reading last showed that
 
 	spent time.Duration // of the savings
 	cost  time.Duration // of the last reading
@@ -64,6 +65,7 @@ func (p *pace) observe(before, now memoryReading, peak uint64, notified bool) {
 		p.activeAt = now.at
 	}
 
+	wasUrgent, planned := p.urgent, p.period
 	p.urgent = false
 	p.period = max(p.quietFor(now)/4, activePeriod)
 	if p.busy {
@@ -85,6 +87,17 @@ func (p *pace) observe(before, now memoryReading, peak uint64, notified bool) {
 	case now.limit > 0 && p.period == activePeriod:
 		soonest := min(headroom/fastestGrowth, activePeriod.Seconds())
 		p.period = max(time.Duration(soonest*float64(time.Second)), risingPeriod)
+	}
+
+	// No growth is seen just after another reading, or while the task waits for a core.
+	// Neither is the end of a rise.
+	switch paused := now.at - p.urgentAt; {
+	case p.urgent:
+		p.urgentAt = now.at
+	case wasUrgent && paused < activePeriod:
+		p.urgent, p.period = true, min(max(planned, paused), risingPeriod)
+	case elapsed < min(planned, risingPeriod):
+		p.period = min(p.period, planned)
 	}
 }
 

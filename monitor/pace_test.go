@@ -26,6 +26,7 @@ func follow(length, cost time.Duration, limit uint64, resident func(time.Duratio
 		f.readings, f.spent = f.readings+1, f.spent+cost
 		if w.pace.step(before, now) {
 			f.steps = append(f.steps, now.resident/mib)
+			w.observe(now) // a sample reads memory again
 		}
 	}
 	return f
@@ -63,6 +64,46 @@ func TestClimbIsFollowedIntoItsLastTenth(t *testing.T) {
 		f := follow(length, wakeCost, 1000*mib, func(at time.Duration) uint64 { return uint64(at.Seconds() / length.Seconds() * 1000 * mib) })
 		if n := len(f.steps); n < 7 || n > 11 || f.steps[n-1] < 970 {
 			t.Errorf("in %v: %v", length, f.steps)
+		}
+	}
+}
+
+// On a busy machine a task climbs only while it has a core.
+func TestClimbIsFollowedAcrossPauses(t *testing.T) {
+	const needs, slice = 300 * time.Millisecond, 20 * time.Millisecond
+	for pause := time.Millisecond; pause <= 60*time.Millisecond; pause += time.Millisecond {
+		turn := slice + pause
+		f := follow(needs/slice*turn, wakeCost, 1000*mib, func(at time.Duration) uint64 {
+			ran := at/turn*slice + min(at%turn, slice)
+			return uint64(ran.Seconds() / needs.Seconds() * 1000 * mib)
+		})
+		if n := len(f.steps); n < 6 || f.steps[n-1] < 970 {
+			t.Errorf("with pauses of %v: %v", pause, f.steps)
+		}
+	}
+}
+
+func TestEarlyReadingDoesNotPutOffTheNext(t *testing.T) {
+	for _, limit := range []uint64{0, 400 * mib, 100_000 * mib} {
+		var w memoryWatch
+		w.observe(memoryReading{at: time.Second, resident: 10 * mib, limit: limit})
+		rising := memoryReading{at: time.Second + activePeriod, resident: 200 * mib, limit: limit}
+		w.observe(rising)
+		want := w.pace.wait()
+		rising.at += urgentPeriod / 2
+		if w.observe(rising); w.pace.wait() != want || want > risingPeriod {
+			t.Errorf("with a limit of %d MiB, the wait went from %v to %v", limit/mib, want, w.pace.wait())
+		}
+	}
+}
+
+func TestClimbThatStopsShortIsSoonLeftAlone(t *testing.T) {
+	const climb = 500 * time.Millisecond
+	resident := func(at time.Duration) uint64 { return uint64(min(at.Seconds()/climb.Seconds(), 0.998) * 1000 * mib) }
+	during := follow(climb, wakeCost, 1000*mib, resident)
+	for after, most := range map[time.Duration]int{activePeriod: 15, time.Hour: 100} {
+		if more := follow(climb+after, wakeCost, 1000*mib, resident).readings - during.readings; more > most {
+			t.Errorf("%d readings in the %v after it stopped", more, after)
 		}
 	}
 }

@@ -58,7 +58,9 @@ func (p *processSampler) run(ctx context.Context) {
 		if quiet && pace.hasSavings() && events.ExpectMove(max(moveBytes, p.memory.last.resident/32)) {
 			pace.spend(thresholdCost)
 		}
-		if pace.quietFor(p.memory.last) >= time.Second || pace.urgent || pace.hasSavings() {
+		if pace.urgent {
+			events.ExpectOOM() // the readings are quick already, and news of reclaim would use up the savings
+		} else if pace.quietFor(p.memory.last) >= time.Second || pace.hasSavings() {
 			events.ExpectReclaim()
 		}
 	}

@@ -121,6 +121,14 @@ func (e *Events) ExpectReclaim() {
 	}
 }
 
+// ExpectOOM makes sure of a notification when the group runs out of memory. Version 2
+// has one source for that and for reclaim, and reports it at most every 10 ms.
+func (e *Events) ExpectOOM() {
+	if e != nil && e.v2 {
+		e.ExpectReclaim()
+	}
+}
+
 // listenForReclaim reads the descriptor first, which discards past events.
 func (e *Events) listenForReclaim(op int) error {
 	var discard [8]byte

@@ -11,6 +11,9 @@ func (*Group) Events(func()) (*Events, error) { return nil, nil }
 // ExpectReclaim does nothing.
 func (*Events) ExpectReclaim() {}
 
+// ExpectOOM does nothing.
+func (*Events) ExpectOOM() {}
+
 // ExpectMove does nothing.
 func (*Events) ExpectMove(uint64) (asked bool) { return false }
 
