@@ -37,7 +37,11 @@ type pace struct {
 	busy     bool          // by the newest CPU rate
 	period   time.Duration // until the next reading, if there is time to spend
 	urgent   bool          // the limit is moments away, and the budget does not apply
-	urgentAt time.Duration // when a reading last showed that
+
+	// gained is the resident memory at which an urgent climb last gained moveBytes, and
+	// gainedAt the time.
+	gained   uint64
+	gainedAt time.Duration
 
 	spent time.Duration // of the savings
 	cost  time.Duration // of the last reading
@@ -73,7 +77,7 @@ func (p *pace) observe(before, now memoryReading, peak uint64, notified bool) {
 	}
 	headroom := float64(minus(now.limit, now.resident))
 	switch {
-	case rising && now.limit > 0:
+	case rising && now.resident < now.limit:
 		left := time.Duration(min(float64(elapsed)*headroom/float64(grown), float64(time.Hour)))
 		p.period = min(max(left/4, urgentPeriod), risingPeriod)
 		// Only a new peak is urgent, so that a task cannot stay so for long.
@@ -90,10 +94,12 @@ func (p *pace) observe(before, now memoryReading, peak uint64, notified bool) {
 	}
 
 	// No growth is seen just after another reading, or while the task waits for a core.
-	// Neither is the end of a rise.
-	switch paused := now.at - p.urgentAt; {
+	// Neither is the end of a rise. But a slow leak must not keep a task urgent.
+	switch paused := now.at - p.gainedAt; {
 	case p.urgent:
-		p.urgentAt = now.at
+		if now.resident >= p.gained+moveBytes {
+			p.gained, p.gainedAt = now.resident, now.at
+		}
 	case wasUrgent && paused < activePeriod:
 		p.urgent, p.period = true, min(max(planned, paused), risingPeriod)
 	case elapsed < min(planned, risingPeriod):

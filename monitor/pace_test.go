@@ -12,6 +12,7 @@ type followed struct {
 	readings int
 	steps    []uint64 // in MiB
 	spent    time.Duration
+	urgentAt time.Duration // the last reading that the budget did not apply to
 }
 
 func follow(length, cost time.Duration, limit uint64, resident func(time.Duration) uint64) (f followed) {
@@ -24,6 +25,9 @@ func follow(length, cost time.Duration, limit uint64, resident func(time.Duratio
 		w.pace.cost = cost
 		w.pace.spend(cost)
 		f.readings, f.spent = f.readings+1, f.spent+cost
+		if w.pace.urgent {
+			f.urgentAt = at
+		}
 		if w.pace.step(before, now) {
 			f.steps = append(f.steps, now.resident/mib)
 			w.observe(now) // a sample reads memory again
@@ -100,10 +104,28 @@ func TestEarlyReadingDoesNotPutOffTheNext(t *testing.T) {
 func TestClimbThatStopsShortIsSoonLeftAlone(t *testing.T) {
 	const climb = 500 * time.Millisecond
 	resident := func(at time.Duration) uint64 { return uint64(min(at.Seconds()/climb.Seconds(), 0.998) * 1000 * mib) }
-	during := follow(climb, wakeCost, 1000*mib, resident)
-	for after, most := range map[time.Duration]int{activePeriod: 15, time.Hour: 100} {
-		if more := follow(climb+after, wakeCost, 1000*mib, resident).readings - during.readings; more > most {
-			t.Errorf("%d readings in the %v after it stopped", more, after)
+	during, after := follow(climb, wakeCost, 1000*mib, resident), follow(climb+activePeriod, wakeCost, 1000*mib, resident)
+	if more := after.readings - during.readings; more > 15 {
+		t.Errorf("%d readings just after it stopped", more)
+	}
+	if late := follow(time.Hour, wakeCost, 1000*mib, resident).urgentAt - climb; late > activePeriod {
+		t.Errorf("still urgent %v after it stopped", late)
+	}
+}
+
+func TestGrowthThatIsNoApproachStaysWithinTheBudget(t *testing.T) {
+	const length = 5 * time.Minute
+	for turn := 40 * time.Millisecond; turn <= 80*time.Millisecond; turn += 10 * time.Millisecond {
+		for name, resident := range map[string]func(time.Duration) uint64{
+			"a buffer and a slow leak": func(at time.Duration) uint64 {
+				return 800*mib + uint64(at/turn)*(16<<10) + uint64(at%turn)*64*mib/uint64(turn)
+			},
+			"steps above a reservation": func(at time.Duration) uint64 { return 1000*mib + uint64(at/turn)*5*mib },
+			"a climb above it":          func(at time.Duration) uint64 { return 1000*mib + uint64(at.Seconds()*100*mib) },
+		} {
+			if f := follow(length, wakeCost, 1000*mib, resident); f.spent > length/300 {
+				t.Errorf("%s, in turns of %v: %v spent", name, turn, f.spent)
+			}
 		}
 	}
 }
