@@ -202,7 +202,8 @@ func TestTimeOfChildrenThatNobodyReaps(t *testing.T) {
 	tree := open(t)
 	before := measure(t, tree).Shares[0]
 	testenv.Must(t, c.stdin.Close())
-	testenv.Until(t, "the children to end", func() bool { return measure(t, tree).Shares[0].Processes == 2 })
+	// Even a child that nobody reaps is a zombie for a moment, and holds its own time until it is gone.
+	testenv.Until(t, "the children to be gone", func() bool { return measure(t, tree).Shares[0].Processes == 2 && len(tree.order[1:]) == 2 })
 	if uncredited := tree.shares[0].exited.Total(); before.CPU.Total() < 200*time.Millisecond || uncredited < 200*time.Millisecond {
 		t.Errorf("%v while they lived, and %v is kept", before.CPU, uncredited)
 	}
