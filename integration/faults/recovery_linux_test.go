@@ -135,12 +135,14 @@ func TestWhenTheExecutorDiesTheRunnerStopsTheTask(t *testing.T) {
 			r := start(t, `processes:
   - {name: witness, cmdline: "touch watching; until [ -e go ]; do sleep 0.02; done"}
   - name: p
-    cmdline: (setsid bash -c 'trap "" TERM; touch up; exec sleep 600' &); sleep 600
+    cmdline: (setsid bash -c 'trap "" TERM; touch up; exec sleep 600' &); touch detached; sleep 600
+  - {name: parent, cmdline: "sleep 601 & setsid sleep 602 & touch forked; wait"}
   - {name: f, cmdline: touch finalized, final: true}
 `, setup{agent: agent.Config{KeepLeftovers: true}})
 			r.MayLeave = true
-			r.Files.Await("up")
-			r.Files.Await("watching")
+			for _, name := range []string{"up", "detached", "forked", "watching"} {
+				r.Files.Await(name)
+			}
 			for range deaths {
 				r.signalRunner(syscall.SIGKILL)
 			}

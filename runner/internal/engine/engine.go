@@ -64,10 +64,10 @@ type engine struct {
 	// terminated holds the start times of the orphans that have been asked to stop, by pid.
 	terminated map[int]uint64
 
-	// inheritedOrphans are the processes that dead runners left to the executor, whose
-	// pid is executorPID. Both are zero for a first runner.
-	inheritedOrphans []proctree.Stat
-	executorPID      int
+	// inheritance holds, by pid, the processes that dead runners are known to have left to the
+	// executor, whose pid is executorPID. A first runner has neither.
+	inheritance map[int]proctree.Stat
+	executorPID int
 
 	wake time.Duration // when advance must next be called, if there is no event
 }
@@ -93,6 +93,8 @@ func Run() error {
 		probes:     map[int]*wire.Probe{},
 		restarts:   map[int]time.Duration{},
 		terminated: map[int]uint64{},
+
+		inheritance: map[int]proctree.Stat{},
 	}
 	go conn.Receive(e.orders)
 	if err := e.run(); err != nil {

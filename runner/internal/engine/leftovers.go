@@ -10,7 +10,6 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sys/child"
-	"github.com/dewar/dewar/internal/sys/lineage"
 	"github.com/dewar/dewar/internal/sys/proctree"
 	"github.com/dewar/dewar/runner/internal/journal"
 )
@@ -135,31 +134,7 @@ func (e *engine) orphansExcept(unwanted func(pid int) bool) []proctree.Stat {
 	if !child.Childless() {
 		found = proctree.Children(os.Getpid(), skip)
 	}
-	if e.executorPID == 0 {
-		return found
-	}
-	if os.Getppid() == e.executorPID {
-		// Whatever is not known to be the executor's own is the task's.
-		inheritedOrphans := slices.DeleteFunc(proctree.Children(e.executorPID, skip), func(s proctree.Stat) bool {
-			return s.Mark == lineage.Executor || s.PID == os.Getpid()
-		})
-		if unwanted == nil {
-			e.inheritedOrphans = inheritedOrphans
-		}
-		return append(found, inheritedOrphans...)
-	}
-	for _, last := range e.inheritedOrphans {
-		if now, alive := refresh(last); alive && !skip(now.PID) {
-			found = append(found, now)
-		}
-	}
-	return found
-}
-
-// refresh reads a process's Stat again, and reports whether it is still alive.
-func refresh(last proctree.Stat) (now proctree.Stat, alive bool) {
-	now, ok := proctree.Inspect(last.PID)
-	return now, ok && now.Start == last.Start && now.State != 'Z'
+	return append(found, e.inheritedOrphans(skip)...)
 }
 
 // terminateOrphans sends SIGTERM to each orphan that has not had it.

@@ -19,7 +19,8 @@ import (
 // begin.Orphans, or has been reaped by the executor, and among the Exit orders.
 // Its pid is in the checkpoint or, if it was the very last, in the launcher's receipt.
 func (e *engine) recover(begin *wire.Begin, earlier []wire.Message[wire.Order]) {
-	e.executorPID, e.inheritedOrphans = begin.Executor, begin.Orphans
+	e.executorPID = begin.Executor
+	e.inherit(begin.Orphans)
 	prior := newInherited(begin.Orphans)
 	for _, m := range earlier {
 		switch o := m.Body; {
@@ -135,23 +136,4 @@ func (prior *inherited) hasGroup(r *run, ended time.Duration) bool {
 	const recent = 10 * time.Second
 	mark, exists := prior.groups[r.pid]
 	return exists && (mark == r.mark || (mark == 0 && journal.Now()-ended < recent))
-}
-
-// pollAdopted covers the double fault: the executor has died after a
-// runner did, so nobody is left to report the exits of adopted runs.
-func (e *engine) pollAdopted() {
-	if e.orders != nil || e.executorPID == 0 {
-		return
-	}
-	for _, r := range e.running {
-		if r.adopted == nil {
-			continue
-		}
-		if _, alive := refresh(*r.adopted); alive {
-			e.wakeAt(journal.Now() + 50*time.Millisecond)
-			continue
-		}
-		e.journal.Lost(e.spec.Processes[r.process].Name)
-		e.removeRun(r)
-	}
 }
