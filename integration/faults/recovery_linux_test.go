@@ -133,7 +133,7 @@ func TestWhenTheExecutorDiesTheRunnerStopsTheTask(t *testing.T) {
 		t.Run(fmt.Sprint(deaths, " runners died first"), func(t *testing.T) {
 			t.Parallel()
 			r := start(t, `processes:
-  - {name: witness, cmdline: "touch watching; until [ -e go ]; do sleep 0.02; done"}
+  - {name: witness, cmdline: "setsid sleep 603 & touch watching; until [ -e go ]; do sleep 0.02; done"}
   - name: p
     cmdline: (setsid bash -c 'trap "" TERM; touch up; exec sleep 600' &); touch detached; sleep 600
   - {name: parent, cmdline: "sleep 601 & setsid sleep 602 & touch forked; wait"}

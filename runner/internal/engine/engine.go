@@ -68,6 +68,7 @@ type engine struct {
 	// executor, whose pid is executorPID. A first runner has neither.
 	inheritance map[int]proctree.Stat
 	executorPID int
+	nextWalk    time.Duration // see pollAdopted
 
 	wake time.Duration // when advance must next be called, if there is no event
 }
@@ -231,6 +232,7 @@ func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
 		e.restoreFiles()
 	case o.Exit != nil:
 		if r := e.running[o.Exit.Stat.PID]; r != nil && r.adopted != nil {
+			e.inheritFromExecutor(e.isInherited) // the run's children
 			e.recordExit(r, o.Exit.Code)
 			e.removeRun(r)
 		}

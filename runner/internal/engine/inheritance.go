@@ -24,6 +24,18 @@ func (e *engine) inherit(processes []proctree.Stat) {
 	}
 }
 
+func (e *engine) isInherited(pid int) bool {
+	_, noted := e.inheritance[pid]
+	return noted
+}
+
+// inheritFromExecutor notes the executor's children, if it is alive.
+func (e *engine) inheritFromExecutor(skip func(pid int) bool) {
+	if e.executorPID != 0 && os.Getppid() == e.executorPID {
+		e.inherit(proctree.Children(e.executorPID, skip))
+	}
+}
+
 // refreshInheritance reads each process again, and forgets those that have gone. A zombie
 // stays while the executor has yet to reap it.
 func (e *engine) refreshInheritance(skip func(pid int) bool) {
@@ -42,11 +54,9 @@ func (e *engine) refreshInheritance(skip func(pid int) bool) {
 // inheritedOrphans returns those of the inheritance whose parents have died.
 func (e *engine) inheritedOrphans(skip func(pid int) bool) (orphans []proctree.Stat) {
 	e.refreshInheritance(skip)
-	if e.executorPID != 0 && os.Getppid() == e.executorPID {
-		e.inherit(proctree.Children(e.executorPID, skip))
-	}
+	e.inheritFromExecutor(skip)
 	for pid, stat := range e.inheritance {
-		if _, hasParent := e.inheritance[stat.Parent]; !hasParent && !skip(pid) {
+		if !e.isInherited(stat.Parent) && !skip(pid) {
 			orphans = append(orphans, stat)
 		}
 	}
@@ -59,8 +69,11 @@ func (e *engine) pollAdopted() {
 	if e.orders != nil || e.executorPID == 0 {
 		return
 	}
-	e.refreshInheritance(func(int) bool { return false })
-	e.inherit(proctree.WithDescendants(slices.Collect(maps.Values(e.inheritance))))
+	if began := journal.Now(); began >= e.nextWalk {
+		e.refreshInheritance(func(int) bool { return false })
+		e.inherit(proctree.WithDescendants(slices.Collect(maps.Values(e.inheritance))))
+		e.nextWalk = began + 20*(journal.Now()-began) // a large tree must not take the CPU from its own shutdown
+	}
 	for _, r := range e.running {
 		if r.adopted == nil {
 			continue
