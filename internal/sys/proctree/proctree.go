@@ -75,10 +75,17 @@ func liveThreadState(pid int) string {
 	return "Z"
 }
 
+// Refresh reads the process's Stat again. It returns false if the process has gone,
+// even if another has its pid.
+func (s Stat) Refresh() (Stat, bool) {
+	now, ok := Inspect(s.PID)
+	return now, ok && now.Start == s.Start
+}
+
 // Exists reports whether the process is still there, if only as a zombie.
 func (s Stat) Exists() bool {
-	now, ok := Inspect(s.PID)
-	return ok && now.Start == s.Start
+	_, ok := s.Refresh()
+	return ok
 }
 
 // All returns every process that the caller may see.

@@ -232,7 +232,7 @@ func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
 		e.restoreFiles()
 	case o.Exit != nil:
 		if r := e.running[o.Exit.Stat.PID]; r != nil && r.adopted != nil {
-			e.inheritFromExecutor(e.isInherited) // the run's children
+			e.inheritFromExecutor() // the run's children
 			e.recordExit(r, o.Exit.Code)
 			e.removeRun(r)
 		}

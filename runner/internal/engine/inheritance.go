@@ -29,10 +29,10 @@ func (e *engine) isInherited(pid int) bool {
 	return noted
 }
 
-// inheritFromExecutor notes the executor's children, if it is alive.
-func (e *engine) inheritFromExecutor(skip func(pid int) bool) {
+// inheritFromExecutor notes the executor's new children, if it is alive.
+func (e *engine) inheritFromExecutor() {
 	if e.executorPID != 0 && os.Getppid() == e.executorPID {
-		e.inherit(proctree.Children(e.executorPID, skip))
+		e.inherit(proctree.Children(e.executorPID, e.isInherited))
 	}
 }
 
@@ -43,7 +43,7 @@ func (e *engine) refreshInheritance(skip func(pid int) bool) {
 		if skip(pid) {
 			continue
 		}
-		if now, ok := proctree.Inspect(pid); ok && now.Start == last.Start && (now.State != 'Z' || now.Parent == e.executorPID) {
+		if now, ok := last.Refresh(); ok && (now.State != 'Z' || now.Parent == e.executorPID) {
 			e.inheritance[pid] = now
 		} else {
 			delete(e.inheritance, pid)
@@ -54,7 +54,7 @@ func (e *engine) refreshInheritance(skip func(pid int) bool) {
 // inheritedOrphans returns those of the inheritance whose parents have died.
 func (e *engine) inheritedOrphans(skip func(pid int) bool) (orphans []proctree.Stat) {
 	e.refreshInheritance(skip)
-	e.inheritFromExecutor(skip)
+	e.inheritFromExecutor()
 	for pid, stat := range e.inheritance {
 		if !e.isInherited(stat.Parent) && !skip(pid) {
 			orphans = append(orphans, stat)
@@ -78,7 +78,7 @@ func (e *engine) pollAdopted() {
 		if r.adopted == nil {
 			continue
 		}
-		if now, ok := proctree.Inspect(r.pid); ok && now.Start == r.adopted.Start && now.State != 'Z' {
+		if top, ok := r.top(); ok && top.State != 'Z' {
 			e.wakeAt(journal.Now() + 50*time.Millisecond)
 			continue
 		}

@@ -33,6 +33,14 @@ type run struct {
 	killed    time.Duration
 }
 
+// top returns the run's top process. An adopted one is not a child, so its pid may have been reused.
+func (r *run) top() (proctree.Stat, bool) {
+	if r.adopted != nil {
+		return r.adopted.Refresh()
+	}
+	return proctree.Inspect(r.pid)
+}
+
 // Errors from kill mean that the process has gone, or has made itself another user's.
 
 func (r *run) signal(sig syscall.Signal) {

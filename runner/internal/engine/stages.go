@@ -133,7 +133,7 @@ func (e *engine) beginCleaning() {
 // not pass signals on. Mesos's executor also reaches descendants in other groups.
 func (e *engine) terminateCommand(r *run) {
 	var tree []proctree.Stat
-	if top, ok := proctree.Inspect(r.pid); ok && e.spec.Layout == checkpoint.LayoutMesos && (r.adopted == nil || r.adopted.Exists()) {
+	if top, ok := r.top(); ok && e.spec.Layout == checkpoint.LayoutMesos {
 		tree = proctree.WithDescendants([]proctree.Stat{top})
 	}
 	r.signalGroup(syscall.SIGTERM)

@@ -67,7 +67,7 @@ func (e *engine) signalStop(r *run) {
 		e.terminateCommand(r)
 	case p.Stop.Group:
 		var tree []proctree.Stat
-		if top, ok := proctree.Inspect(r.pid); ok && (r.adopted == nil || r.adopted.Exists()) {
+		if top, ok := r.top(); ok {
 			tree = proctree.WithDescendants(append(e.remainsOf(r), top))
 		}
 		r.signalGroup(p.Stop.Signal)
