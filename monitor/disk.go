@@ -43,15 +43,16 @@ func (m *Monitor) diskCollector() func(context.Context) {
 		sandbox = m.config.Sandbox
 	}
 	collector := disk.New(disk.Config{
-		Dir:        m.config.WorkDir,
-		Sandbox:    sandbox,
-		Volumes:    m.config.Volumes,
-		LimitBytes: m.config.Reservation.DiskBytes,
-		Interval:   m.config.DiskInterval,
-		Origin:     m.origin(),
-		CPUBudget:  m.config.DiskCPUBudget,
-		PIDs:       lister.pids,
-		Log:        m.log,
+		Dir:         m.config.WorkDir,
+		Sandbox:     sandbox,
+		Volumes:     m.config.Volumes,
+		LimitBytes:  m.config.Reservation.DiskBytes,
+		OverrunOnce: m.config.WarnOfOverrun,
+		Interval:    m.config.DiskInterval,
+		Origin:      m.origin(),
+		CPUBudget:   m.config.DiskCPUBudget,
+		PIDs:        lister.pids,
+		Log:         m.log,
 	})
 	return func(ctx context.Context) {
 		defer lister.close()
@@ -92,7 +93,7 @@ func withDiskPeak(s *usage.Sample, peak disk.Peak) *usage.Sample {
 	return s
 }
 
-// publishDisk returns the overrun, if the reading is one.
+// publishDisk returns the overrun, if the reading is one that should stop the task.
 func (m *Monitor) publishDisk(reading disk.Reading) *Overrun {
 	reserved := m.config.Reservation.DiskBytes
 	sample := &usage.Sample{
@@ -114,6 +115,12 @@ func (m *Monitor) publishDisk(reading disk.Reading) *Overrun {
 			zap.String("sandbox", units.Bytes(reading.SandboxBytes())), zap.String("working_directory", units.Bytes(reading.UsedBytes)),
 			zap.String("reserved", units.Bytes(reserved)))
 	}
+	if m.config.WarnOfOverrun {
+		if reading.Overrun {
+			m.warnOfOverrun(reading)
+		}
+		return nil
+	}
 	if reserved > 0 && reading.UsedBytes > reserved-reserved/10 {
 		m.warn("disk use has passed 90% of the reservation; above 100% the task is stopped",
 			zap.String("used", units.Bytes(reading.UsedBytes)), zap.String("reserved", units.Bytes(reserved)))
@@ -129,6 +136,18 @@ func (m *Monitor) publishDisk(reading disk.Reading) *Overrun {
 		overrun.LargestFiles = append(overrun.LargestFiles, File(file))
 	}
 	return overrun
+}
+
+func (m *Monitor) warnOfOverrun(reading disk.Reading) {
+	fields := []zap.Field{zap.String("used", units.Bytes(reading.UsedBytes)), zap.String("reserved", units.Bytes(m.config.Reservation.DiskBytes))}
+	addLargest := func(key string, places []disk.Place) {
+		if len(places) > 0 {
+			fields = append(fields, zap.String(key, places[0].Path), zap.String(key+"_size", units.Bytes(places[0].Bytes)))
+		}
+	}
+	addLargest("largest_file", reading.LargestFiles)
+	addLargest("largest_directory", reading.Largest)
+	m.warn("disk use is over the reservation; --disk-overrun stop would have stopped the task", fields...)
 }
 
 // pidLister lists the task's processes. It has a tree of its own, so that it

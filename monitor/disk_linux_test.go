@@ -78,3 +78,45 @@ func TestDirectoryThatHadTheNameOnlyBetweenSamplesIsPartOfTheRest(t *testing.T) 
 		t.Errorf("got %v, %v", overrun, summary)
 	}
 }
+
+func TestOverrunIsOnlyLoggedIfAsked(t *testing.T) {
+	config, logs := newConfig(t)
+	config.WorkDir, config.WarnOfOverrun = config.Sandbox+"/sandbox", true
+	config.DiskInterval, config.Reservation.DiskBytes = 10*time.Millisecond, 1<<20
+	fill(t, config.WorkDir+"/cache/blob", 2<<20)
+	m := Start(config)
+	defer m.Stop()
+	const warning = "--disk-overrun stop would have stopped the task"
+	testenv.Until(t, "the warning", func() bool { return logs.FilterMessageSnippet(warning).Len() > 0 })
+	fill(t, config.WorkDir+"/more", 3<<20)
+	testenv.Until(t, "a later sample", func() bool { return m.Latest().GetDiskUsedBytes() >= 5<<20 })
+	if limit := m.Latest().GetDiskLimitBytes(); limit != 1<<20 {
+		t.Errorf("a later sample has the reservation %d", limit)
+	}
+
+	summary, overrun := m.Stop()
+	if overrun != nil || len(m.Overrun()) > 0 || summary.GetDiskPeakBytes()>>20 != 5 || summary.GetDiskReservedBytes() != 1<<20 {
+		t.Errorf("got %v, %v", overrun, summary)
+	}
+	loggedOnce(t, logs, warning)
+	fields := logs.FilterMessageSnippet(warning).All()[0].ContextMap()
+	if fields["used"] != "2.0 MiB" || fields["reserved"] != "1.0 MiB" || fields["largest_file"] != "cache/blob" || fields["largest_directory"] != "cache" {
+		t.Errorf("the warning has %v", fields)
+	}
+	if logs.FilterMessageSnippet("90%").Len() > 0 {
+		t.Error("the task was told that it would be stopped")
+	}
+}
+
+func TestOverrunInTheLastSampleIsOnlyLoggedIfAsked(t *testing.T) {
+	config, logs := newConfig(t)
+	config.WorkDir, config.WarnOfOverrun = config.Sandbox+"/sandbox", true
+	config.DiskInterval, config.Reservation.DiskBytes = time.Hour, 1<<20
+	fill(t, config.WorkDir+"/small", 1<<10)
+	m := Start(config)
+	fill(t, config.WorkDir+"/large", 2<<20)
+	if _, overrun := m.Stop(); overrun != nil {
+		t.Errorf("got %+v", overrun)
+	}
+	loggedOnce(t, logs, "would have stopped")
+}

@@ -57,6 +57,9 @@ type Config struct {
 	WritesElsewhere bool
 
 	Reservation Reservation
+	// WarnOfOverrun logs the first overrun of the disk reservation, and delivers none.
+	// The disk is then measured as if nothing were reserved.
+	WarnOfOverrun bool
 	// Processes names the task's processes, by the index in their marks.
 	Processes []string
 	// Members says that each of them is a task of its own: see MemberSummary.
@@ -146,7 +149,8 @@ func Start(config Config) *Monitor {
 	return m
 }
 
-// Overrun delivers a confirmed overrun of the disk reservation.
+// Overrun delivers a confirmed overrun of the disk reservation, and nothing with
+// Config.WarnOfOverrun.
 func (m *Monitor) Overrun() <-chan Overrun { return m.overrun }
 
 // Reaped adds to a process's share the time in the rusage of one of its runs,
@@ -192,9 +196,9 @@ func (m *Monitor) Latest() *usage.Sample {
 }
 
 // Stop takes the last samples and records the summary, which is never nil. The
-// overrun is nil unless the last disk sample is confirmed over the reservation.
-// Stop returns within two seconds whatever hangs. Later calls give the same
-// results.
+// overrun is nil unless the last disk sample is confirmed over the reservation,
+// and always with Config.WarnOfOverrun. Stop returns within two seconds whatever
+// hangs. Later calls give the same results.
 func (m *Monitor) Stop() (*usage.Summary, *Overrun) { return m.stop() }
 
 func (m *Monitor) finish() (*usage.Summary, *Overrun) {

@@ -135,11 +135,15 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 				warned = true
 			}
 		}
-		if report || regular && latest.Method != "" && c.worthRecording(reported, latest) {
+		if report || regular && latest.Method != "" && s.worthRecording(reported, latest) {
 			reported = latest
 			select {
 			case readings <- latest:
 			case <-ctx.Done():
+				return
+			}
+			if latest.Overrun && c.config.OverrunOnce {
+				s.dropLimit()
 			}
 		}
 
@@ -159,8 +163,8 @@ func (c *Collector) schedule(ctx context.Context, s *sampler, readings chan<- Re
 }
 
 // worthRecording says whether a change between scheduled samples is reported.
-func (c *Collector) worthRecording(before, now Reading) bool {
-	limit := c.config.LimitBytes
+func (s *sampler) worthRecording(before, now Reading) bool {
+	limit := s.config.LimitBytes
 	far := func(a, b int64) bool { return max(a-b, b-a) > limit/100 || (a > limit) != (b > limit) }
 	return limit > 0 && (far(before.UsedBytes, now.UsedBytes) || far(before.SandboxBytes(), now.SandboxBytes()))
 }

@@ -18,6 +18,9 @@ type Config struct {
 	Volumes []string
 	// LimitBytes is the reservation. With zero there is never an overrun.
 	LimitBytes int64
+	// OverrunOnce is for a task that outlives an overrun. Once Run has reported one,
+	// the task is measured as if it had no limit, and at no more cost.
+	OverrunOnce bool
 	// Interval is the time between scheduled samples. It must be positive.
 	Interval time.Duration
 	// Origin is a time with which samples and polls keep in step. The zero

@@ -63,6 +63,9 @@
 // show an overrun, the reading is a lower bound, and the next poll tries again. A project
 // quota's count is confirmed in the same way.
 //
+// So no reading, and no Peak.Bytes, is over the limit until an overrun has been confirmed.
+// Viewers rely on that to tell which tasks went over.
+//
 // # Longer tests
 //
 //	make soak-disk ROUNDS=1000 SEED=1 FS=xfs

@@ -598,3 +598,35 @@ func TestSweptFileCountsThoughThePassMissesIt(t *testing.T) {
 		t.Errorf("got %+v, after a pass of %d", got, s.walker.last.bytes)
 	}
 }
+
+func TestTaskThatOutlivesItsOverrunIsMeasuredAsWithoutALimit(t *testing.T) {
+	dir := t.TempDir()
+	grow(t, dir+"/big", 2*mib)
+	c := New(Config{Dir: dir, LimitBytes: mib, OverrunOnce: true, Interval: time.Millisecond, CPUBudget: 1})
+	defer c.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), testenv.Timeout)
+	defer cancel()
+	overruns, later := 0, 0
+	c.Run(ctx, func(r Reading) {
+		if r.Overrun {
+			overruns++
+		} else if overruns > 0 {
+			later++
+		}
+		if later == 3 {
+			cancel()
+		}
+	})
+	grow(t, dir+"/big", 2*mib)
+	last, ok := c.Last(context.Background())
+	if overruns != 1 || !ok || last.Overrun || last.Peak.Bytes < 4*mib {
+		t.Errorf("got %d overruns, and at last %+v, %v", overruns, last, ok)
+	}
+
+	s := c.sampler
+	s.activity.signs = signs{ran: true, written: 100 * mib, fall: 100 * mib, lost: 100 * mib}
+	s.walker.bytes = 100 * mib
+	if s.mayBeOver() || s.urgent() || s.pace.hurried {
+		t.Errorf("may be over: %v, urgent: %v, hurried: %v", s.mayBeOver(), s.urgent(), s.pace.hurried)
+	}
+}

@@ -86,6 +86,9 @@ func (s *sampler) close() {
 	}
 }
 
+// dropLimit ends the hurrying, borrowing and confirming, which only a limit causes.
+func (s *sampler) dropLimit() { s.config.LimitBytes, s.walker.limitBytes = 0, 0 }
+
 func (s *sampler) over(bytes int64) bool {
 	return s.config.LimitBytes > 0 && bytes > s.config.LimitBytes
 }
