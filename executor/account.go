@@ -43,17 +43,20 @@ func (e *executor) taskAccount(ctx context.Context, j *job) (account, error) {
 			"launch the task as the agent's user with that uid, or give Docker the parameter user=root", os.Geteuid())
 	}
 	named := cmp.Or(e.cfg.ExecuteAsUser, j.command.GetUser())
+	if e.inPlace != nil {
+		named = e.inPlace.Isolation.User // without one, the agent has chosen the executor's
+	}
 	switch {
 	case e.cfg.ExecuteAsUser == "" && e.cfg.NoSetuid:
 		return ownAccount(), nil
 	case j.aurora != nil && j.aurora.Container.Docker:
-		return e.auroraDockerAccount(ctx)
+		return e.auroraDockerAccount(ctx, j)
 	case named != "":
-		return e.lookupAccount(ctx, named)
+		return e.lookupAccount(ctx, j, named)
 	case j.aurora == nil || j.aurora.Role == "":
 		return ownAccount(), nil // Mesos has already switched to the framework's user
 	case os.Geteuid() == 0:
-		return e.lookupAccount(ctx, j.aurora.Role)
+		return e.lookupAccount(ctx, j, j.aurora.Role)
 	}
 	own := ownAccount()
 	if own.Name != j.aurora.Role {
@@ -64,11 +67,11 @@ func (e *executor) taskAccount(ctx context.Context, j *job) (account, error) {
 }
 
 // auroraDockerAccount ignores the job's role, as Thermos does: the image has its own users.
-func (e *executor) auroraDockerAccount(ctx context.Context) (account, error) {
+func (e *executor) auroraDockerAccount(ctx context.Context, j *job) (account, error) {
 	if e.cfg.ExecuteAsUser == "" || os.Geteuid() != 0 {
 		return ownAccount(), nil
 	}
-	user, err := e.lookupAccount(ctx, e.cfg.ExecuteAsUser)
+	user, err := e.lookupAccount(ctx, j, e.cfg.ExecuteAsUser)
 	if err != nil {
 		return account{}, fmt.Errorf("%w (a Docker job's image must have the user that --execute-as-user names, or a USER of its own)", err)
 	}
@@ -84,15 +87,15 @@ func (e *executor) checkAccount(ctx context.Context, j *job, task account) (acco
 	case task.switchUser || j.aurora.Role == "":
 		return task, nil
 	}
-	user, err := e.lookupAccount(ctx, cmp.Or(e.cfg.ExecuteAsUser, j.aurora.Role))
+	user, err := e.lookupAccount(ctx, j, cmp.Or(e.cfg.ExecuteAsUser, j.aurora.Role))
 	if err != nil {
 		return account{}, fmt.Errorf("the health check's user: %w (--nosetuid-health-checks keeps the executor's)", err)
 	}
 	return user, nil
 }
 
-func (e *executor) lookupAccount(ctx context.Context, name string) (account, error) {
-	user, err := sandbox.LookupUser(ctx, name, e.runTool)
+func (e *executor) lookupAccount(ctx context.Context, j *job, name string) (account, error) {
+	user, err := sandbox.LookupUser(ctx, name, e.toolRunner(j))
 	if err != nil {
 		return account{}, err
 	}

@@ -84,7 +84,7 @@ func (e *executor) checkSettings(check *mesos.CheckInfo, te *taskEnv) (health.Me
 	}
 	var err error
 	switch {
-	case check.Type == mesos.CheckInfo_COMMAND && check.Command != nil && check.Command.Command.GetValue() != "":
+	case check.Type == mesos.CheckInfo_COMMAND && check.Command != nil && check.Command.Command.Value != nil:
 		settings.Command, err = e.commandProbe(&check.Command.Command, te)
 	case check.Type == mesos.CheckInfo_HTTP && check.HTTP != nil:
 		settings.Port, settings.Path = int(check.HTTP.Port), check.HTTP.GetPath()

@@ -14,6 +14,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/executor/internal/link"
+	"github.com/dewar/dewar/executor/internal/sandbox"
 	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/runner"
 )
@@ -29,11 +30,16 @@ type environment map[string]string
 
 // ownEnvironment returns the executor's variables, without its credentials.
 func ownEnvironment() environment {
+	env := environmentOf(os.Environ())
+	maps.DeleteFunc(env, func(name, _ string) bool { return link.Secret(name) })
+	return env
+}
+
+func environmentOf(settings []string) environment {
 	env := environment{}
-	for _, setting := range os.Environ() {
-		if name, value, _ := strings.Cut(setting, "="); !link.Secret(name) {
-			env[name] = value
-		}
+	for _, setting := range settings {
+		name, value, _ := strings.Cut(setting, "=")
+		env[name] = value
 	}
 	return env
 }
@@ -111,12 +117,17 @@ func describeCommand(command *mesos.CommandInfo) string {
 	return strings.Join(words, " ")
 }
 
-// runTool runs one of the machine's programs, such as getent or nvidia-smi.
-func (e *executor) runTool(ctx context.Context, argv ...string) ([]byte, error) {
-	env := ownEnvironment()
-	path, err := env.lookPath(argv[0], "/")
-	if err != nil {
-		return nil, err
+// toolRunner returns what runs the machine's programs for a job, such as getent or nvidia-smi.
+func (e *executor) toolRunner(j *job) sandbox.Command {
+	return func(ctx context.Context, argv ...string) ([]byte, error) {
+		env := ownEnvironment()
+		if e.inPlace != nil {
+			env = e.inPlace.toolEnvironment(j)
+		}
+		path, err := env.lookPath(argv[0], "/")
+		if err != nil {
+			return nil, err
+		}
+		return e.reaper.Output(ctx, child.Command{Path: path, Argv: argv, Env: env.list()})
 	}
-	return e.reaper.Output(ctx, child.Command{Path: path, Argv: argv, Env: env.list()})
 }

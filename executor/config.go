@@ -28,6 +28,8 @@ type Config struct {
 	ProcessInterval, GPUInterval, DiskInterval time.Duration
 	// DiskCPUBudget is the share of a core that measuring disk use may take.
 	DiskCPUBudget float64
+	// DiskOverrun is what happens to a task that outgrows its disk reservation.
+	DiskOverrun DiskOverrun
 	// UsageReportInterval is how often to send the scheduler a sample. Zero is never.
 	UsageReportInterval time.Duration
 
@@ -57,6 +59,15 @@ type Config struct {
 	OwnLog *OwnLog
 }
 
+// DiskOverrun is a response to a task that outgrows its disk reservation.
+type DiskOverrun string
+
+// The responses. The empty one is DiskOverrunStop.
+const (
+	DiskOverrunStop DiskOverrun = "stop"
+	DiskOverrunWarn DiskOverrun = "warn"
+)
+
 // Announcer says where Aurora's jobs are announced.
 type Announcer struct {
 	// Ensemble is ZooKeeper's HOST:PORT list. Without one nothing is announced.
@@ -78,6 +89,7 @@ func DefaultConfig() Config {
 		GPUInterval:       15 * time.Second,
 		DiskInterval:      time.Minute,
 		DiskCPUBudget:     0.02,
+		DiskOverrun:       DiskOverrunStop,
 		MaxProcessRuns:    100,
 		Logger:            *task.NewLogger(),
 		StopTimeout:       2 * time.Minute,
@@ -100,6 +112,8 @@ func (c *Config) Validate() error {
 		return errors.New("--data-format must be auto, command or chronos")
 	case !slices.Contains([]checkpoint.Layout{"", checkpoint.LayoutThermos, checkpoint.LayoutMesos}, c.Layout):
 		return errors.New("--layout must be thermos or mesos")
+	case !slices.Contains([]DiskOverrun{"", DiskOverrunStop, DiskOverrunWarn}, c.DiskOverrun):
+		return errors.New("--disk-overrun must be stop or warn")
 	case min(c.ProcessInterval, c.GPUInterval, c.DiskInterval, c.UsageReportInterval, c.StopTimeout) < 0:
 		return errors.New("an interval or timeout is negative")
 	case !(c.DiskCPUBudget > 0 && c.DiskCPUBudget <= 1):

@@ -51,25 +51,34 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := cfg.Validate(); err != nil {
 		return err
 	}
-	if cfg.Log == nil {
-		cfg.Log = zap.NewNop()
-	}
 	env, err := link.FromEnv(os.Getenv)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoAgent, err)
 	}
+	_, err = serve(ctx, cfg, env, nil)
+	return err
+}
+
+// serve also reports whether the agent ever accepted the executor. role may be nil.
+func serve(ctx context.Context, cfg Config, env link.Config, role *inPlace) (subscribed bool, err error) {
+	if cfg.Log == nil {
+		cfg.Log = zap.NewNop()
+	}
+	reaper, err := child.Shared()
+	if err != nil {
+		return false, err
+	}
 	agent, err := link.Dial(env, cfg.Log)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer agent.Close()
 	e := newExecutor(cfg, env, agent)
-	if e.reaper, err = child.Shared(); err != nil {
-		return err
-	}
+	e.reaper, e.inPlace = reaper, role
 	child.ClaimForks()
 	threads.Reserve(reservedThreads)
-	return e.run(ctx)
+	err = e.run(ctx)
+	return e.subscribed, err
 }
 
 // phase is how far the executor has come. It only moves forward, may skip
@@ -101,6 +110,8 @@ type executor struct {
 	log    *zap.Logger
 	link   agentLink
 	reaper *child.Reaper
+	// inPlace is nil unless this is in place of Mesos's own executor.
+	inPlace *inPlace
 
 	inbox   chan func()   // see post
 	ended   chan struct{} // closed when the phase becomes exiting
@@ -111,6 +122,7 @@ type executor struct {
 	timer        *time.Timer
 	task         *taskState // nil until a task is accepted
 	subscription api.Event_Subscribed
+	subscribed   bool                   // at any time so far
 	killedEarly  map[string]bool        // the tasks whose KILL came before any LAUNCH
 	checks       map[string]*checkState // by task, for those that have a TaskInfo.check
 	exitBy       time.Time              // when the agent destroys the container, after SHUTDOWN
@@ -183,7 +195,7 @@ func forward[T any](e *executor, values <-chan T, handle func(T)) {
 func (e *executor) handleAgentEvent(event *api.Event) {
 	switch event.Type {
 	case api.Event_SUBSCRIBED:
-		e.subscription = *event.Subscribed
+		e.subscription, e.subscribed = *event.Subscribed, true
 		switch {
 		case e.phase == exiting:
 			e.exit() // the agent gets its full time to acknowledge
@@ -210,7 +222,7 @@ func (e *executor) kill(kill *api.Event_Kill) {
 		e.log.Warn("ignoring a KILL for a task that is not running here", zap.String("task", id))
 	case e.task.members != nil:
 		m := e.task.member(id)
-		e.stopMember(m, killed("Instructed to kill task."), memberGrace(m.job, kill.KillPolicy))
+		e.stopMember(m, killed("Instructed to kill task."), graceOf(m.job, kill.KillPolicy))
 	case e.phase != exiting:
 		e.stop(killed("Instructed to kill task."), e.killTimeouts(kill.KillPolicy))
 	}

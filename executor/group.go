@@ -80,7 +80,7 @@ func decodeGroup(tasks []mesos.TaskInfo, subscription *api.Event_Subscribed, cfg
 		members[i].layout = j.layout
 		j.task.Processes = append(j.task.Processes, task.NewProcess(name, describeCommand(members[i].command)))
 		// This is their time if the executor dies.
-		j.task.FinalizationWait = max(j.task.FinalizationWait, memberGrace(members[i], nil))
+		j.task.FinalizationWait = max(j.task.FinalizationWait, graceOf(members[i], nil))
 	}
 	return j, nil
 }

@@ -35,6 +35,12 @@ func (e *executor) healthCheck(ctx context.Context, j *job, te *taskEnv) (*healt
 	default:
 		return nil, nil
 	}
+	if err != nil && e.inPlace != nil {
+		// Mesos's executor finds out only by trying, as with a port of 0.
+		failing, cause := mesosTimes(j.info.HealthCheck), err
+		failing.Command = func(context.Context) error { return fmt.Errorf("cannot be run: %w", cause) }
+		cfg, err = health.Mesos(failing)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("health check: %w", err)
 	}
@@ -78,18 +84,23 @@ func (e *executor) auroraCheck(ctx context.Context, j *job, te *taskEnv) (health
 	return health.Aurora(settings)
 }
 
-func (e *executor) mesosCheck(check *mesos.HealthCheck, te *taskEnv) (health.Config, error) {
-	settings := health.MesosSettings{
+// mesosTimes returns a check's settings, without what it checks.
+func mesosTimes(check *mesos.HealthCheck) health.MesosSettings {
+	return health.MesosSettings{
 		Delay:               seconds(check.GetDelaySeconds()),
 		Interval:            seconds(check.GetIntervalSeconds()),
 		Timeout:             seconds(check.GetTimeoutSeconds()),
 		GracePeriod:         seconds(check.GetGracePeriodSeconds()),
 		ConsecutiveFailures: int(check.GetConsecutiveFailures()),
 	}
+}
+
+func (e *executor) mesosCheck(check *mesos.HealthCheck, te *taskEnv) (health.Config, error) {
+	settings := mesosTimes(check)
 	// Schedulers older than Mesos 1.1 leave the type out.
 	is := func(kind mesos.HealthCheck_Type) bool { return cmp.Or(check.Type, kind) == kind }
 	switch {
-	case is(mesos.HealthCheck_COMMAND) && check.Command.GetValue() != "":
+	case is(mesos.HealthCheck_COMMAND) && check.Command != nil && check.Command.Value != nil:
 		var err error
 		if settings.Command, err = e.commandProbe(check.Command, te); err != nil {
 			return health.Config{}, err
@@ -126,6 +137,9 @@ func (e *executor) ownCheck(check *task.HealthCheck, te *taskEnv) (health.Config
 
 // commandProbe returns a check that runs a CommandInfo as the task's user, with its variables.
 func (e *executor) commandProbe(info *mesos.CommandInfo, te *taskEnv) (health.Command, error) {
+	if e.inPlace != nil {
+		return e.inPlaceProbe(info, te), nil
+	}
 	env, err := te.vars.with(info)
 	if err != nil {
 		return nil, err

@@ -56,10 +56,17 @@ func (e *executor) thermosEnvironment(j *job, te *taskEnv) environment {
 func (e *executor) mesosEnvironment(j *job) environment {
 	env := ownEnvironment()
 	maps.DeleteFunc(env, func(name, _ string) bool { return e.env.Private(name) })
-	if resources := j.info.Resources; len(resources) > 0 && resources[0].AllocationInfo.GetRole() != "" {
-		env["MESOS_ALLOCATION_ROLE"] = resources[0].AllocationInfo.GetRole()
+	if role := allocationRole(j.info); role != "" {
+		env["MESOS_ALLOCATION_ROLE"] = role
 	}
 	return env
+}
+
+func allocationRole(info *mesos.TaskInfo) string {
+	if len(info.Resources) == 0 {
+		return ""
+	}
+	return info.Resources[0].AllocationInfo.GetRole()
 }
 
 // containerIP is the address that Mesos's executors take for their own: the one in

@@ -12,7 +12,6 @@ import (
 
 	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/executor/internal/health"
-	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/monitor"
 	"github.com/dewar/dewar/proto/usage"
 	"github.com/dewar/dewar/runner"
@@ -51,19 +50,11 @@ func (t *taskState) member(id string) *member {
 	return nil
 }
 
-// memberGrace is the time from SIGTERM to SIGKILL. The policy, a KILL's, may be nil.
-func memberGrace(j *job, policy *mesos.KillPolicy) time.Duration {
-	if period := cmp.Or(policy.GetGracePeriod(), j.info.KillPolicy.GetGracePeriod()); period != nil {
-		return min(max(0, time.Duration(period.Nanoseconds)), async.Forever)
-	}
-	return commandGrace
-}
-
 // groupTimeouts leave each member its own time.
 func (t *taskState) groupTimeouts() stopTimeouts {
 	var longest time.Duration
 	for _, m := range t.members {
-		longest = max(longest, memberGrace(m.job, nil), time.Until(m.killBy))
+		longest = max(longest, graceOf(m.job, nil), time.Until(m.killBy))
 	}
 	return stopTimeouts{grace: longest, total: longest}
 }
@@ -95,7 +86,7 @@ func (e *executor) checkMemberHealth(m *member, cfg health.Config) {
 			e.recordHealth(e.task.job.task.Processes[m.index].Name, verdict)
 			e.reportHealth(m.id, verdict.Kind == health.Healthy, verdict.Message)
 			if verdict.Kind == health.Fatal {
-				e.stopMember(m, killedUnhealthy(verdict.Message), memberGrace(m.job, nil))
+				e.stopMember(m, killedUnhealthy(verdict.Message), graceOf(m.job, nil))
 			}
 		})
 	})
@@ -135,7 +126,7 @@ func (e *executor) stopMember(m *member, why terminalStatus, grace time.Duration
 func (e *executor) stopMembers(why terminalStatus) {
 	for _, m := range e.task.members {
 		if m.cause == nil {
-			e.stopMember(m, why, memberGrace(m.job, nil))
+			e.stopMember(m, why, graceOf(m.job, nil))
 		}
 	}
 }

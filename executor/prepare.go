@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
@@ -28,6 +29,11 @@ type taskEnv struct {
 	vars    environment
 	// containerIP is set for the members of a group, even of one, in the mesos layout.
 	containerIP string
+	// These are set only in place of Mesos's executor. wrapped says that the command is
+	// started through Mesos's containerizer, from sealedCopy if that is not nil.
+	checkVars  environment
+	wrapped    bool
+	sealedCopy *os.File
 	// The rest is nil where the job has none.
 	command      *runner.Command
 	members      []*taskEnv
@@ -49,7 +55,7 @@ func (e *executor) prepare(ctx context.Context, j *job, te *taskEnv) *terminalSt
 	if err := e.makeSandbox(j, te); err != nil {
 		return new(sandboxFailed(err))
 	}
-	if j.info.Command != nil && j.layout == checkpoint.LayoutMesos {
+	if j.info.Command != nil && j.layout == checkpoint.LayoutMesos && e.inPlace == nil {
 		if te.containerIP, err = containerIP(ctx); err != nil {
 			e.log.Warn("the task gets no MESOS_CONTAINER_IP", zap.Error(err))
 		}
@@ -71,13 +77,14 @@ func (e *executor) makeSandbox(j *job, te *taskEnv) (err error) {
 	if te.home, err = openHome(e.env.Sandbox, j, te.user); err != nil {
 		return err
 	}
-	if j.layout == checkpoint.LayoutMesos && te.user.switchUser {
+	if j.layout == checkpoint.LayoutMesos && te.user.switchUser && e.inPlace == nil {
 		shareConsole(te.user)
 	}
 	cfg := sandbox.Config{Sandbox: e.env.Sandbox, Directory: e.env.Directory, Layout: j.layout}
 	if te.user.switchUser {
 		cfg.Owner = te.user.User
 	}
+	cfg.AwaitsRoot = e.inPlace != nil && e.inPlace.Rootfs != ""
 	if j.aurora != nil {
 		container := j.aurora.Container
 		cfg.Docker, cfg.Image = container.Docker, container.Image != "" && !container.Docker
@@ -91,6 +98,22 @@ func (e *executor) configure(ctx context.Context, j *job, te *taskEnv) (err erro
 	if j.members != nil {
 		return e.configureMembers(ctx, j, te)
 	}
+	if err := e.configureCommand(j, te); err != nil {
+		return err
+	}
+	if te.health, err = e.healthCheck(ctx, j, te); err != nil || j.aurora == nil {
+		return err
+	}
+	te.lifecycle = e.lifecycle(j.aurora)
+	te.announcement, err = e.announcement(j.aurora)
+	return err
+}
+
+// configureCommand sets the directory and the variables, and the command if the job is one.
+func (e *executor) configureCommand(j *job, te *taskEnv) (err error) {
+	if e.inPlace != nil {
+		return e.inPlace.configure(j, te)
+	}
 	if te.dir, err = startDir(j, te); err != nil {
 		return err
 	}
@@ -98,15 +121,8 @@ func (e *executor) configure(ctx context.Context, j *job, te *taskEnv) (err erro
 		return err
 	}
 	if j.command != nil {
-		if te.command, err = te.vars.resolve(j.command, te.dir); err != nil {
-			return err
-		}
+		te.command, err = te.vars.resolve(j.command, te.dir)
 	}
-	if te.health, err = e.healthCheck(ctx, j, te); err != nil || j.aurora == nil {
-		return err
-	}
-	te.lifecycle = e.lifecycle(j.aurora)
-	te.announcement, err = e.announcement(j.aurora)
 	return err
 }
 
@@ -123,6 +139,7 @@ func (te *taskEnv) close() {
 	if te.sandbox != nil {
 		te.sandbox.Close()
 	}
+	te.sealedCopy.Close()
 }
 
 // recordedConfig is the part of a runner's configuration that needs no preparing.
@@ -151,6 +168,9 @@ func (e *executor) runnerConfig(j *job, te *taskEnv) runner.Config {
 	for i, m := range te.members {
 		cfg.Members[i].Command, cfg.Members[i].Env = *m.command, m.vars.list()
 	}
+	if e.inPlace != nil {
+		e.inPlace.adjustRunner(&cfg)
+	}
 	return cfg
 }
 
@@ -167,10 +187,11 @@ func (e *executor) monitorConfig(j *job, te *taskEnv) monitor.Config {
 		GPUInterval:     e.cfg.GPUInterval,
 		DiskInterval:    e.cfg.DiskInterval,
 		DiskCPUBudget:   e.cfg.DiskCPUBudget,
-		Run:             e.runTool,
+		WarnOfOverrun:   e.cfg.DiskOverrun == DiskOverrunWarn,
+		Run:             e.toolRunner(j),
 		Log:             e.log,
 	}
-	cfg.WritesElsewhere = startsOutside(te)
+	cfg.WritesElsewhere = startsOutside(te) || e.inPlace != nil && e.inPlace.startsOutside()
 	cfg.Reservation.ExecutorMemBytes = j.executorMemBytes
 	for _, p := range te.task.Processes {
 		cfg.Processes = append(cfg.Processes, p.Name)

@@ -18,6 +18,10 @@ func (e *executor) restart(process string) {
 		log.Warn("a restart is refused: the task is ending")
 		return
 	}
+	if e.inPlace != nil && e.inPlace.Rootfs != "" {
+		log.Warn("a restart is refused: the task's image can be entered only once")
+		return
+	}
 	log.Info("restarting a process, for dewar restart")
 	resume := t.health.suspend()
 	t.hookWork.Go(func() {

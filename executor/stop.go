@@ -9,6 +9,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/internal/sys/proctree"
 )
@@ -21,6 +22,8 @@ const (
 	// shutdownMargin is kept from the agent's grace period for the last sample
 	// and the terminal update.
 	shutdownMargin = 1500 * time.Millisecond
+	// mesosShutdownMargin is what Mesos's own executor keeps.
+	mesosShutdownMargin = 1100 * time.Millisecond
 	// hungAfter is longer than a runner can take past a deadline, even one that
 	// is replaced and then waits for a process that cannot be killed.
 	hungAfter = 15 * time.Second
@@ -31,12 +34,29 @@ type stopTimeouts struct {
 	drain time.Duration // for the hooks: leaving the ServerSet, and the HTTP lifecycle
 	grace time.Duration // from SIGTERM to SIGKILL, final processes included
 	total time.Duration // for the two together
+	// sinceFirst counts the times from the first request to stop, as Mesos's executor does.
+	sinceFirst bool
+}
+
+func mesosTimeouts(grace time.Duration) stopTimeouts {
+	return stopTimeouts{grace: grace, total: grace, sinceFirst: true}
+}
+
+// graceOf is a command's time from SIGTERM to SIGKILL. The policy, a KILL's, may be nil.
+func graceOf(j *job, policy *mesos.KillPolicy) time.Duration {
+	if period := cmp.Or(policy.GetGracePeriod(), j.info.KillPolicy.GetGracePeriod()); period != nil {
+		return min(max(0, time.Duration(period.Nanoseconds)), async.Forever)
+	}
+	return commandGrace
 }
 
 // killTimeouts are for a KILL, whose policy may be nil.
 func (e *executor) killTimeouts(policy *mesos.KillPolicy) stopTimeouts {
 	if e.task.members != nil {
 		return e.task.groupTimeouts()
+	}
+	if e.inPlace != nil {
+		return mesosTimeouts(graceOf(e.task.job, policy))
 	}
 	job, timeout := e.task.job, e.cfg.StopTimeout
 	if period := cmp.Or(policy.GetGracePeriod(), job.info.KillPolicy.GetGracePeriod()); period != nil {
@@ -63,6 +83,9 @@ func (e *executor) defaultTimeouts() stopTimeouts {
 }
 
 func (e *executor) shutdownTimeouts() stopTimeouts {
+	if e.inPlace != nil {
+		return mesosTimeouts(max(0, e.env.ShutdownGrace-mesosShutdownMargin))
+	}
 	left := time.Until(e.exitBy)
 	left -= min(shutdownMargin, left/3)
 	return stopTimeouts{drain: left / 2, grace: e.defaultTimeouts().grace, total: left}
@@ -70,11 +93,15 @@ func (e *executor) shutdownTimeouts() stopTimeouts {
 
 // stopDeadlines are the strictest limits of all the requests to stop so far.
 type stopDeadlines struct {
-	grace                    time.Duration
-	drainBy, killBy, forceAt time.Time
+	grace                           time.Duration
+	first, drainBy, killBy, forceAt time.Time
 }
 
 func (d *stopDeadlines) tighten(now time.Time, timeouts stopTimeouts) {
+	d.first = earlier(d.first, now)
+	if timeouts.sinceFirst {
+		now = d.first
+	}
 	if d.killBy.IsZero() || timeouts.grace < d.grace {
 		d.grace = timeouts.grace
 	}
@@ -93,6 +120,10 @@ func earlier(old, next time.Time) time.Time {
 // the one reported; a later call can only bring the deadlines forward.
 func (e *executor) stop(why terminalStatus, timeouts stopTimeouts) {
 	t := e.task
+	if t != nil && t.postponesStops && e.phase != exiting {
+		t.earlyStops = append(t.earlyStops, func() { e.stop(why, timeouts) })
+		return
+	}
 	if e.phase == preparing || e.phase == running {
 		e.log.Info("stopping the task", zap.String("cause", why.message))
 	}
@@ -114,6 +145,21 @@ func (e *executor) stop(why terminalStatus, timeouts stopTimeouts) {
 		e.timer.Reset(left)
 	} else {
 		e.stopRunner()
+	}
+}
+
+// postponeStops makes stop wait for resumeStops, unless the launch hangs.
+func (e *executor) postponeStops() {
+	e.task.postponesStops = true
+	time.AfterFunc(hungAfter, func() { e.post(e.resumeStops) })
+}
+
+func (e *executor) resumeStops() {
+	t := e.task
+	stops := t.earlyStops
+	t.postponesStops, t.earlyStops = false, nil
+	for _, stop := range stops {
+		stop()
 	}
 }
 

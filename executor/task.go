@@ -27,6 +27,11 @@ type taskState struct {
 	cancel             context.CancelFunc
 	preparer, hookWork sync.WaitGroup
 
+	// earlyStops wait for the command to start, while postponesStops is set. Mesos's
+	// executor reports TASK_RUNNING before it acts on anything.
+	postponesStops bool
+	earlyStops     []func()
+
 	// These are set from the phase running on.
 	env     *taskEnv
 	runner  taskRunner
@@ -105,11 +110,18 @@ func (e *executor) launch(info *mesos.TaskInfo) {
 	e.noteCheck(info)
 	if why := e.refusal(*info); why != nil {
 		e.refuse(*why, *info)
-	} else if j, err := decodeJob(info, &e.subscription, &e.cfg); err != nil {
+	} else if j, err := e.decodeJob(info); err != nil {
 		e.refuse(invalid("Could not deserialize task. "+err.Error()).because(mesos.REASON_TASK_INVALID), *info)
 	} else {
 		e.accept(j)
 	}
+}
+
+func (e *executor) decodeJob(info *mesos.TaskInfo) (*job, error) {
+	if e.inPlace != nil {
+		return e.inPlace.decodeJob(info, &e.subscription)
+	}
+	return decodeJob(info, &e.subscription, &e.cfg)
 }
 
 // accept begins the phase preparing.
@@ -117,6 +129,9 @@ func (e *executor) accept(j *job) {
 	t := newTaskState(j)
 	e.phase, e.task = preparing, t
 	e.timer.Stop()
+	if e.inPlace != nil {
+		e.postponeStops()
+	}
 	for _, each := range j.tasks() {
 		e.update(each.id, mesos.TASK_STARTING, "")
 		if limit := each.info.MaxCompletionTime; limit != nil && limit.Nanoseconds > 0 {
@@ -140,7 +155,7 @@ func (e *executor) accept(j *job) {
 func (e *executor) timeOut(id string) {
 	if m := e.task.member(id); m != nil {
 		e.stopMember(m, outOfTime(), 0)
-	} else {
+	} else if e.inPlace == nil || e.phase <= running { // under Mesos's executor a KILL lifts the limit
 		e.stop(outOfTime(), stopTimeouts{})
 	}
 }
@@ -151,6 +166,10 @@ func (e *executor) start(te *taskEnv) {
 	t.env, t.monitor = te, monitor.Start(e.monitorConfig(t.job, te))
 	cfg := e.runnerConfig(t.job, te)
 	cfg.OOMCounter, cfg.OnReaped = t.monitor.OOMCounterPath(), t.monitor.Reaped
+	if te.wrapped {
+		// The kernel's peak for a process includes the program that it was before an exec.
+		cfg.OnReaped = func(process int, user, system time.Duration, _ uint64) { t.monitor.Reaped(process, user, system, 0) }
+	}
 	if t.job.layout == checkpoint.LayoutMesos {
 		te.home.watchRemovals()
 	}
@@ -191,6 +210,7 @@ func (e *executor) handleRunnerEvent(event runner.Event) {
 		for _, h := range t.hooks {
 			h.start(t.ctx, &t.hookWork)
 		}
+		e.resumeStops()
 	case event.Stage == runner.MemberEnded:
 		e.handleMemberEnd(t.members[event.Member], event.Outcome)
 	case event.Stage == runner.Ending && e.phase == running:
@@ -207,6 +227,10 @@ func (e *executor) handleRunnerEvent(event runner.Event) {
 			t.runner.Finish(why.outcome())
 		}) {
 			e.log.Warn("the end of the task is not recorded yet: its sandbox does not answer")
+		}
+		if e.inPlace != nil {
+			awaitOOMReport(why, summary)
+			why = inMesosWords(why, event.Command)
 		}
 		e.end(why, summary)
 	}

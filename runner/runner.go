@@ -43,6 +43,10 @@ type Config struct {
 	// Members, if set, makes each of the task's processes the member with its
 	// index. The task ends when they all have, and Command and Env are not used.
 	Members []Member
+	// Linger, if set, is the most time that the rest of the task has once a Command has ended.
+	Linger time.Duration
+	// StderrBanner, if set, ends what a wrapper of the Command writes to stderr. A cause quotes none of that.
+	StderrBanner string
 
 	// Sandbox is the directory for checkpoints. It must hold the task's working
 	// directory, which Layout names. In LayoutMesos a Command's SIGTERM goes to
@@ -59,6 +63,8 @@ type Config struct {
 	User *syscall.Credential
 	// Env is their whole environment, but for what the task adds.
 	Env []string
+	// Untouched leaves them the caller's oom_score_adj, and ignores a .thermos_profile.
+	Untouched bool
 
 	// These are only recorded.
 	UserName, Hostname, Job string
@@ -127,6 +133,15 @@ type Event struct {
 	Outcome Outcome
 	// Member is the index of the member that has ended, with MemberEnded.
 	Member int
+	// Command is how a Config.Command ended, with Ended, whatever decided the Outcome.
+	Command CommandEnd
+}
+
+// CommandEnd is how a command ended. It is zero if that is unknown.
+type CommandEnd struct {
+	NotStarted, Exited bool
+	// Code is the exit code, or minus the signal, if it has Exited.
+	Code int
 }
 
 // Runner is a running task. Its methods are safe for concurrent use.

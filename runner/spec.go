@@ -35,8 +35,14 @@ func (c *Config) spec() wire.Spec {
 		Dir:              c.dir(),
 		User:             c.User,
 		OOMCounter:       c.OOMCounter,
-		OOMScoreAdj:      oomScoreAdj(ownOOMScoreAdj(), c.Task.Resources.RAMBytes),
+		OOMScoreAdj:      ownOOMScoreAdj(),
 		CheckpointBytes:  c.CheckpointBytes,
+		Linger:           clamp(c.Linger),
+		StderrBanner:     c.StderrBanner,
+		IgnoresProfile:   c.Untouched,
+	}
+	if !c.Untouched {
+		spec.OOMScoreAdj = oomScoreAdj(spec.OOMScoreAdj, c.Task.Resources.RAMBytes)
 	}
 	index := map[string]int{}
 	for i, p := range c.Task.Processes {

@@ -50,6 +50,7 @@ type supervisor struct {
 	roomPause  time.Duration // see awaitRoom
 	reported   Stage
 	outcome    wire.Outcome // from Ending on
+	commandEnd CommandEnd   // from Ended on
 	replyTimer *time.Timer
 
 	orphans *async.Queue[child.Orphan]
@@ -253,7 +254,7 @@ func (s *supervisor) handleNotice(n wire.Notice, file *os.File) {
 	case n.Ended != nil:
 		s.replyTimer.Stop()
 		s.endProbes()
-		s.outcome = *n.Ended
+		s.outcome, s.commandEnd = *n.Ended, CommandEnd(n.Command)
 		s.reportStage(Ended)
 		s.sendFinish()
 	case n.BeginProbe != nil:
@@ -299,7 +300,7 @@ func (s *supervisor) reportStage(stage Stage) {
 		if s.reported == Ended && s.relay != nil {
 			s.awaitRelay()
 		}
-		event := Event{Stage: s.reported}
+		event := Event{Stage: s.reported, Command: s.commandEnd}
 		if s.reported >= Ending {
 			event.Outcome = Outcome(s.outcome)
 		}

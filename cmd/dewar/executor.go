@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -48,16 +49,9 @@ Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 			return err
 		}
 		limitProcessors()
-		debug.SetGCPercent(50) // by default Go would keep 4 MB of garbage
-		cfg.OwnLog = executor.NewOwnLog(os.Stderr)
+		ctx, stop := beginExecutor(cmd.Context(), &cfg, flags)
 		defer cfg.OwnLog.Flush()
-		cfg.Log = cfg.OwnLog.Logger()
-		cfg.Log.Info("dewar executor", flags.logFields()...)
-
-		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
 		defer stop()
-		// A log that has lost its reader is no reason to end the task.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		err = executor.Run(ctx, cfg)
 		if errors.Is(err, executor.ErrNoAgent) {
 			return badUsage(err)
@@ -66,4 +60,15 @@ Every flag can also be set as DEWAR_<FLAG>, which an agent passes on through
 		return errors.Join(err, leakedGoroutines())
 	}
 	return cmd
+}
+
+// beginExecutor sets up the process and cfg's log. The context ends with a signal to stop.
+func beginExecutor(ctx context.Context, cfg *executor.Config, flags *executorFlags) (context.Context, context.CancelFunc) {
+	debug.SetGCPercent(50) // by default Go would keep 4 MB of garbage
+	cfg.OwnLog = executor.NewOwnLog(os.Stderr)
+	cfg.Log = cfg.OwnLog.Logger()
+	cfg.Log.Info("dewar executor", flags.logFields()...)
+	// A log that has lost its reader is no reason to end the task.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
 }

@@ -22,18 +22,26 @@ type executorFlags struct {
 	rotateBackups  int
 }
 
-func addExecutorFlags(to *pflag.FlagSet) *executorFlags {
-	f := &executorFlags{set: pflag.NewFlagSet("executor", pflag.ContinueOnError), cfg: executor.DefaultConfig()}
+// newMonitorFlags returns the flags that say how to measure a task.
+func newMonitorFlags(defaults executor.Config) *executorFlags {
+	f := &executorFlags{set: pflag.NewFlagSet("executor", pflag.ContinueOnError), cfg: defaults}
 	fs, cfg := f.set, &f.cfg
-
-	fs.Var(choice[checkpoint.Layout]{&cfg.Layout, []checkpoint.Layout{checkpoint.LayoutThermos, checkpoint.LayoutMesos}},
-		"layout", "whose directory, environment and output the task gets (default: by the task's form)")
-
 	fs.Var(interval{&cfg.ProcessInterval}, "task-process-collection-interval-secs", "how often to measure CPU and memory; 0 is never")
 	fs.Var(interval{&cfg.GPUInterval}, "task-gpu-collection-interval-secs", "how often to measure GPUs; 0 is never")
 	fs.Var(interval{&cfg.DiskInterval}, "task-disk-collection-interval-secs", "how often to measure disk use; 0 is never, and enforces no limit")
 	fs.Float64Var(&f.diskCPUPercent, "task-disk-collection-cpu-percent", 100*cfg.DiskCPUBudget, "the `percent` of a core that measuring disk use may take")
+	fs.Var(choice[executor.DiskOverrun]{&cfg.DiskOverrun, []executor.DiskOverrun{executor.DiskOverrunStop, executor.DiskOverrunWarn}},
+		"disk-overrun", "what to do about a task that outgrows its disk reservation")
 	fs.Var(interval{&cfg.UsageReportInterval}, "task-usage-report-interval-secs", "how often to send the scheduler a sample; 0 is never")
+	return f
+}
+
+func addExecutorFlags(to *pflag.FlagSet) *executorFlags {
+	f := newMonitorFlags(executor.DefaultConfig())
+	fs, cfg := f.set, &f.cfg
+
+	fs.Var(choice[checkpoint.Layout]{&cfg.Layout, []checkpoint.Layout{checkpoint.LayoutThermos, checkpoint.LayoutMesos}},
+		"layout", "whose directory, environment and output the task gets (default: by the task's form)")
 
 	fs.IntVar(&cfg.MaxProcessRuns, "max-process-runs", cfg.MaxProcessRuns, "the `number` of the run that fails a process; 0 is no limit")
 	fs.BoolVar(&cfg.PreserveEnv, "preserve-env", false, "give processes the executor's environment")
@@ -74,9 +82,15 @@ func (f *executorFlags) addDataFormat(to *pflag.FlagSet) {
 
 // config returns the settings from the flags and, where a flag is not given,
 // from its variable.
-func (f *executorFlags) config() (cfg executor.Config, err error) {
-	var names []string
+func (f *executorFlags) config() (executor.Config, error) { return f.configWith(f.names()) }
+
+func (f *executorFlags) names() (names []string) {
 	f.set.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	return names
+}
+
+// configWith is config for the variables of only some flags.
+func (f *executorFlags) configWith(names []string) (cfg executor.Config, err error) {
 	err = setFromEnvironment(f.set, names...)
 	if err != nil {
 		return cfg, err

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/dewar/dewar/cmd/dewar/internal/launcherdir"
 	"github.com/dewar/dewar/runner"
 )
 
@@ -19,6 +20,9 @@ func execute(args []string) int {
 	if slices.Equal(args, []string{runner.Arg}) {
 		// Every task waits for this, so no command tree is built for it.
 		return report(os.Stderr, runner.Serve())
+	}
+	if len(args) > 0 && args[0] == launcherdir.Executor {
+		return report(os.Stderr, runInPlace(args[1:]))
 	}
 	if invokedAsThermos(program, args) {
 		args = append([]string{"executor"}, args...)
@@ -72,6 +76,7 @@ func newRoot() *cobra.Command {
 	root := newBareRoot()
 	root.AddCommand(
 		newExecutor(),
+		newLauncherDir(),
 		newRun(),
 		newSubmit(),
 		newCheck(),

@@ -21,17 +21,25 @@ const changesName = "taskfs.changes"
 
 func onMainThread() bool { return unix.Gettid() == unix.Getpid() }
 
+// unshareMounts moves the calling thread to a new mount namespace.
+func unshareMounts() error {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return fmt.Errorf("cannot make a mount namespace for the image (the executor must run as root): %w", err)
+	}
+	if err := unix.Mount("", "/", "", unix.MS_SLAVE|unix.MS_REC, ""); err != nil {
+		return fmt.Errorf("cannot keep the image's mounts from the host: %w", err)
+	}
+	return nil
+}
+
 // setUpImage moves the calling thread to a new mount namespace, and there makes
 // taskfs a complete root file system.
 func setUpImage(cfg Config) error {
 	if filepath.Join("/", cfg.MountPoint) == "/" {
 		return fmt.Errorf("the sandbox cannot be mounted at %q: set --sandbox-mount-point to a directory below /", cfg.MountPoint)
 	}
-	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-		return fmt.Errorf("cannot make a mount namespace for the image (the executor must run as root): %w", err)
-	}
-	if err := unix.Mount("", "/", "", unix.MS_SLAVE|unix.MS_REC, ""); err != nil {
-		return fmt.Errorf("cannot keep the image's mounts from the host: %w", err)
+	if err := unshareMounts(); err != nil {
+		return err
 	}
 	// The thread's umask is its own now; processes forked here need the old one.
 	defer unix.Umask(unix.Umask(0o022))

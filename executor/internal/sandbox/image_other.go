@@ -6,4 +6,6 @@ import "errors"
 
 func onMainThread() bool { return false }
 
-func setUpImage(Config) error { return errors.New("file system images need Linux") }
+func unshareMounts() error { return errors.New("file system images need Linux") }
+
+func setUpImage(Config) error { return unshareMounts() }

@@ -3,13 +3,16 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/async"
 	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
@@ -27,6 +30,9 @@ type Config struct {
 	Owner *User
 	// Docker says that the executor runs in the task's Docker container.
 	Docker bool
+	// AwaitsRoot says that the task's first process will change the root of its mount
+	// namespace, which must therefore be a new one.
+	AwaitsRoot bool
 	// Image says that the task's root file system is at taskfs in the sandbox.
 	// The remaining fields matter only then.
 	Image bool
@@ -50,6 +56,8 @@ type Sandbox struct {
 	InnerDir string
 
 	namespace *namespace // nil without an image
+	// hostRoot is set with Config.AwaitsRoot.
+	hostRoot fs.FileInfo
 }
 
 // Prepare creates the sandbox. The caller closes it once the task has ended.
@@ -86,6 +94,14 @@ func Prepare(cfg Config) (*Sandbox, error) {
 			return nil, err
 		}
 	}
+	if cfg.AwaitsRoot {
+		if s.hostRoot, err = os.Stat("/"); err != nil {
+			return nil, err
+		}
+		if s.namespace, err = newNamespace(unshareMounts); err != nil {
+			return nil, err
+		}
+	}
 	if err := chownSandbox(cfg.Owner, dir, work); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("cannot give the sandbox to user %s: %w", cfg.Owner.Name, err)
@@ -102,6 +118,22 @@ func (s *Sandbox) Enter(f func()) error {
 		return nil
 	}
 	return s.namespace.do(f)
+}
+
+// AwaitNewRoot returns once Enter no longer leads to the host's root, or at once without Config.AwaitsRoot.
+func (s *Sandbox) AwaitNewRoot(ctx context.Context) error {
+	for s.hostRoot != nil {
+		var root fs.FileInfo
+		var statErr error
+		enterErr := s.Enter(func() { root, statErr = os.Stat("/") })
+		if err := errors.Join(enterErr, statErr); err != nil || !os.SameFile(root, s.hostRoot) {
+			return err
+		}
+		if !async.Sleep(ctx, 10*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
+	return nil
 }
 
 // Close releases the image's mounts, which the kernel removes with the last

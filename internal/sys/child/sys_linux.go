@@ -35,6 +35,11 @@ func Adopt() error {
 	return nil
 }
 
+// Disown leaves orphans to init again, before an exec of a program that would not reap them.
+func Disown() {
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0) // if this fails, so did Adopt
+}
+
 func closeOnExec() {
 	if unix.CloseRange(3, ^uint(0), unix.CLOSE_RANGE_CLOEXEC) == nil {
 		return

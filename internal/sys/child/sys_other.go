@@ -33,3 +33,6 @@ func Peek() (exit Exit, ok bool) {
 func Childless() bool { return true }
 
 func isChild(pid int) bool { return unix.Kill(pid, 0) == nil }
+
+// Disown has nothing to undo here.
+func Disown() {}

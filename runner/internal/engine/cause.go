@@ -30,6 +30,18 @@ func (e *engine) failure() wire.Outcome {
 	return outcome
 }
 
+// commandEnd says how the first process ended, which for a plain command is the only one.
+func (e *engine) commandEnd() wire.CommandEnd {
+	last := e.lastRun(0)
+	switch {
+	case last == nil:
+		return wire.CommandEnd{}
+	case last.ReturnCode == nil:
+		return wire.CommandEnd{NotStarted: last.StartError != ""}
+	}
+	return wire.CommandEnd{Exited: true, Code: *last.ReturnCode}
+}
+
 // describeFailure says, after Thermos's own words, which processes failed and
 // how, what they blocked, and what the last of them printed.
 func (e *engine) describeFailure() string {
@@ -59,7 +71,7 @@ func (e *engine) describeStderr(p *checkpoint.Process) string {
 	switch last := p.Last(); {
 	case last.StartError != "":
 	case e.spec.Processes[0].Logs.Direct:
-		text = logs.LastConsoleErrors(e.sandbox, e.spec.StderrBytes)
+		text = logs.LastConsoleErrors(e.sandbox, e.spec.StderrBytes, e.spec.StderrBanner)
 	default:
 		text = e.logs.LastErrors(p.Name, last.Number)
 	}

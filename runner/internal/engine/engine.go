@@ -245,7 +245,7 @@ func (e *engine) handleOrder(o wire.Order, executorAlive bool) {
 func (e *engine) finish() {
 	e.awaitPumps()
 	outcome := e.outcome()
-	e.notify(wire.Notice{Ended: &outcome})
+	e.notify(wire.Notice{Ended: &outcome, Command: e.commandEnd()})
 	for e.orders != nil {
 		o, executorAlive := <-e.orders
 		if o.Body.Finish != nil {

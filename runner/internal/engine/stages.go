@@ -132,18 +132,20 @@ func (e *engine) beginCleaning() {
 // terminateCommand sends SIGTERM to a plain command's group, since its shell does
 // not pass signals on. Mesos's executor also reaches descendants in other groups.
 func (e *engine) terminateCommand(r *run) {
-	var tree []proctree.Stat
-	if top, ok := r.top(); ok && e.spec.Layout == checkpoint.LayoutMesos {
-		tree = proctree.WithDescendants([]proctree.Stat{top})
+	roots := e.remainsOf(r)
+	if top, ok := r.top(); ok {
+		roots = append(roots, top)
 	}
-	r.signalGroup(syscall.SIGTERM)
-	for _, stat := range tree {
-		if stat.Group != r.pid {
-			e.terminated[stat.PID] = stat.Start
-			stat.Signal(syscall.SIGTERM)
-			stat.Signal(syscall.SIGCONT)
+	var outside []proctree.Stat
+	for _, stat := range proctree.WithDescendants(roots) {
+		if stat.Group == r.pid {
+			e.terminated[stat.PID] = stat.Start // to many programs a second SIGTERM means to give up at once
+		} else if e.spec.Layout == checkpoint.LayoutMesos {
+			outside = append(outside, stat)
 		}
 	}
+	r.signalGroup(syscall.SIGTERM)
+	e.signalOnce(outside, syscall.SIGTERM)
 }
 
 // finalize waits for CLEANING to end, and runs the final processes. It reports
@@ -232,9 +234,21 @@ func (e *engine) outcome() wire.Outcome {
 	return outcome
 }
 
-// deadline is when everything is killed. A stop that ended the task replaces
-// finalization_wait, as in Thermos; one that came later can only shorten it.
+// deadline is when everything is killed.
 func (e *engine) deadline() time.Duration {
+	if e.spec.Linger == 0 {
+		return e.graceEnd()
+	}
+	last := e.lastRun(0)
+	if last == nil || !last.State.Terminal() {
+		return e.graceEnd()
+	}
+	return min(e.graceEnd(), last.StoppedMonotonic+e.spec.Linger)
+}
+
+// graceEnd is the end of finalization_wait. A stop that ended the task replaces
+// that, as in Thermos; one that came later can only shorten it.
+func (e *engine) graceEnd() time.Duration {
 	natural := e.cleaning().Monotonic + e.spec.FinalizationWait
 	switch {
 	case e.stop == nil:

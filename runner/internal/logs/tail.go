@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dewar/dewar/internal/sys/dirfd"
@@ -28,21 +29,30 @@ func (s *Store) LastErrors(process string, run int) string {
 }
 
 // LastConsoleErrors is LastErrors for a process with a Direct policy, which began when the
-// sandbox's stderr had that many bytes. It may wait for a moment.
-func LastConsoleErrors(sandbox *dirfd.Dir, began int64) string {
+// sandbox's stderr had that many bytes. It leaves out all up to the banner, which may be empty.
+// It may wait for a moment.
+func LastConsoleErrors(sandbox *dirfd.Dir, began int64, banner string) string {
+	text := string(consoleErrors(sandbox, began))
+	if _, own, found := strings.Cut(text, banner); found {
+		text = own
+	}
+	return ansi.LastLines(text)
+}
+
+func consoleErrors(sandbox *dirfd.Dir, began int64) []byte {
 	if info, err := os.Stderr.Stat(); err == nil && info.Mode().IsRegular() {
 		// Not by its name, which the task may have removed.
 		file, err := os.Open("/proc/self/fd/2")
 		if err == nil {
-			return ansi.LastLines(string(readEnd(file, began, ansi.TailBytes)))
+			return readEnd(file, began, ansi.TailBytes)
 		}
 	} else {
 		time.Sleep(loggerDelay)
 		if unread(int(os.Stderr.Fd())) > 0 {
-			return "" // the file does not end as the output does
+			return nil // the file does not end as the output does
 		}
 	}
-	return ansi.LastLines(string(tail(sandbox, "stderr", began, ansi.TailBytes)))
+	return tail(sandbox, "stderr", began, ansi.TailBytes)
 }
 
 func tail(dir *dirfd.Dir, name string, start, limit int64) []byte {

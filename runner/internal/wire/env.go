@@ -23,7 +23,7 @@ func (s *Spec) Environ(process int, work *dirfd.Dir, extra ...string) []string {
 	if s.Group {
 		base, own = p.Env, extra
 	}
-	if work.Exists(profile) {
+	if !s.IgnoresProfile && work.Exists(profile) {
 		own = slices.Insert(own, 0, "BASH_ENV="+path.Join(s.Dir, profile))
 	}
 	if len(own) == 0 {

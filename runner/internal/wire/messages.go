@@ -54,6 +54,8 @@ type Notice struct {
 	Ending      *Outcome
 	// Ended says that nothing of the task is left.
 	Ended *Outcome
+	// Command comes with Ended, and tells of the first process's last run.
+	Command CommandEnd
 	// Finished says that the terminal state is recorded.
 	Finished bool
 
@@ -174,6 +176,10 @@ type Spec struct {
 	CheckpointBytes int64
 	// StderrBytes is the size of the sandbox's stderr before any process wrote to it.
 	StderrBytes int64
+	// These are as in runner.Config.
+	Linger         time.Duration
+	StderrBanner   string
+	IgnoresProfile bool
 }
 
 // Relayed reports whether the task needs a logs.Relay.
@@ -203,6 +209,12 @@ type Process struct {
 	Stop    StopPolicy
 	// Service is set if it has a readiness check or a stop policy of its own.
 	Service bool
+}
+
+// CommandEnd is a runner.CommandEnd.
+type CommandEnd struct {
+	NotStarted, Exited bool
+	Code               int
 }
 
 // Readiness is what the runner knows of a readiness check. A zero Timeout is no limit.
