@@ -145,10 +145,10 @@ func (d Dir) writeScript(path string) error {
 
 // ClosedToOthers returns the first part of a path that keeps other users from running or entering it, or "".
 func ClosedToOthers(path string) (closed string) {
-	real, err := filepath.EvalSymlinks(path)
-	for ; err == nil && real != "/"; real = filepath.Dir(real) {
-		if info, err := os.Stat(real); err == nil && info.Mode()&0o001 == 0 {
-			closed = real
+	resolved, err := filepath.EvalSymlinks(path)
+	for ; err == nil && resolved != filepath.Dir(resolved); resolved = filepath.Dir(resolved) {
+		if info, err := os.Stat(resolved); err == nil && info.Mode()&0o001 == 0 {
+			closed = resolved
 		}
 	}
 	return closed
