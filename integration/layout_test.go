@@ -250,3 +250,21 @@ func TestLayoutSurvivesTheRunner(t *testing.T) {
 	p.finishes()
 	p.wantLines("../stdout", "before", "after")
 }
+
+func TestLayoutOrphanGetsOneSignal(t *testing.T) {
+	t.Parallel()
+	testenv.Linux(t)
+	// Each process of the group ends only when the test says so, which is after the runner's turn that sends the signals.
+	s := sendAs(t, harness.SingularityBare, `(sh ./orphan.sh &); trap : TERM; touch top; `+untilDone+"; true")
+	s.fetch("orphan.sh", `trap 'echo term >>trace' TERM; touch up; until [ -e done ]; do :; done`)
+	s.Tasks[0].KillPolicy = gracePeriod(2 * testenv.Timeout)
+	p := s.start()
+	p.Files.Await("../up")
+	p.Files.Await("../top")
+	p.awaitStates("STARTING RUNNING")
+	p.kill(nil)
+	p.Files.Await("../trace")
+	p.Files.Touch("../done")
+	p.ends("STARTING RUNNING KILLED", "")
+	p.wantLines("../trace", "term")
+}
