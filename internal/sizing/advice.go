@@ -38,23 +38,36 @@ type Advice struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Advise returns nil if the summary is nil or has no measurement. A task has
-// finished if it ran to its end and succeeded.
+// Ending is what a summary does not say of how its task ended.
+type Ending struct {
+	// Finished is set if it ran to its end and succeeded.
+	Finished bool
+	// OutOfDisk is set if it was stopped for its use of disk, or is being stopped.
+	OutOfDisk bool
+}
+
+// Advise is AdviseAfter for a caller that knows only whether the task finished. One
+// that did not, and was over its disk reservation, is taken to have been stopped for that.
 func Advise(s *usage.Summary, finished bool) *Advice {
+	return AdviseAfter(s, Ending{Finished: finished, OutOfDisk: !finished})
+}
+
+// AdviseAfter returns nil if the summary is nil or has no measurement.
+func AdviseAfter(s *usage.Summary, ending Ending) *Advice {
 	if s == nil || s.CpusTimeSecs == nil && s.MemPeakBytes == nil && s.DiskPeakBytes == nil && s.GpusPeakUtilizationPercent == nil {
 		return nil
 	}
 	a := &Advice{GPUs: s.GetGpusReserved()}
 	a.adviseCPUs(s)
 	a.adviseMemory(s)
-	a.adviseDisk(s)
+	a.adviseDisk(s, ending)
 	if a.GPUs > 0 && s.GpusPeakUtilizationPercent != nil && *s.GpusPeakUtilizationPercent == 0 {
 		a.note("The GPUs were idle in every sample.")
 	}
 	if a.Flags() == "" {
 		return nil
 	}
-	if !finished {
+	if !ending.Finished {
 		a.note("The figures are from an unfinished run, and a whole one may need more.")
 	}
 	return a
@@ -122,13 +135,13 @@ func (a *Advice) adviseMemory(s *usage.Summary) {
 	}
 }
 
-func (a *Advice) adviseDisk(s *usage.Summary) {
+func (a *Advice) adviseDisk(s *usage.Summary, ending Ending) {
 	if s.DiskPeakBytes == nil {
 		return
 	}
 	factor := headroom
-	switch reserved := s.GetDiskReservedBytes(); {
-	case reserved > 0 && *s.DiskPeakBytes > reserved:
+	switch {
+	case diskUse(s, ending).CutShort:
 		factor = unknownNeed
 		a.note("The task outgrew its disk, so its need is unknown: this is twice what it had reached.")
 	case s.DiskPeakLowerBound:

@@ -36,7 +36,6 @@ func TestAdvice(t *testing.T) {
 		},
 		"bounded disk":          {usage.Summary{DiskPeakBytes: mebibytes(100), DiskPeakLowerBound: true}, "--disk 140", "not measured"},
 		"disk between readings": {usage.Summary{DiskPeakBytes: mebibytes(10), DiskPeakBoundBytes: mebibytes(100)}, "--disk 116", "between measurements"},
-		"out of disk":           {usage.Summary{DiskPeakBytes: mebibytes(60), DiskReservedBytes: mebibytes(50)}, "--disk 120", "outgrew"},
 		"idle GPUs":             {usage.Summary{GpusReserved: new(uint64(2)), GpusPeakUtilizationPercent: new(0.0)}, "--gpus 2", "idle"},
 	} {
 		a := Advise(&c.summary, true)
@@ -45,6 +44,19 @@ func TestAdvice(t *testing.T) {
 		}
 		if unfinished := Advise(&c.summary, false); unfinished.Flags() != c.flags || len(unfinished.Notes) != len(a.Notes)+1 {
 			t.Errorf("%s, unfinished: %+v", name, unfinished)
+		}
+	}
+}
+
+func TestOnlyAStopLeavesTheNeedForDiskUnknown(t *testing.T) {
+	s := &usage.Summary{DiskPeakBytes: mebibytes(60), DiskReservedBytes: mebibytes(50)}
+	for ending, want := range map[Ending]string{{OutOfDisk: true}: "--disk 120", {Finished: true}: "--disk 70", {}: "--disk 70"} {
+		a := AdviseAfter(s, ending)
+		if a.Flags() != want || strings.Contains(strings.Join(a.Notes, " "), "outgrew") != ending.OutOfDisk {
+			t.Errorf("after %+v: got %+v, want %s", ending, a, want)
+		}
+		if overran := RunOf(s, ending).Disk.Overran(); overran == ending.OutOfDisk {
+			t.Errorf("after %+v: Overran is %v", ending, overran)
 		}
 	}
 }

@@ -28,18 +28,24 @@ type Use struct {
 	CutShort bool
 }
 
+// Overran reports whether the run went over its reservation, and was not stopped for it.
+// For disk that is certain, since the monitor records such a peak only once it has confirmed it.
+func (u Use) Overran() bool { return u.isOver() && !u.CutShort }
+
+func (u Use) isOver() bool { return u.Reserved > 0 && u.Peak > u.Reserved }
+
 // RunOf takes a run's figures from its summary, which may be nil.
-func RunOf(s *usage.Summary, finished bool) Run {
+func RunOf(s *usage.Summary, ending Ending) Run {
 	if s == nil {
-		return Run{Finished: finished}
+		return Run{Finished: ending.Finished}
 	}
 	r := Run{
 		CPUs:          Use{Reserved: s.GetCpusReserved()},
 		Mem:           sizeUse(s.GetMemReservedBytes(), s.MemPeakBytes, s.GetMemPeakBoundBytes()),
-		Disk:          sizeUse(s.GetDiskReservedBytes(), s.DiskPeakBytes, s.GetDiskPeakBoundBytes()),
+		Disk:          diskUse(s, ending),
 		ExecutorBytes: float64(s.GetMemExecutorBytes()),
 		GPUs:          s.GetGpusReserved(),
-		Finished:      finished, Throttled: throttled(s), TmpfsUnseen: s.MemTmpfsUnseen, DiskLowerBound: s.DiskPeakLowerBound,
+		Finished:      ending.Finished, Throttled: throttled(s), TmpfsUnseen: s.MemTmpfsUnseen, DiskLowerBound: s.DiskPeakLowerBound,
 		GPUsIdle: s.GpusPeakUtilizationPercent != nil && *s.GpusPeakUtilizationPercent == 0,
 	}
 	if s.CpusTimeSecs != nil {
@@ -47,8 +53,13 @@ func RunOf(s *usage.Summary, finished bool) Run {
 		r.CPUs.Peak = max(r.CPUs.Need, s.GetCpusPeakRate())
 	}
 	r.Mem.CutShort = s.GetMemOomKills() > 0
-	r.Disk.CutShort = r.Disk.Reserved > 0 && r.Disk.Peak > r.Disk.Reserved
 	return r
+}
+
+func diskUse(s *usage.Summary, ending Ending) Use {
+	use := sizeUse(s.GetDiskReservedBytes(), s.DiskPeakBytes, s.GetDiskPeakBoundBytes())
+	use.CutShort = ending.OutOfDisk && use.isOver()
+	return use
 }
 
 func sizeUse(reserved uint64, peak *uint64, bound uint64) Use {

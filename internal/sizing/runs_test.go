@@ -24,8 +24,8 @@ func TestOneRunGetsTheFiguresOfAdvise(t *testing.T) {
 			MemOomKills: new(rng.Uint64N(2)), DiskPeakBytes: size(), DiskPeakBoundBytes: size(), DiskReservedBytes: size(),
 			DiskPeakLowerBound: rng.IntN(2) == 0, GpusReserved: new(rng.Uint64N(2)),
 		}
-		finished := rng.IntN(2) == 0
-		if got, want := AdviseRuns([]Run{RunOf(s, finished)}).Flags(), Advise(s, finished).Flags(); got != want {
+		ending := []Ending{{}, {Finished: true}, {OutOfDisk: true}}[rng.IntN(3)]
+		if got, want := AdviseRuns([]Run{RunOf(s, ending)}).Flags(), AdviseAfter(s, ending).Flags(); got != want {
 			t.Fatalf("got %s, want %s, for %v", got, want, s)
 		}
 	}

@@ -23,6 +23,8 @@ type Job struct {
 	Runs    int                       `json:"runs"`
 	Active  int                       `json:"active"`
 	Reasons map[checkpoint.Reason]int `json:"reasons"`
+	// DiskOverruns counts the runs, ended or active, that went over their disk reservation and were not stopped for it.
+	DiskOverruns int `json:"disk_overruns"`
 	// RunTimeSecs adds up how long the runs lasted.
 	RunTimeSecs float64 `json:"run_time_secs"`
 	// Reserved is the newest reservation.
@@ -41,6 +43,17 @@ type Job struct {
 
 // Total counts the job's runs, ended and active.
 func (j *Job) Total() int { return j.Runs + j.Active }
+
+// OverranDisk returns the names of the jobs that have DiskOverruns, from A to Z.
+func OverranDisk(jobs []Job) (names []string) {
+	for i := range jobs {
+		if jobs[i].DiskOverruns > 0 {
+			names = append(names, jobs[i].Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
 
 // Each has a figure for each resource, or nil where it is unknown.
 type Each[T any] struct {
@@ -93,6 +106,9 @@ func (t *tally) add(r *Run) {
 	} else {
 		t.job.Runs++
 		t.job.Reasons[cmp.Or(r.Reason, UnknownReason)]++
+	}
+	if r.OverranDisk() {
+		t.job.DiskOverruns++
 	}
 	// A task that was refused may have no time of launch.
 	if launched := r.Launched.UnixMilli(); launched > 0 {

@@ -22,7 +22,8 @@ func (r *Run) overrules(stored *Run) bool {
 	case r.isLost() && stored.isLost() && r.endedAfter(stored):
 		return true
 	case r.Reason == stored.Reason:
-		return r.correctsJob(stored)
+		// A member can be stored before its group goes over.
+		return r.correctsJob(stored) || r.GroupOverranDisk && !stored.GroupOverranDisk
 	case r.Reason == "":
 		return false
 	case stored.Reason == "" || stored.isLost():

@@ -26,8 +26,8 @@ const allColumns = "framework_id, task_id, launch, job, host, exit_code, " + fig
 const largest = 1 << 60
 
 // flagsOf lists the bits of the column flags, the lowest first. The order is stored.
-func flagsOf(r *Run) [8]*bool {
-	return [...]*bool{&r.Finished, &r.Mem.CutShort, &r.Disk.CutShort, &r.Throttled, &r.TmpfsUnseen, &r.DiskLowerBound, &r.GPUsIdle, &r.Partial}
+func flagsOf(r *Run) [9]*bool {
+	return [...]*bool{&r.Finished, &r.Mem.CutShort, &r.Disk.CutShort, &r.Throttled, &r.TmpfsUnseen, &r.DiskLowerBound, &r.GPUsIdle, &r.Partial, &r.GroupOverranDisk}
 }
 
 // valuesOf returns the values of allColumns.

@@ -38,6 +38,8 @@ type Run struct {
 	Unreachable bool
 	// Partial is set if its end was not measured, so that its peaks may have been higher.
 	Partial bool
+	// GroupOverranDisk is set for a member whose group, for which alone disk is measured, has a DiskOverrun.
+	GroupOverranDisk bool
 	// Ended is zero while the run is active.
 	Launched, Ended time.Time
 	Reason          checkpoint.Reason
@@ -47,6 +49,9 @@ type Run struct {
 
 // Active reports whether the run has not ended.
 func (r *Run) Active() bool { return r.Ended.IsZero() }
+
+// OverranDisk reports whether the run went over its disk reservation, or its group's, and was not stopped for it.
+func (r *Run) OverranDisk() bool { return r.Disk.Overran() || r.GroupOverranDisk }
 
 // MemCeiling returns the most memory that the run can have used: its peak if that is exact,
 // infinity if nothing bounds it, and zero if it was not measured.
@@ -87,10 +92,12 @@ func RunsOf(tasks ...*tasks.Task) (runs []Run) {
 		if t.Members == nil {
 			run.Job, run.Reason, run.ExitCode = t.Job(), t.Reason, t.ExitCode
 			run.Partial, run.JobRecorded = t.PartialSummary, !t.Unrecorded && t.Header.Job != ""
-			run.Run = sizing.RunOf(t.SummarySoFar(), t.State == checkpoint.TaskSuccess)
+			run.Run = sizing.RunOf(t.SummarySoFar(), t.Ending())
+			run.Disk.CutShort = t.Ending().OutOfDisk
 			runs = append(runs, run.completed(t.Reserved()))
 			continue
 		}
+		run.GroupOverranDisk = t.DiskOverrun() != nil
 		shares := view.SharesOf(t.Usage)
 		for _, m := range t.Members {
 			run.Partial = view.IsPartialShare(t, shares[m.Process])
@@ -135,6 +142,6 @@ func memberRun(r Run, m verdict.Member, p *checkpoint.Process, share *usage.Proc
 			summary.CpusTimeSecs = new(*share.CpusUserTimeSecs + *share.CpusSystemTimeSecs)
 		}
 	}
-	r.Run = sizing.RunOf(summary, m.State == checkpoint.TaskSuccess)
+	r.Run = sizing.RunOf(summary, sizing.Ending{Finished: m.State == checkpoint.TaskSuccess})
 	return r.completed(m.Reserved)
 }

@@ -138,7 +138,7 @@ func browseAJobsLowerBounds(b *tab) {
 	filled, summary := b.add(spec{ID: "filled", Name: "copy"}), indextest.Summary(time.Now(), 1, 100<<20)
 	summary.Summary.DiskReservedBytes = new(uint64(5 << 20))
 	filled.Sample(summary)
-	filled.End(checkpoint.TaskFailed, "")
+	filled.End(checkpoint.TaskFailed, "Disk limit exceeded.")
 	b.refresh()
 
 	b.open("/jobs?job=etl")

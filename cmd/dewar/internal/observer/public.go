@@ -44,7 +44,7 @@ func publicPart(t *tasks.Task, v *visitor) *tasks.Task {
 			CPUs: h.CPUs, MemBytes: h.MemBytes, DiskBytes: h.DiskBytes, GPUs: h.GPUs,
 		},
 		Verdict: verdict.Verdict{
-			State: t.State, Ended: t.Ended, Reason: t.Reason, ExitCode: t.ExitCode,
+			State: t.State, Ended: t.Ended, Reason: t.Reason, ExitCode: t.ExitCode, StopsForDisk: t.StopsForDisk,
 			OutOfMemory: t.OutOfMemory, Summary: t.Summary, PartialSummary: t.PartialSummary,
 		},
 		Condition: verdict.Condition{Health: publicHealth(t.Health), Ready: t.Ready, Unready: t.Unready, Crashed: t.Crashed},

@@ -201,6 +201,7 @@ func (t *Task) EndedAs(listings []*Listing, removed time.Time) *Task {
 	}
 	ended := *t
 	ended.Verdict, ended.Final = endOf(t.ID), true
+	ended.StopsForDisk = t.StopsForDisk
 	if ended.Summary == nil {
 		ended.Summary = t.SummarySoFar()
 		ended.PartialSummary = ended.Summary != nil

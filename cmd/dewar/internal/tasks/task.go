@@ -138,7 +138,14 @@ func (t *Task) Elapsed(now time.Time) time.Duration {
 // Advice returns what to reserve next time, or nil if nothing was measured. That of
 // an active task is from its peaks so far.
 func (t *Task) Advice() *sizing.Advice {
-	return sizing.Advise(t.SummarySoFar(), t.State == checkpoint.TaskSuccess)
+	return sizing.AdviseAfter(t.SummarySoFar(), t.Ending())
+}
+
+// DiskOverrun is nil unless the task has gone over its disk reservation, and was not stopped for it.
+// An agent's figures do not count: they are of the whole sandbox, and Dewar stops no task by them.
+func (t *Task) DiskOverrun() *verdict.DiskOverrun {
+	peak := max(t.Summary.GetDiskPeakBytes(), t.Latest.Disk.GetDiskPeakBytes())
+	return verdict.DiskOverrunOf(peak, uint64(max(0, t.Header.DiskBytes)), t.Ending())
 }
 
 // SummarySoFar returns Summary, or for a task without one its peaks so far, or nil.

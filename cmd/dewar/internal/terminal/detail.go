@@ -39,6 +39,9 @@ func detailLines(t *tasks.Task, now time.Time, width int) []text {
 		addField("Climb", ansi.Plain, verdict.LastSteps(m.Climb, view.Seconds(t.Ended))+" before the end")
 	}
 	lines = append(lines, conditionLines(t, now, width)...)
+	if overrun := t.DiskOverrun(); overrun != nil {
+		addField("Overrun", ansi.Yellow, strings.Join(overrun.Lines(), "\n"))
+	}
 	if t.Err != nil {
 		addField("Error", ansi.Red, t.Err.Error())
 	}

@@ -39,6 +39,10 @@ func activeTable(listed []*tasks.Task, by SortKey, now time.Time, width int) ite
 	if !slices.ContainsFunc(listed, inTrouble) {
 		health.dropRank = 3
 	}
+	notes := column{title: "NOTE", minWidth: 16, dropRank: 6}
+	if slices.ContainsFunc(listed, hasDiskOverrun) {
+		notes.minWidth, notes.dropRank = len(overDisk), 1
+	}
 	columns := []column{
 		{title: "TASK", minWidth: 26, sorted: by == byTask},
 		{title: "AGENT", minWidth: 16, dropRank: 1},
@@ -53,7 +57,7 @@ func activeTable(listed []*tasks.Task, by SortKey, now time.Time, width int) ite
 		{title: "RESTARTS", right: true, dropRank: 5},
 		{title: "USER", minWidth: 8, dropRank: 8},
 		{title: "JOB", minWidth: 16, dropRank: 6},
-		{title: "NOTE", minWidth: 16, dropRank: 6},
+		notes,
 	}
 	if !slices.ContainsFunc(listed, hasCondition) {
 		hide(columns, "HEALTH")
@@ -101,6 +105,8 @@ func tableOfTasks(listed []*tasks.Task, columns []column, width int, rowsOf func
 }
 
 func hasGPUs(t *tasks.Task) bool { return t.Header.GPUs > 0 || len(t.Latest.GPU.GetGpus()) > 0 }
+
+func hasDiskOverrun(t *tasks.Task) bool { return t.DiskOverrun() != nil }
 
 func hasAgent(t *tasks.Task) bool { return t.Agent != nil }
 
@@ -203,8 +209,22 @@ func stateCell(t *tasks.Task) text {
 	return styled(style, "%s", view.StateName(t))
 }
 
-// note returns a task's error, cause or origin, on one line.
+const overDisk = "over disk, not stopped"
+
+// note is what a task's row says in words. An overrun comes first, since no other column tells of it.
 func note(t *tasks.Task, now time.Time) text {
+	rest := causeCell(t, now)
+	switch {
+	case !hasDiskOverrun(t):
+		return rest
+	case rest.width() == 0:
+		return styled(ansi.Yellow, overDisk)
+	}
+	return slices.Concat(styled(ansi.Yellow, overDisk), plain("; "), rest)
+}
+
+// causeCell returns a task's error, cause or origin, on one line.
+func causeCell(t *tasks.Task, now time.Time) text {
 	const maxColumns = 200
 	// The state beside it already says so.
 	cause := strings.Join(strings.Fields(strings.TrimPrefix(t.Cause, "Task failed. ")), " ")

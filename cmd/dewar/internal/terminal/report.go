@@ -154,18 +154,42 @@ func reportLines(jobs []history.Job, width int) []text {
 	var lines []text
 	for i := range jobs {
 		lines = append(append(lines, jobHeading(&jobs[i]), laidOut[0]), laidOut[1+3*i:][:3]...)
+		lines = append(lines, jobOverruns(&jobs[i], width)...)
 		lines = append(append(lines, jobAdvice(&jobs[i], width)...), nil)
 	}
 	lines = append(lines, dim(`FREES is for each run, and "× HOURS" is that over the time that the job ran.`))
-	return append(lines, marks.lines()...)
+	return slices.Concat(lines, marks.lines(), overrunLines(history.OverranDisk(jobs)))
+}
+
+// overrunLines close the report with the jobs that a change of the executor's flag would hit.
+func overrunLines(jobs []string) []text {
+	if jobs == nil {
+		return nil
+	}
+	heading := styled(ansi.Yellow, "With --disk-overrun stop, runs of %s would have been stopped:", counted(len(jobs), "job"))
+	lines := []text{nil, heading}
+	for _, job := range jobs {
+		lines = append(lines, plain("  "+job))
+	}
+	return lines
+}
+
+func jobOverruns(j *history.Job, width int) []text {
+	if j.DiskOverruns == 0 {
+		return nil
+	}
+	return paragraph("", ansi.Yellow, counted(j.DiskOverruns, "run")+" went over the disk reservation, and would have been stopped.", width)
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 func jobHeading(j *history.Job) text {
-	runs := "runs"
-	if j.Total() == 1 {
-		runs = "run"
-	}
-	heading := slices.Concat(styled(ansi.Bold, "%s", j.Name), styled(ansi.Plain, "  %d %s", j.Total(), runs))
+	heading := slices.Concat(styled(ansi.Bold, "%s", j.Name), styled(ansi.Plain, "  %s", counted(j.Total(), "run")))
 	separator := ": "
 	for _, outcome := range j.Outcomes() {
 		style := ansi.Plain

@@ -49,6 +49,7 @@ func csvRow(j *history.Job) (titles, cells []string) {
 	for _, r := range resources[1:] { // a rate of CPU is never a lower bound
 		add("max_"+r.field+"_at_least", strconv.FormatBool(r.highestIsLowerBound()))
 	}
+	add("disk_overruns", strconv.Itoa(j.DiskOverruns))
 	return titles, cells
 }
 

@@ -142,7 +142,7 @@ func TestADiskPeakThatWasOnlyPartlyMeasuredIsMarked(t *testing.T) {
 	if used := reportJobs(t, root, ReportOptions{})[0].Used; !used.DiskBytes.AtLeast || used.MemBytes.AtLeast {
 		t.Errorf("got %+v of disk, and %+v of memory", used.DiskBytes, used.MemBytes)
 	}
-	if text := reportText(t, root, ReportOptions{CSV: true}); !strings.Contains(text, ",max_disk_bytes_at_least\n") || !strings.HasSuffix(text, ",false,true\n") {
+	if text := reportText(t, root, ReportOptions{CSV: true}); !strings.Contains(text, ",max_disk_bytes_at_least,disk_overruns\n") || !strings.HasSuffix(text, ",false,true,0\n") {
 		t.Errorf("got %s", text)
 	}
 }

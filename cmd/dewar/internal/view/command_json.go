@@ -96,6 +96,7 @@ type Status struct {
 	Summary        *usage.Summary       `json:"summary"`
 	PartialSummary bool                 `json:"partial_summary,omitempty"`
 	OutOfMemory    *verdict.OutOfMemory `json:"out_of_memory,omitempty"`
+	DiskOverrun    *verdict.DiskOverrun `json:"disk_overrun,omitempty"`
 	Advice         *sizing.Advice       `json:"advice,omitempty"`
 	Members        []verdict.Member     `json:"members,omitempty"`
 	Error          string               `json:"error,omitempty"`
@@ -119,7 +120,7 @@ func statusOf(t *tasks.Task, processes []*checkpoint.Process, now time.Time) Sta
 		Sandbox: t.Sandbox, FrameworkID: t.FrameworkID, ExecutorID: t.ExecutorID,
 		Reserved: t.Reserved(),
 		Usage:    t.Usage, Stale: IsStale(t, now), Summary: t.Summary, PartialSummary: t.PartialSummary, OutOfMemory: t.OutOfMemory,
-		Advice: t.Advice(), Members: t.Members, Error: errorText(t.Err),
+		DiskOverrun: t.DiskOverrun(), Advice: t.Advice(), Members: t.Members, Error: errorText(t.Err),
 	}
 	out.TaskID, out.State, out.Cause, out.EndTime = &t.ID, &t.State, t.Cause, Seconds(t.Ended)
 	out.Reason, out.ExitCode = t.Reason, t.ExitCode

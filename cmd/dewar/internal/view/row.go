@@ -30,6 +30,7 @@ type Row struct {
 	Ended       float64              `json:"ended,omitempty"`
 	Running     int                  `json:"running_processes"`
 	Restarts    int                  `json:"restarts"`
+	DiskOverrun *verdict.DiskOverrun `json:"disk_overrun,omitempty"`
 	Members     []verdict.Member     `json:"members,omitempty"`
 	// Superseded is set if the id alone leads to a newer run, and Private if the visitor
 	// gets only the public part of the task. RowOf leaves both to the observer.
@@ -63,6 +64,7 @@ func RowOf(t *tasks.Task, now time.Time) Row {
 		Launched:    Seconds(t.Header.Launched),
 		Ended:       Seconds(t.Ended),
 		Restarts:    t.Restarts(),
+		DiskOverrun: t.DiskOverrun(),
 		Members:     t.Members,
 		Condition:   t.Condition,
 		Gauges:      GaugesOf(t, now),

@@ -30,6 +30,9 @@ func searchText(t *tasks.Task) []string {
 	if t.Crashed != nil {
 		texts = append(texts, "crashed")
 	}
+	if t.DiskOverrun() != nil {
+		texts = append(texts, "over disk")
+	}
 	if t.Agent != nil {
 		texts = append(texts, t.Agent.Name())
 	}

@@ -122,6 +122,20 @@ func TestSummary(t *testing.T) {
   Next time, reserve --cpus 0.7 --mem 116 --gpus 1
   The GPUs were idle in every sample.
 `},
+		"over its disk": {mesos.TASK_FINISHED, &usage.Summary{
+			WallTimeSecs: 1, DiskPeakBytes: new(uint64(20 * mib)), DiskReservedBytes: new(uint64(5 * mib)),
+		}, `[] TASK_FINISHED
+
+               peak   reserved
+  cpu             -       none
+  memory          -       none
+  disk     20.0 MiB    5.0 MiB  400%
+
+  It used 20.0 MiB of disk, over the 5.0 MiB reserved, and was not stopped for it.
+  With --disk-overrun stop, a running task that does so is stopped.
+
+  Next time, reserve --disk 24
+`},
 		"out of memory": {mesos.TASK_FAILED, &usage.Summary{
 			WallTimeSecs: 1, MemPeakBytes: new(uint64(32 * mib)), MemReservedBytes: new(uint64(64 * mib)), MemOomKills: new(uint64(1)),
 		}, `[] TASK_FAILED

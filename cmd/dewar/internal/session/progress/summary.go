@@ -47,7 +47,8 @@ func (d *Display) Finish(status mesos.TaskStatus) (succeeded bool) {
 		}
 	}
 	if hasFigures(summary) {
-		d.print("\n" + d.table(summary) + d.advice(summary, succeeded))
+		ending := new(verdict.FromMesos(&status)).Ending()
+		d.print("\n" + d.table(summary) + d.diskOverrun(summary, ending) + d.advice(summary, ending))
 	}
 	return succeeded
 }
@@ -108,9 +109,18 @@ func (d *Display) table(s *usage.Summary) string {
 	return table.String()
 }
 
+// diskOverrun tells of one that the task was not stopped for.
+func (d *Display) diskOverrun(s *usage.Summary, ending sizing.Ending) string {
+	overrun := verdict.DiskOverrunOf(s.GetDiskPeakBytes(), s.GetDiskReservedBytes(), ending)
+	if overrun == nil {
+		return ""
+	}
+	return "\n  " + d.errs.Paint(ansi.Yellow, strings.Join(overrun.Lines(), "\n  ")) + "\n"
+}
+
 // advice says what to reserve next time.
-func (d *Display) advice(s *usage.Summary, succeeded bool) string {
-	advice := sizing.Advise(s, succeeded)
+func (d *Display) advice(s *usage.Summary, ending sizing.Ending) string {
+	advice := sizing.AdviseAfter(s, ending)
 	if advice == nil {
 		return ""
 	}

@@ -14,6 +14,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 
 	"github.com/dewar/dewar/checkpoint"
+	"github.com/dewar/dewar/internal/sizing"
 	"github.com/dewar/dewar/proto/usage"
 )
 
@@ -22,6 +23,9 @@ type Verdict struct {
 	State checkpoint.TaskState
 	// Cause is for a person, and empty if it is unknown. It may have several lines.
 	Cause string
+	// StopsForDisk is set once the executor has begun to stop the task for its use of disk,
+	// even if something else then ends it.
+	StopsForDisk bool
 
 	// The rest is zero until State is terminal.
 	Ended  time.Time
@@ -38,6 +42,11 @@ type Verdict struct {
 	// Abandoned is set if nobody recorded an end, and nobody is left to: the task's container
 	// was destroyed, or the machine restarted. Ended is then the last write.
 	Abandoned bool
+}
+
+// Ending returns what advice needs of the verdict.
+func (v *Verdict) Ending() sizing.Ending {
+	return sizing.Ending{Finished: v.State == checkpoint.TaskSuccess, OutOfDisk: v.StopsForDisk || v.Reason == checkpoint.ReasonDisk}
 }
 
 // Evidence is what is known of a task.
@@ -60,6 +69,7 @@ type Evidence struct {
 // Decide returns the verdict that the evidence supports.
 func Decide(e Evidence) Verdict {
 	own := fromCheckpoint(e.Checkpoint)
+	stopsForDisk := own.Reason == checkpoint.ReasonDisk
 	v, fromOutside := own, false
 	switch recorded := e.Checkpoint.Current().State; {
 	case e.Update != nil && e.Update.GetSource() != mesos.SOURCE_EXECUTOR:
@@ -75,7 +85,7 @@ func Decide(e Evidence) Verdict {
 	case !e.AbandonedAt.IsZero():
 		v, fromOutside = abandoned(e), true
 	default:
-		return Verdict{State: recorded, Cause: own.Cause, Summary: e.Summary}
+		return Verdict{State: recorded, Cause: own.Cause, StopsForDisk: stopsForDisk, Summary: e.Summary}
 	}
 
 	var history History
@@ -92,6 +102,7 @@ func Decide(e Evidence) Verdict {
 	if v.Summary = e.Summary; v.Summary == nil && history.samples > 0 {
 		v.Summary, v.PartialSummary = history.partialSummary(e, v), true
 	}
+	v.StopsForDisk = stopsForDisk
 	return v
 }
 
