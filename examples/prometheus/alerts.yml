@@ -9,7 +9,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.task_id }} uses {{ $value | humanizePercentage }} of its disk, and is stopped at 100%"
+          summary: "{{ $labels.task_id }} uses {{ $value | humanizePercentage }} of its disk reservation; above 100%, --disk-overrun stop ends it"
 
       - alert: DewarTaskMemoryNearlyFull
         expr: dewar_task_memory_rss_bytes / dewar_task_memory_reserved_bytes > 0.9

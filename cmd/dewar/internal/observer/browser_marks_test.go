@@ -19,6 +19,7 @@ import (
 func TestMarksInABrowser(t *testing.T) {
 	inTabs(t, map[string]func(*tab){
 		"inexact": browseInexactFigures, "failed runs": browseFailedRuns, "set-up": browseAFailureInSetUp, "unrecorded": browseAnUnrecordedFailure,
+		"disk overrun": browseADiskOverrun,
 	})
 }
 

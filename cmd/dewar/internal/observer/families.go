@@ -19,7 +19,7 @@ type families struct {
 	healthy, failedChecks, ready, crashed                         family
 	cpu, throttled, cpuReserved, cpuWait                          family
 	rss, agentMem, cache, memReserved, oomKills, memWait          family
-	disk, diskReserved, read, written, ioWait                     family
+	disk, diskReserved, diskOverrun, read, written, ioWait        family
 	processes, threads                                            family
 	gpusReserved, gpuBusy, gpuMem, gpuCapacity, gpuHeat, gpuPower family
 }
@@ -60,7 +60,8 @@ func newFamilies() *families {
 	m.memWait = m.define("dewar_task_memory_pressure_seconds_total", "Time in which some thread of the task waited for memory.")
 
 	m.disk = m.define("dewar_task_disk_used_bytes", "Disk space that the task's working directory takes.")
-	m.diskReserved = m.define("dewar_task_disk_reserved_bytes", "Disk space reserved for the task, above which it is stopped.")
+	m.diskReserved = m.define("dewar_task_disk_reserved_bytes", "Disk space reserved for the task.")
+	m.diskOverrun = m.define("dewar_task_disk_overrun", "1 if the task has gone over its disk reservation and was not stopped for it, else 0.")
 	m.read = m.define("dewar_task_io_read_bytes_total", "Bytes that the task has read from block devices.")
 	m.written = m.define("dewar_task_io_written_bytes_total", "Bytes that the task has written to block devices.")
 	m.ioWait = m.define("dewar_task_io_pressure_seconds_total", "Time in which some thread of the task waited for I/O.")

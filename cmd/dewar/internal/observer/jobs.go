@@ -31,6 +31,8 @@ type jobTotals struct {
 	CPUs   jobWaste `json:"cpus"`
 	Mem    jobWaste `json:"mem_bytes"`
 	Disk   jobWaste `json:"disk_bytes"`
+	// OverranDisk names those that have disk overruns, on whichever page they are.
+	OverranDisk []string `json:"disk_overrun_jobs,omitempty"`
 }
 
 // jobWaste adds up what the advice would free of one resource. A job that needs more does
@@ -57,6 +59,7 @@ type jobRun struct {
 	Reason      checkpoint.Reason `json:"reason,omitempty"`
 	Outcome     history.Outcome   `json:"outcome,omitzero"`
 	Unreachable bool              `json:"unreachable,omitempty"`
+	OverranDisk bool              `json:"disk_overrun,omitempty"`
 	CPUs        jobRunUse         `json:"cpus"`
 	Mem         jobRunUse         `json:"mem_bytes"`
 	Disk        jobRunUse         `json:"disk_bytes"`
@@ -130,6 +133,7 @@ func totalsOfJobs(jobs []history.Job) (totals jobTotals) {
 		totals.Mem.add(j.Frees.MemBytes, j.FreesHours.MemBytes)
 		totals.Disk.add(j.Frees.DiskBytes, j.FreesHours.DiskBytes)
 	}
+	totals.OverranDisk = history.OverranDisk(jobs)
 	return totals
 }
 
@@ -159,7 +163,7 @@ func jobRows(jobs []history.Job, newest map[string][]*history.Run) []jobRow {
 func jobRunOf(r *history.Run) jobRun {
 	run := jobRun{
 		TaskID: r.TaskID, ContainerID: r.Container, Launched: max(0, view.Seconds(r.Launched)), Ended: view.Seconds(r.Ended), Reason: r.Reason,
-		Unreachable: r.Unreachable, CPUs: runUse(r.CPUs), Mem: runUse(r.Mem), Disk: runUse(r.Disk),
+		Unreachable: r.Unreachable, OverranDisk: r.OverranDisk(), CPUs: runUse(r.CPUs), Mem: runUse(r.Mem), Disk: runUse(r.Disk),
 	}
 	run.Mem.AtLeast, run.Disk.AtLeast = r.MemCeiling() > r.Mem.Peak, r.DiskCeiling() > r.Disk.Peak
 	if !r.Active() {

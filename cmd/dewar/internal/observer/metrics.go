@@ -115,6 +115,9 @@ func (m *families) addTask(t *tasks.Task, id []*dto.LabelPair, now time.Time) {
 	if t.Ready != nil && !t.IsUnreachable() {
 		m.ready.add(oneIf(*t.Ready), id...)
 	}
+	if t.Latest.Disk != nil && t.Header.DiskBytes > 0 {
+		m.diskOverrun.add(oneIf(t.DiskOverrun() != nil), id...)
+	}
 	if t.Usage != nil || t.Statistics != nil {
 		m.addUsage(t, id, now)
 	}

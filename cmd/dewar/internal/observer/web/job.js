@@ -4,7 +4,7 @@ import { get, poll, Refusal, url } from "./api.js";
 import { hasGPUs, taskColumns, taskKey } from "./columns.js";
 import { byId, h, patch, visible } from "./dom.js";
 import { count, duration, optional, plural, sentence } from "./format.js";
-import { historyHint, missingRunsNotice, periods, refreshMillis, resources } from "./jobparts.js";
+import { historyHint, missingRunsNotice, overrunTag, periods, refreshMillis, resources } from "./jobparts.js";
 import { runChart, runsKey, runTable } from "./jobruns.js";
 import { jobTasksLink } from "./links.js";
 import { Listing } from "./listing.js";
@@ -56,6 +56,7 @@ function outcomeTags(job) {
   return [
     job.active > 0 && tag(`${count(job.active)} active`),
     job.outcomes.map(({ runs, text, failed }) => tag(`${count(runs)} ${text}`, undefined, failed ? "bad" : "")),
+    overrunTag(job),
   ];
 }
 
@@ -71,6 +72,7 @@ function adviceCard(job) {
     h("div", { class: "job-resources" }, resources.map((resource) => resourcePanel(job, resource))),
     runsKey(job),
     h("footer", { class: "job-advice" },
+      job.disk_overruns > 0 && h("p", {}, `${plural(job.disk_overruns, "run")} went over the disk reservation, and would have been stopped with `, h("code", {}, "--disk-overrun stop"), "."),
       advice ? h("p", {}, "Next time, reserve ", h("code", {}, flagsOf(advice))) : h("p", { class: "dim" }, "No run was measured, so there is no advice."),
       advice?.notes && h("p", { class: "sub" }, advice.notes.join(" "))));
 }

@@ -2,9 +2,9 @@
 
 import { url } from "./api.js";
 import { h } from "./dom.js";
-import { bytes, cores, count, sentence } from "./format.js";
+import { bytes, cores, count, plural, sentence } from "./format.js";
 import { recall } from "./paging.js";
-import { choices, notice } from "./widgets.js";
+import { choices, notice, tag } from "./widgets.js";
 
 /** @typedef {import("./format.js").Format} Format */
 /**
@@ -41,6 +41,19 @@ export function periods() {
 
 /** Its place is always taken, so that what is below it stays in place. @param {JobList} list */
 export const missingRunsNotice = (list) => h("div", { role: "status" }, list.problem && notice("warn", "Runs may be missing", sentence(list.problem)));
+
+/** @param {Job} job */
+export function overrunTag({ disk_overruns: runs }) {
+  return runs > 0 && tag(`${count(runs)} over disk`, `${plural(runs, "run")} went over the disk reservation, and would have been stopped with --disk-overrun stop`, "warn");
+}
+
+/** Names the jobs that a change of the executor's flag would hit. Its place too is always taken. @param {JobList} list */
+export function overrunJobsNotice({ totals: { disk_overrun_jobs: jobs = [] } }) {
+  const most = 20;
+  const links = jobs.slice(0, most).map((job, i) => [i > 0 && ", ", h("a", { href: url("/jobs", { job, since: recall("since") }) }, job)]);
+  return h("div", {}, jobs.length > 0 && notice("warn", `With --disk-overrun stop, runs of ${plural(jobs.length, "job")} would have been stopped`,
+    [links, jobs.length > most && ` and ${count(jobs.length - most)} more, which dewar report names`]));
+}
 
 /** @param {JobList} list */
 export function historyHint(list) {

@@ -4,7 +4,7 @@ import { TaskRef } from "./api.js";
 import { h } from "./dom.js";
 import { duration, moment, optional, plural, unknown } from "./format.js";
 import { resources } from "./jobparts.js";
-import { meter, table } from "./widgets.js";
+import { meter, table, tag } from "./widgets.js";
 
 /** @typedef {import("./jobparts.js").Resource} Resource */
 
@@ -21,6 +21,9 @@ const addressOf = (run) => new TaskRef(encodeURIComponent(run.task_id), run.cont
 
 /** @param {JobRun} run */
 const outcomeOf = (run) => run.outcome?.text ?? (run.unreachable ? "out of reach" : "active");
+
+/** @param {JobRun} run */
+const overrunOf = (run) => run.disk_overrun && tag("over disk", "It went over the disk reservation, and was not stopped for it", "warn");
 
 /** A column for each run: its peak in front of its reservation. @param {Job} job @param {Resource} resource */
 export function runChart(job, resource) {
@@ -70,7 +73,7 @@ export function runsKey(job) {
 export function runTable(runs) {
   return table("job-run-list", [
     { title: "Task", class: "lead", cell: taskOf },
-    { title: "Result", class: "outcome", cell: (run) => h("span", { class: run.outcome?.failed ? "short" : "" }, outcomeOf(run)) },
+    { title: "Result", class: "outcome", cell: (run) => [h("span", { class: run.outcome?.failed ? "short" : "" }, outcomeOf(run)), overrunOf(run)] },
     ...resources.map((resource) => ({ title: `Peak ${resource.noun}`, class: "use", cell: (/** @type {JobRun} */ run) => peakOf(run, resource) })),
     { title: "Ran for", class: "number", cell: (run) => (run.launched && run.ended ? duration(run.ended - run.launched) : unknown) },
     { title: "Ended", class: "ended", cell: (run) => optional(run.ended, minute) },

@@ -4,7 +4,7 @@ import { get, poll, Refusal, url } from "./api.js";
 import { byId, h, patch } from "./dom.js";
 import { count, duration, optional, plural, sentence, unknown } from "./format.js";
 import { jobPage } from "./job.js";
-import { historyHint, missingRunsNotice, periods, refreshMillis, resources } from "./jobparts.js";
+import { historyHint, missingRunsNotice, overrunJobsNotice, overrunTag, periods, refreshMillis, resources } from "./jobparts.js";
 import { columnOf, Listing } from "./listing.js";
 import { recall } from "./paging.js";
 import { Search } from "./search.js";
@@ -33,7 +33,7 @@ export function jobsPage() {
       const list = await get(url("/api/v1/jobs", { q, since, runs: 0, ...listing.query(), ...orderOf(listing.sort) }));
       if (listing.clamp(list.matched)) return 0;
       patch(byId("host"), list.hostname);
-      patch(byId("main"), search.heading, tools, missingRunsNotice(list),
+      patch(byId("main"), search.heading, tools, missingRunsNotice(list), overrunJobsNotice(list),
         list.matched === 0 ? h("section", { class: "card" }, empty(whyEmpty(q, since))) : overview(list, listing), historyHint(list));
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
@@ -87,7 +87,7 @@ const tally = (n, tone = "") => h("span", { class: n === 0 ? "dim" : tone }, cou
 
 /** @type {Column[]} */
 const columns = [
-  { title: "Job", sort: "job", class: "lead", cell: jobLink },
+  { title: "Job", sort: "job", class: "lead", cell: (job) => [jobLink(job), job.disk_overruns > 0 && h("span", { class: "condition" }, overrunTag(job))] },
   { title: "Runs", sort: "-runs", hint: "Active and ended", class: "number", cell: (job) => tally(job.runs + job.active) },
   { title: "Active", sort: "-active", class: "number", cell: (job) => tally(job.active) },
   { title: "Failed", sort: "-failed", class: "number", cell: (job) => tally(job.failed, "short") },

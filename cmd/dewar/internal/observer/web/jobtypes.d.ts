@@ -9,12 +9,14 @@ interface JobRun extends Required<PerResource<{ used?: number; reserved?: number
   ended?: number;
   outcome?: Outcome;
   unreachable?: boolean;
+  disk_overrun?: boolean;
 }
 interface Job {
   job: string;
   runs: number;
   active: number;
   failed: number;
+  disk_overruns: number;
   outcomes: (Outcome & { runs: number })[];
   run_time_secs: number;
   reserved: PerResource<number>;
@@ -24,5 +26,5 @@ interface Job {
   frees_hours: PerResource<number>;
   newest_runs: JobRun[];
 }
-interface JobTotals extends Required<PerResource<{ frees_hours: number; advised_jobs: number; short_jobs: number }>> { runs: number; active: number; failed: number }
+interface JobTotals extends Required<PerResource<{ frees_hours: number; advised_jobs: number; short_jobs: number }>> { runs: number; active: number; failed: number; disk_overrun_jobs?: string[] }
 interface JobList { hostname: string; history: boolean; problem?: string; matched: number; totals: JobTotals; jobs: Job[] }

@@ -1,6 +1,6 @@
 // A task's overview, and its definition.
 
-import { describeHealth, endedWithoutRuns, healthNotice } from "./condition.js";
+import { describeHealth, endedWithoutRuns, healthNotice, overrunNotice } from "./condition.js";
 import { h } from "./dom.js";
 import { bytes, clock, cores, count, cpuTime, duration, moment, optional, percent, plural, progress, sentence } from "./format.js";
 import { framed } from "./frame.js";
@@ -23,7 +23,7 @@ export function taskPage(ref) {
     const shown = paging.slice(task.processes);
     const pages = paging.pager(task.processes.length);
     return [
-      h("div", {}, cause(ref, task), healthNotice(task), damage(task)),
+      h("div", {}, cause(ref, task), healthNotice(task), overrunNotice(task), damage(task)),
       !task.never_ran && usage.show(task),
       processesCard(ref, task, shown, pages),
       shown.some((p) => p.runs.length > 0) && timeline(ref, task, shown, usage.last),

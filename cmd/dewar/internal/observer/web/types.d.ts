@@ -42,6 +42,7 @@ interface Row extends Gauges {
   ready?: boolean;
   unready_processes?: string[];
   crashed_processes?: string[];
+  disk_overrun?: { peak_bytes: number; reserved_bytes: number };
 }
 
 interface Counts { active: number; finished: number; all: number }
