@@ -8,6 +8,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
 
+	"github.com/dewar/dewar/checkpoint"
 	"github.com/dewar/dewar/internal/sizing"
 	"github.com/dewar/dewar/internal/text/printable"
 	"github.com/dewar/dewar/internal/text/usagefmt"
@@ -79,7 +80,8 @@ func (e *executor) sendTerminal(id string, why terminalStatus, summary *usage.Su
 	labels := append(usagefmt.Labels(summary), usagefmt.Label{Key: usagefmt.ReasonLabel, Value: string(why.reason)})
 	// Members share their limits, so advice is for the whole group.
 	if e.task == nil || e.task.members == nil {
-		labels = append(labels, usagefmt.AdviceLabels(sizing.Advise(summary, why.state == mesos.TASK_FINISHED))...)
+		ending := sizing.Ending{Finished: why.state == mesos.TASK_FINISHED, OutOfDisk: why.reason == checkpoint.ReasonDisk}
+		labels = append(labels, usagefmt.AdviceLabels(sizing.Advise(summary, ending))...)
 	}
 	if why.exitCode != nil {
 		labels = append(labels, usagefmt.Label{Key: usagefmt.ExitCodeLabel, Value: strconv.Itoa(*why.exitCode)})

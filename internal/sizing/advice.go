@@ -46,14 +46,8 @@ type Ending struct {
 	OutOfDisk bool
 }
 
-// Advise is AdviseAfter for a caller that knows only whether the task finished. One
-// that did not, and was over its disk reservation, is taken to have been stopped for that.
-func Advise(s *usage.Summary, finished bool) *Advice {
-	return AdviseAfter(s, Ending{Finished: finished, OutOfDisk: !finished})
-}
-
-// AdviseAfter returns nil if the summary is nil or has no measurement.
-func AdviseAfter(s *usage.Summary, ending Ending) *Advice {
+// Advise returns nil if the summary is nil or has no measurement.
+func Advise(s *usage.Summary, ending Ending) *Advice {
 	if s == nil || s.CpusTimeSecs == nil && s.MemPeakBytes == nil && s.DiskPeakBytes == nil && s.GpusPeakUtilizationPercent == nil {
 		return nil
 	}

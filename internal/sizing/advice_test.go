@@ -38,11 +38,11 @@ func TestAdvice(t *testing.T) {
 		"disk between readings": {usage.Summary{DiskPeakBytes: mebibytes(10), DiskPeakBoundBytes: mebibytes(100)}, "--disk 116", "between measurements"},
 		"idle GPUs":             {usage.Summary{GpusReserved: new(uint64(2)), GpusPeakUtilizationPercent: new(0.0)}, "--gpus 2", "idle"},
 	} {
-		a := Advise(&c.summary, true)
+		a := Advise(&c.summary, Ending{Finished: true})
 		if notes := strings.Join(a.Notes, "\n"); a.Flags() != c.flags || len(a.Notes) != min(len(c.note), 1) || !strings.Contains(notes, c.note) {
 			t.Errorf("%s: %q with the notes %q, want %q with %q", name, a.Flags(), notes, c.flags, c.note)
 		}
-		if unfinished := Advise(&c.summary, false); unfinished.Flags() != c.flags || len(unfinished.Notes) != len(a.Notes)+1 {
+		if unfinished := Advise(&c.summary, Ending{}); unfinished.Flags() != c.flags || len(unfinished.Notes) != len(a.Notes)+1 {
 			t.Errorf("%s, unfinished: %+v", name, unfinished)
 		}
 	}
@@ -51,7 +51,7 @@ func TestAdvice(t *testing.T) {
 func TestOnlyAStopLeavesTheNeedForDiskUnknown(t *testing.T) {
 	s := &usage.Summary{DiskPeakBytes: mebibytes(60), DiskReservedBytes: mebibytes(50)}
 	for ending, want := range map[Ending]string{{OutOfDisk: true}: "--disk 120", {Finished: true}: "--disk 70", {}: "--disk 70"} {
-		a := AdviseAfter(s, ending)
+		a := Advise(s, ending)
 		if a.Flags() != want || strings.Contains(strings.Join(a.Notes, " "), "outgrew") != ending.OutOfDisk {
 			t.Errorf("after %+v: got %+v, want %s", ending, a, want)
 		}
@@ -63,7 +63,7 @@ func TestOnlyAStopLeavesTheNeedForDiskUnknown(t *testing.T) {
 
 func TestNoMeasurementGivesNoAdvice(t *testing.T) {
 	for _, s := range []*usage.Summary{nil, {WallTimeSecs: 3, MemReservedBytes: mebibytes(64), GpusReserved: new(uint64(1))}} {
-		if a := Advise(s, true); a != nil {
+		if a := Advise(s, Ending{Finished: true}); a != nil {
 			t.Errorf("%+v for %v", a, s)
 		}
 	}
@@ -73,7 +73,7 @@ func TestAdviceHoldsThePeakAndLittleMore(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 5000 {
 		peak, share := uint64(math.Exp2(20+20*random.Float64())), random.Uint64N(33<<20)
-		a := Advise(&usage.Summary{MemPeakBytes: &peak, MemExecutorBytes: &share, DiskPeakBytes: &peak}, true)
+		a := Advise(&usage.Summary{MemPeakBytes: &peak, MemExecutorBytes: &share, DiskPeakBytes: &peak}, Ending{Finished: true})
 		for _, limit := range []uint64{a.MemBytes + share, a.DiskBytes} {
 			if ratio := float64(limit) / float64(peak); ratio < 1.149 || ratio > 1.2 && peak > 64<<20 {
 				t.Fatalf("a peak of %d and a share of %d: %+v", peak, share, a)
@@ -85,7 +85,7 @@ func TestAdviceHoldsThePeakAndLittleMore(t *testing.T) {
 func TestDamagedFiguresGiveAdviceThatIsJSON(t *testing.T) {
 	huge := new(uint64(math.MaxUint64))
 	for _, x := range []float64{math.NaN(), math.Inf(1), math.MaxFloat64, -1} {
-		a := Advise(&usage.Summary{WallTimeSecs: x, CpusTimeSecs: &x, CpusMeanRate: &x, CpusPeakRate: &x, MemPeakBytes: huge, DiskPeakBytes: huge}, true)
+		a := Advise(&usage.Summary{WallTimeSecs: x, CpusTimeSecs: &x, CpusMeanRate: &x, CpusPeakRate: &x, MemPeakBytes: huge, DiskPeakBytes: huge}, Ending{Finished: true})
 		if _, err := json.Marshal(a); err != nil || a.MemBytes < 1<<60 {
 			t.Errorf("%+v: %v", a, err)
 		}

@@ -10,7 +10,7 @@ import (
 const fewRuns = 5
 
 // AdviseRuns returns what to reserve for a job that has had these runs, oldest
-// first, or nil if they tell nothing. For a single run its figures are those of AdviseAfter.
+// first, or nil if they tell nothing. For a single run its figures are those of Advise.
 func AdviseRuns(runs []Run) *Advice {
 	if len(runs) == 0 {
 		return nil

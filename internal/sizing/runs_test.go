@@ -25,7 +25,7 @@ func TestOneRunGetsTheFiguresOfAdvise(t *testing.T) {
 			DiskPeakLowerBound: rng.IntN(2) == 0, GpusReserved: new(rng.Uint64N(2)),
 		}
 		ending := []Ending{{}, {Finished: true}, {OutOfDisk: true}}[rng.IntN(3)]
-		if got, want := AdviseRuns([]Run{RunOf(s, ending)}).Flags(), AdviseAfter(s, ending).Flags(); got != want {
+		if got, want := AdviseRuns([]Run{RunOf(s, ending)}).Flags(), Advise(s, ending).Flags(); got != want {
 			t.Fatalf("got %s, want %s, for %v", got, want, s)
 		}
 	}

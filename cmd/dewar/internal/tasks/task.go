@@ -138,7 +138,7 @@ func (t *Task) Elapsed(now time.Time) time.Duration {
 // Advice returns what to reserve next time, or nil if nothing was measured. That of
 // an active task is from its peaks so far.
 func (t *Task) Advice() *sizing.Advice {
-	return sizing.AdviseAfter(t.SummarySoFar(), t.Ending())
+	return sizing.Advise(t.SummarySoFar(), t.Ending())
 }
 
 // DiskOverrun is nil unless the task has gone over its disk reservation, and was not stopped for it.

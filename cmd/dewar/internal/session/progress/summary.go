@@ -120,7 +120,7 @@ func (d *Display) diskOverrun(s *usage.Summary, ending sizing.Ending) string {
 
 // advice says what to reserve next time.
 func (d *Display) advice(s *usage.Summary, ending sizing.Ending) string {
-	advice := sizing.AdviseAfter(s, ending)
+	advice := sizing.Advise(s, ending)
 	if advice == nil {
 		return ""
 	}
