@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"syscall"
 
 	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/proto/usage"
@@ -58,13 +59,13 @@ type UsageWriter struct {
 
 // NewUsageWriter returns a writer of the UsageFile in recordDir, which is relative to the
 // sandbox. The first sample, or Restore, creates the file in place of whatever has its name.
-// While the file is being thinned, it takes half as much again as limitBytes.
-func NewUsageWriter(sandbox, recordDir string, limitBytes int64) (*UsageWriter, error) {
+// While the file is being thinned, it takes half as much again as limitBytes. A nil owner is the caller.
+func NewUsageWriter(sandbox, recordDir string, limitBytes int64, owner *syscall.Credential) (*UsageWriter, error) {
 	dir, err := dirfd.Open(sandbox)
 	if err != nil {
 		return nil, err
 	}
-	return &UsageWriter{sandbox: dir, file: dir.Keep(path.Join(recordDir, UsageFile)), limit: limitBytes}, nil
+	return &UsageWriter{sandbox: dir, file: dir.For(owner).Keep(path.Join(recordDir, UsageFile)), limit: limitBytes}, nil
 }
 
 // Append adds a sample in one write. After an error, such as a full disk, that

@@ -19,7 +19,7 @@ import (
 func newUsageFile(t *testing.T) (*UsageWriter, string) {
 	t.Helper()
 	dir := t.TempDir()
-	w, err := NewUsageWriter(dir, "", 2<<20)
+	w, err := NewUsageWriter(dir, "", 2<<20, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/dewar/dewar/checkpoint"
@@ -22,6 +23,7 @@ type home struct {
 	dirs    []string // the record directory first
 	hidden  bool     // it is checkpoint.HiddenHome
 	control *control
+	owner   *syscall.Credential // see taskEnv
 	// watch is nil in the thermos layout. Once keep has been called, it is that goroutine's.
 	watch *dirfd.RemovalWatch
 
@@ -31,19 +33,18 @@ type home struct {
 }
 
 // openHome comes before the task's user owns the sandbox.
-func openHome(sandbox string, j *job, user account) (*home, error) {
+func openHome(sandbox string, j *job, te *taskEnv) (*home, error) {
 	top, err := dirfd.Open(sandbox)
 	if err != nil {
 		return nil, err
 	}
-	h := &home{sandbox: top, hidden: j.layout == checkpoint.LayoutMesos, control: newControl(j.layout), cancel: func() {}}
+	h := &home{sandbox: top, hidden: j.layout == checkpoint.LayoutMesos, control: newControl(j.layout), owner: te.owner, cancel: func() {}}
 	h.close = sync.OnceFunc(h.release)
 	for _, dir := range []string{checkpoint.RecordDir(j.id), checkpoint.ActiveDir, checkpoint.FinishedDir} {
 		h.dirs = append(h.dirs, path.Join(j.layout.Home(), dir))
 	}
-	if h.hidden && user.switchUser {
-		// Or else the task could not empty its sandbox. The files stay the executor's.
-		h.sandbox = top.WithOwner(&dirfd.Owner{UID: user.UID, GID: user.GID})
+	if h.hidden {
+		h.sandbox = top.For(te.user.credential()) // or else the task could not empty its sandbox
 	}
 	if err := h.makeDirs(); err != nil {
 		h.close()
@@ -60,7 +61,7 @@ func (h *home) makeDirs() error {
 			return err
 		}
 		if i == 0 {
-			err = h.control.listen(dir.WithOwner(nil))
+			err = h.control.listen(dir.For(h.owner))
 		}
 		if dir.Close(); err != nil {
 			return err

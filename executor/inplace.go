@@ -98,12 +98,17 @@ func checkLimits() error {
 	return nil
 }
 
-// checkHome fails if Dewar's directory cannot be made, or the task has fetched one of that name.
+// checkHome fails if the sandbox has no room for the first records, or the task has fetched something of that name.
 func checkHome() error {
-	if err := os.Mkdir(checkpoint.HiddenHome, 0o755); err != nil {
+	trial, err := os.OpenFile(checkpoint.HiddenHome, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		_, err = trial.Write(make([]byte, fixedBytes))
+		err = cmp.Or(err, trial.Close(), os.Remove(trial.Name()))
+	}
+	if err != nil {
 		return fmt.Errorf("there is no place for Dewar's records: %w", err)
 	}
-	return os.Remove(checkpoint.HiddenHome)
+	return nil
 }
 
 // connectionVariable leaves out the variables that Mesos's executor does not read, and
@@ -132,24 +137,23 @@ func (p *inPlace) decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscr
 // oomReportTimeout is how long the agent has to destroy a container that ran out of memory.
 const oomReportTimeout = 5 * time.Second
 
-// awaitOOMReport holds back the terminal update of a task that the kernel has killed processes of. If
-// that was at the container's limit, the agent is about to send its own, whose reason schedulers act on.
-func awaitOOMReport(why terminalStatus, summary *usage.Summary) {
-	if why.reason == checkpoint.ReasonMemory || summary.GetMemOomKills() > 0 {
-		time.Sleep(oomReportTimeout)
-	}
-}
-
-// inMesosWords begins a terminal update's message as Mesos's executor would. The cause follows on a line of its own.
-func inMesosWords(why terminalStatus, end runner.CommandEnd) terminalStatus {
+// endAsMesosWould returns when the terminal update is due. Its message then begins as Mesos's
+// executor's would, and the cause follows on a line of its own.
+func (e *executor) endAsMesosWould(why terminalStatus, summary *usage.Summary, end runner.CommandEnd) terminalStatus {
 	words := inplace.UnknownExit
 	switch {
 	case end.Exited:
 		words = inplace.ExitMessage(end.Code)
 	case end.NotStarted:
-		words = inplace.ExitMessage(1) // as the containerizer exits
+		e.log.Error(why.message) // the containerizer says why on stderr, and exits with 1
+		words = inplace.ExitMessage(1)
 	}
 	cause := strings.TrimPrefix(why.message, "Task finished.")
 	why.message = strings.TrimSpace(words + "\n" + strings.TrimSpace(cause))
+
+	// If the kernel killed at the container's limit, the agent is about to send its own update, whose reason schedulers act on.
+	if why.reason == checkpoint.ReasonMemory || summary.GetMemOomKills() > 0 {
+		time.Sleep(oomReportTimeout)
+	}
 	return why
 }

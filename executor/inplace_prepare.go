@@ -10,6 +10,7 @@ import (
 	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
+	"golang.org/x/sys/unix"
 
 	"github.com/dewar/dewar/executor/internal/health"
 	"github.com/dewar/dewar/executor/internal/inplace"
@@ -56,7 +57,7 @@ func (p *inPlace) configure(j *job, te *taskEnv) (err error) {
 }
 
 // directCommand returns nil unless the containerizer would do nothing but start a program that
-// is there. That is the usual case, and the containerizer costs more than all the rest of a launch.
+// is there to be run. That is the usual case, and the containerizer costs more than all the rest of a launch.
 func (p *inPlace) directCommand(command *mesos.CommandInfo, te *taskEnv) *runner.Command {
 	program, argv := command.GetValue(), command.Arguments
 	if command.GetShell() {
@@ -67,7 +68,7 @@ func (p *inPlace) directCommand(command *mesos.CommandInfo, te *taskEnv) *runner
 		return nil
 	}
 	path, err := te.vars.lookPath(program, te.dir)
-	if err != nil {
+	if err != nil || unix.Access(path, unix.X_OK) != nil {
 		return nil
 	}
 	return &runner.Command{Path: path, Argv: argv}
@@ -93,7 +94,7 @@ func (p *inPlace) startThroughContainerizer(command *mesos.CommandInfo, te *task
 
 // adjustRunner leaves the change of user to the containerizer.
 func (p *inPlace) adjustRunner(cfg *runner.Config) {
-	cfg.User, cfg.Untouched = nil, true
+	cfg.User, cfg.Owner, cfg.Untouched = nil, cfg.User, true
 	cfg.Linger, cfg.StderrBanner = commandLinger, p.Banner()
 }
 

@@ -36,6 +36,8 @@ const (
 // and that drops its oldest lines. A nil *OwnLog does nothing.
 type OwnLog struct {
 	stderr, file async.TimeoutWriter
+	// loud is the lowest level that always goes to stderr.
+	loud zap.AtomicLevel
 
 	mu sync.Mutex
 	// held is the lines that wait to be placed. It is nil from then on.
@@ -47,7 +49,7 @@ type OwnLog struct {
 
 // NewOwnLog returns a log that writes to stderr. The caller flushes it at the end.
 func NewOwnLog(stderr io.Writer) *OwnLog {
-	l := &OwnLog{held: new(bytes.Buffer), stderrRoom: maxLogBytes / 2}
+	l := &OwnLog{loud: zap.NewAtomicLevelAt(zapcore.WarnLevel), held: new(bytes.Buffer), stderrRoom: maxLogBytes / 2}
 	l.stderr.To, l.stderr.Timeout = stderr, logTimeout
 	l.file.To, l.file.Timeout = io.Discard, logTimeout
 	return l
@@ -56,10 +58,10 @@ func NewOwnLog(stderr io.Writer) *OwnLog {
 // Logger returns the logger for Config.Log.
 func (l *OwnLog) Logger() *zap.Logger {
 	encoder := logline.Encoder()
-	onlyInfo := zap.LevelEnablerFunc(func(level zapcore.Level) bool { return level == zapcore.InfoLevel })
+	quiet := zap.LevelEnablerFunc(func(level zapcore.Level) bool { return level >= zapcore.InfoLevel && !l.loud.Enabled(level) })
 	return zap.New(zapcore.NewTee(
-		zapcore.NewCore(encoder, zapcore.AddSync(logLines{l, false}), onlyInfo),
-		zapcore.NewCore(encoder, zapcore.AddSync(logLines{l, true}), zapcore.WarnLevel),
+		zapcore.NewCore(encoder, zapcore.AddSync(logLines{l, false}), quiet),
+		zapcore.NewCore(encoder, zapcore.AddSync(logLines{l, true}), l.loud),
 	))
 }
 
@@ -99,8 +101,8 @@ func (l *OwnLog) write(line []byte, isWarning bool) {
 	}
 }
 
-// place is called when a task is about to start, with the log's room, or zero.
-func (l *OwnLog) place(sandbox string, layout checkpoint.Layout, roomBytes int64) {
+// place is called when a task is about to start.
+func (l *OwnLog) place(sandbox string, layout checkpoint.Layout, te *taskEnv) {
 	if l == nil {
 		return
 	}
@@ -108,13 +110,20 @@ func (l *OwnLog) place(sandbox string, layout checkpoint.Layout, roomBytes int64
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err == nil && l.held != nil {
-		l.stderrRoom = min(cmp.Or(roomBytes, maxLogBytes), maxLogBytes) / 2
+		l.stderrRoom = min(cmp.Or(te.room.log, maxLogBytes), maxLogBytes) / 2
 		l.hidden, l.fileName = layout == checkpoint.LayoutMesos, path.Join(layout.Home(), checkpoint.ExecutorLogFile)
-		l.file.To = &logFile{file: dir.Keep(l.fileName), limit: l.stderrRoom * 2 / 3}
+		l.file.To = &logFile{file: dir.For(te.owner).Keep(l.fileName), limit: l.stderrRoom * 2 / 3}
 	} else if err == nil {
 		dir.Close()
 	}
 	l.writeHeld()
+}
+
+// hideWarnings leaves stderr only the errors, for a task that did not ask for Dewar's advice.
+func (l *OwnLog) hideWarnings() {
+	if l != nil {
+		l.loud.SetLevel(zapcore.ErrorLevel)
+	}
 }
 
 // Flush sends the log to stderr, unless a task has given it another place.

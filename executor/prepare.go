@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"go.uber.org/zap"
@@ -20,7 +21,10 @@ import (
 
 // taskEnv is everything that is prepared for a job before any of it runs.
 type taskEnv struct {
-	user    account
+	user account
+	// owner gets Dewar's files. It is nil, for the executor's own user, except in place of Mesos's
+	// executor: there a task may expect "chmod -R" to work on its sandbox.
+	owner   *syscall.Credential
 	task    *task.Task // with its templates bound
 	home    *home
 	room    room
@@ -49,6 +53,9 @@ func (e *executor) prepare(ctx context.Context, j *job, te *taskEnv) *terminalSt
 	if te.user, err = e.taskAccount(ctx, j); err != nil {
 		return new(sandboxFailed(err))
 	}
+	if e.inPlace != nil {
+		te.owner = te.user.credential()
+	}
 	if te.task, err = j.bind(te.user.Name); err != nil {
 		return new(initFailed(err).because(mesos.REASON_TASK_INVALID))
 	}
@@ -69,12 +76,15 @@ func (e *executor) prepare(ctx context.Context, j *job, te *taskEnv) *terminalSt
 		}
 	}
 	te.room = e.roomFor(j)
-	e.cfg.OwnLog.place(e.env.Sandbox, j.layout, te.room.log)
+	e.cfg.OwnLog.place(e.env.Sandbox, j.layout, te)
+	if e.inPlace != nil {
+		e.cfg.OwnLog.hideWarnings()
+	}
 	return nil
 }
 
 func (e *executor) makeSandbox(j *job, te *taskEnv) (err error) {
-	if te.home, err = openHome(e.env.Sandbox, j, te.user); err != nil {
+	if te.home, err = openHome(e.env.Sandbox, j, te); err != nil {
 		return err
 	}
 	if j.layout == checkpoint.LayoutMesos && te.user.switchUser && e.inPlace == nil {
@@ -179,6 +189,7 @@ func (e *executor) monitorConfig(j *job, te *taskEnv) monitor.Config {
 		Sandbox:         e.env.Sandbox,
 		RecordDir:       filepath.Join(e.env.Sandbox, j.layout.Home(), checkpoint.RecordDir(j.id)),
 		Home:            j.layout.Home(),
+		Owner:           te.owner,
 		FileBytes:       te.room.usage,
 		WorkDir:         te.sandbox.WorkDir,
 		Reservation:     monitor.Reservation{CPUs: j.reserved.CPU, MemBytes: j.reserved.RAMBytes, DiskBytes: j.reserved.DiskBytes, GPUs: j.reserved.GPU},

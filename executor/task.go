@@ -229,8 +229,7 @@ func (e *executor) handleRunnerEvent(event runner.Event) {
 			e.log.Warn("the end of the task is not recorded yet: its sandbox does not answer")
 		}
 		if e.inPlace != nil {
-			awaitOOMReport(why, summary)
-			why = inMesosWords(why, event.Command)
+			why = e.endAsMesosWould(why, summary, event.Command)
 		}
 		e.end(why, summary)
 	}

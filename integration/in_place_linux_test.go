@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -66,7 +67,11 @@ func TestInPlaceMessagesBeginWithMesossWords(t *testing.T) {
 	l.launch(shellTask("echo no such table >&2; exit 3")).endsWith(failed,
 		"Command exited with status 3\nTask failed. Process \"main\" exited with code 3. The stderr of \"main\" ends:\nno such table")
 	l.launch(shellTask("kill -USR1 $$")).ends(failed, "Command terminated with signal User defined signal 1\n")
-	l.launch(argvTask([]string{"/etc/passwd"})).ends(failed, "Command exited with status 1\nTask failed. Process \"main\" could not be started")
+	unstarted := l.launch(argvTask([]string{l.Write("orphaned-script", "#!/no/such/interpreter")}))
+	unstarted.ends(failed, "Command exited with status 1\nTask failed. Process \"main\" could not be started")
+	if stderr := unstarted.Files.Read("../stderr"); strings.Count(stderr, "could not be started") != 1 {
+		t.Errorf("its stderr is %q", stderr)
+	}
 
 	limited := shellTask("exec sleep 1000")
 	limited.MaxCompletionTime = &mesos.DurationInfo{Nanoseconds: 1}
@@ -134,7 +139,11 @@ func TestInPlaceDiskOverrun(t *testing.T) {
 		return l.launch(info)
 	}
 	const stopped = "\nDisk limit exceeded."
-	overrun().endsWith("STARTING RUNNING FINISHED", "Command exited with status 0")
+	warned := overrun()
+	warned.endsWith("STARTING RUNNING FINISHED", "Command exited with status 0")
+	if stderr := warned.Files.Read("../stderr"); stderr != "" || !strings.Contains(warned.Files.Log(), "would have stopped") {
+		t.Errorf("the warning belongs in Dewar's log, and stderr is %q", stderr)
+	}
 	overrun("DEWAR_DISK_OVERRUN", "stop").ends("STARTING RUNNING FAILED", stopped)
 	l.make("--disk-overrun", "stop")
 	overrun("DEWAR_DISK_OVERRUN", "warn", "DEWAR_TASK_DISK_COLLECTION_INTERVAL_SECS", "0").ends("STARTING RUNNING FAILED", stopped)
@@ -188,7 +197,7 @@ exec /bin/sh -c 'echo $PPID >runner; %[3]s; echo it broke >&2; exit 3'`, image, 
 	info := shellTask("unused")
 	info.HealthCheck = healthCommand(`[ "$(cat /etc/image-name) $PWD" = "test-image /" ]`)
 	info.HealthCheck.GracePeriodSeconds = new(0.0) // a run on the host would show as a failure
-	p := l.make().launch(info, "--rootfs="+image, "--sandbox_directory=/box")
+	p := l.make().launch(info, "--rootfs="+image, "--sandbox_directory=/box", "--user=www-data")
 	p.awaitStates("STARTING RUNNING")
 	p.Files.Touch("../go")
 	p.awaitStates("STARTING RUNNING RUNNING+")
@@ -201,10 +210,13 @@ exec /bin/sh -c 'echo $PPID >runner; %[3]s; echo it broke >&2; exit 3'`, image, 
 	pid, err := strconv.Atoi(runner)
 	testenv.Must(t, err)
 	testenv.Must(t, syscall.Kill(pid, syscall.SIGKILL))
-	p.until("a successor", func() bool { return strings.Contains(p.Files.Read("../stderr"), "successor") })
+	p.until("a successor", func() bool { return strings.Contains(p.Files.Log(), "successor") })
 	p.Files.Touch("../done")
 	last := p.ends("STARTING RUNNING RUNNING+ FAILED", "Command exited with status 3\n")
 	if message := last.GetMessage(); !strings.HasSuffix(message, "it broke") || strings.Contains(message, "preparing") || strings.Contains(message, "Changing root") {
 		t.Errorf("the message is %q", message)
+	}
+	if others, err := exec.Command("find", p.Files.Path+"/.dewar", "!", "-user", "www-data").CombinedOutput(); err != nil || len(others) > 0 {
+		t.Errorf("the task's user does not own %s (%v)", others, err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -104,6 +105,9 @@ func TestLauncherDirWarnsOfAFolderThatOthersCannotEnter(t *testing.T) {
 	l := newLauncher(t).make()
 	testenv.Must(t, os.Chmod(filepath.Dir(l.dir), 0o750))
 	l.Dewar("launcher-dir", l.dir).Expect(0, "/a b is closed to other users")
+	// The agent passes through it also on the way to a link.
+	testenv.Must(t, os.Symlink(l.Dir, l.dir+"/out"))
+	l.Dewar("launcher-dir", l.dir+"/out/open", "--from", l.from).Expect(0, "/a b is closed to other users")
 }
 
 // start runs the script as an agent would, though with no agent to subscribe to.
@@ -141,7 +145,9 @@ func TestHandOver(t *testing.T) {
 		`"--task_launch_info" has a value`:        {flag: `--task_launch_info={"mounts": [], "hush": 1}`},
 		`"--task_environment" has a value`:        {flag: `--task_environment={"variables": [{"name": "A", "value": "hush` + "\xff" + `"}]}`},
 		"--rootfs without":                        {flag: "--rootfs=/image"},
-		"its address space is limited":            {setUp: "ulimit -v 300000"},
+		"bounds its memory":                       {setUp: "ulimit -d 50000"},
+		"or CPU time":                             {setUp: "ulimit -t 3600"},
+		"an rlimit bounds":                        {setUp: "ulimit -v 300000"},
 		"limited to 30 open files":                {setUp: "ulimit -n 30"},
 		"limited to 10240 bytes in a file":        {setUp: "ulimit -f 10"},
 		"no place for Dewar's records":            {setUp: "touch .dewar"},
@@ -157,6 +163,17 @@ func TestHandOver(t *testing.T) {
 			t.Errorf("%s: %v", why, r)
 		}
 		l.wantOwnExecutor(sandbox, flags...)
+	}
+}
+
+func TestHandOverInAFullSandbox(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	l := newLauncher(t).make()
+	cmd := exec.Command("sh", "-c", `mount -t tmpfs -o size=32k full "$1" && cd "$1" && "$2" --launcher_dir=/l && ls -A`, "sh", t.TempDir(), l.script())
+	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Setsid: true}
+	if r := l.StartCommand(cmd).Wait().Expect(0, "no space left"); r.Stdout != "executor-args\nexecutor-env\n" {
+		t.Error(r)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -47,6 +48,8 @@ type Config struct {
 	Sandbox, RecordDir, Home string
 	// FileBytes, if set, is the most that those files may take. They never take over 4 MiB.
 	FileBytes int64
+	// Owner, if set, gets those files in place of the caller.
+	Owner *syscall.Credential
 	// WorkDir is the directory whose disk use counts, less Volumes, which are absolute
 	// paths of directories or files and need not exist yet. It may be Sandbox itself.
 	// If it lies beneath, the rest of Sandbox is measured too, but not enforced.

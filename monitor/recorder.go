@@ -55,7 +55,7 @@ func (r *recorder) open(config Config) error {
 	if err != nil {
 		return err
 	}
-	records, err := checkpoint.NewUsageWriter(config.Sandbox, recordDir, room/2)
+	records, err := checkpoint.NewUsageWriter(config.Sandbox, recordDir, room/2, config.Owner)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (r *recorder) open(config Config) error {
 		return errors.Join(err, records.Close())
 	}
 	r.sandbox, r.records = sandbox, records
-	r.usageLog = &usageLog{file: sandbox.Keep(path.Join(config.Home, usageLogFile)), records: records, limit: room / 4}
+	r.usageLog = &usageLog{file: sandbox.For(config.Owner).Keep(path.Join(config.Home, usageLogFile)), records: records, limit: room / 4}
 	return nil
 }
 

@@ -61,6 +61,8 @@ type Config struct {
 	Enter func(fork func())
 	// User, if set, is who the processes run as.
 	User *syscall.Credential
+	// Owner, if set, is who a Command makes itself. The records are that user's.
+	Owner *syscall.Credential
 	// Env is their whole environment, but for what the task adds.
 	Env []string
 	// Untouched leaves them the caller's oom_score_adj, and ignores a .thermos_profile.

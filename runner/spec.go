@@ -34,6 +34,7 @@ func (c *Config) spec() wire.Spec {
 		Root:             c.Root,
 		Dir:              c.dir(),
 		User:             c.User,
+		Owner:            c.Owner,
 		OOMCounter:       c.OOMCounter,
 		OOMScoreAdj:      ownOOMScoreAdj(),
 		CheckpointBytes:  c.CheckpointBytes,
@@ -105,8 +106,8 @@ func environ(env *task.Env) (list []string) {
 
 func (c *Config) header() *thermos.RunnerHeader {
 	uid := os.Getuid()
-	if c.User != nil {
-		uid = int(c.User.Uid)
+	if user := cmp.Or(c.User, c.Owner); user != nil {
+		uid = int(user.Uid)
 	}
 	ports := map[string]int64{}
 	for name, port := range c.Ports {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -53,6 +54,14 @@ func (d *Dir) Close() error { return d.file.Close() }
 // WithOwner returns a view of d that gives whatever it creates, at any depth, to
 // owner. A nil owner leaves it with the caller.
 func (d *Dir) WithOwner(owner *Owner) *Dir { return &Dir{file: d.file, owner: owner} }
+
+// For is WithOwner for the user of a process, who may be nil.
+func (d *Dir) For(user *syscall.Credential) *Dir {
+	if user == nil {
+		return d.WithOwner(nil)
+	}
+	return d.WithOwner(&Owner{UID: int(user.Uid), GID: int(user.Gid)})
+}
 
 // Sub opens the directory that the names lead to.
 func (d *Dir) Sub(names ...string) (*Dir, error) {

@@ -177,6 +177,7 @@ type Spec struct {
 	// StderrBytes is the size of the sandbox's stderr before any process wrote to it.
 	StderrBytes int64
 	// These are as in runner.Config.
+	Owner          *syscall.Credential
 	Linger         time.Duration
 	StderrBanner   string
 	IgnoresProfile bool

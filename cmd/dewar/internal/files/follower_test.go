@@ -205,7 +205,7 @@ func TestThinnedSamplesAreNotRepeated(t *testing.T) {
 	s := newFixture(t)
 	s.append(runnerFile, "")
 	for newest := range 2 {
-		w, err := checkpoint.NewUsageWriter(filepath.Dir(s.path(runnerFile)), "", 2<<20)
+		w, err := checkpoint.NewUsageWriter(filepath.Dir(s.path(runnerFile)), "", 2<<20, nil)
 		s.must(err)
 		for i := range newest + 1 {
 			s.must(w.Append(&usage.Sample{Collector: usage.CollectorDisk, Timestamp: float64(i + 1)}))

@@ -93,7 +93,6 @@ func RunsOf(tasks ...*tasks.Task) (runs []Run) {
 			run.Job, run.Reason, run.ExitCode = t.Job(), t.Reason, t.ExitCode
 			run.Partial, run.JobRecorded = t.PartialSummary, !t.Unrecorded && t.Header.Job != ""
 			run.Run = sizing.RunOf(t.SummarySoFar(), t.Ending())
-			run.Disk.CutShort = t.Ending().OutOfDisk
 			runs = append(runs, run.completed(t.Reserved()))
 			continue
 		}

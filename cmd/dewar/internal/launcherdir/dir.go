@@ -143,12 +143,14 @@ func (d Dir) writeScript(path string) error {
 	return nil
 }
 
-// ClosedToOthers returns the first part of a path that keeps other users from running or entering it, or "".
+// ClosedToOthers returns a part of a path that keeps other users from running or entering it, or "".
 func ClosedToOthers(path string) (closed string) {
-	resolved, err := filepath.EvalSymlinks(path)
-	for ; err == nil && resolved != filepath.Dir(resolved); resolved = filepath.Dir(resolved) {
-		if info, err := os.Stat(resolved); err == nil && info.Mode()&0o001 == 0 {
-			closed = resolved
+	resolved, _ := filepath.EvalSymlinks(path) // empty if there is no such file
+	for _, part := range []string{path, resolved} {
+		for ; filepath.IsAbs(part) && part != "/"; part = filepath.Dir(part) {
+			if info, err := os.Stat(part); err == nil && info.Mode()&0o001 == 0 {
+				closed = part
+			}
 		}
 	}
 	return closed

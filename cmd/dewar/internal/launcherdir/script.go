@@ -43,8 +43,9 @@ func (d Dir) script() string {
 		lines = append(lines,
 			"if [ ! -x "+quote(d.Dewar)+" ]; then",
 			"  printf '%s\\n' "+quote(handingOver+d.Dewar+" is missing, or closed to its user")+" >&2",
-			`elif [ "$(ulimit -v)" != unlimited ]; then`, // the Go runtime might not even start
-			"  printf '%s\\n' "+quote(handingOver+"its address space is limited")+" >&2",
+			// A task's rlimits are its executor's too. Under these Go might not start, or measuring might get it killed.
+			`elif case $(ulimit -v; ulimit -d; ulimit -t) in *[0-9]*) true ;; *) false ;; esac; then`,
+			"  printf '%s\\n' "+quote(handingOver+"an rlimit bounds its memory or CPU time")+" >&2",
 			"else")
 		for _, setting := range runtimeSettings {
 			lines = append(lines, fmt.Sprintf(`  export %s%s="${%[2]s+%[2]s=$%[2]s}" %[2]s=%s`, savedPrefix, setting[0], setting[1]))

@@ -49,7 +49,7 @@ func emptySandbox(t *testing.T, root, id string, processes ...task.Process) *san
 		processes = []task.Process{task.NewProcess("main", "sleep 60")}
 	}
 	testenv.Must(t, os.WriteFile(filepath.Join(s.dir, checkpoint.ActiveDir, id), must(json.Marshal(task.New("job", processes...))), 0o644))
-	s.runner, s.usage = must(os.Create(s.record(checkpoint.RunnerFile))), must(checkpoint.NewUsageWriter(s.record(""), "", 2<<20))
+	s.runner, s.usage = must(os.Create(s.record(checkpoint.RunnerFile))), must(checkpoint.NewUsageWriter(s.record(""), "", 2<<20, nil))
 	testenv.Must(t, syscall.Flock(int(s.runner.Fd()), syscall.LOCK_EX))
 	t.Cleanup(func() { s.runner.Close(); s.usage.Close() })
 	return s
