@@ -23,6 +23,7 @@ import (
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	api "github.com/mesos/mesos-go/api/v1/lib/master"
 
+	"github.com/dewar/dewar/internal/testutil/indextest"
 	"github.com/dewar/dewar/internal/testutil/master"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
@@ -38,9 +39,10 @@ type Config struct {
 
 // Cluster is safe for concurrent use, and serves until the test ends.
 type Cluster struct {
-	t       testing.TB
-	cfg     Config
-	masters []*httptest.Server
+	t            testing.TB
+	cfg          Config
+	masters      []*httptest.Server
+	emptySandbox *indextest.Sandbox
 
 	// mu guards what follows, and the agents and their tasks.
 	mu      sync.Mutex
@@ -58,7 +60,7 @@ func (e encoded) Marshal() ([]byte, error) { return e, nil }
 
 // Start returns a cluster without agents.
 func Start(t testing.TB, cfg Config) *Cluster {
-	c := &Cluster{t: t, cfg: cfg, stopped: map[int]bool{}}
+	c := &Cluster{t: t, cfg: cfg, stopped: map[int]bool{}, emptySandbox: &indextest.Sandbox{Dir: t.TempDir()}}
 	for i := range cmp.Or(cfg.Masters, 1) {
 		c.masters = append(c.masters, c.serve(cfg.Realm.Guard(func(w http.ResponseWriter, r *http.Request) { c.serveMaster(i, w, r) })))
 	}

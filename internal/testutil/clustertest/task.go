@@ -21,7 +21,7 @@ type Task struct {
 	Labels                         map[string]string
 	// Executor is the id of a custom one. Without it the task has Mesos's command executor.
 	Executor string
-	// Sandbox is nil if the agent shows none. With Copy, its records are served under ID.
+	// Sandbox is nil if the agent shows none, but a command's is then empty. With Copy, its records are served under ID.
 	Sandbox *indextest.Sandbox
 	Copy    bool
 	// Cores and RSSBytes are its use, by the agent's statistics.
@@ -42,6 +42,9 @@ func (a *Agent) Launch(spec Task) *Task {
 	t := &spec
 	t.a, t.Launched = a, cmp.Or(t.Launched, time.Now()).Round(0) // the wall clock alone, as in the timestamps
 	t.Name, t.Framework, t.Container = cmp.Or(t.Name, "job"), cmp.Or(t.Framework, "0d6c1f7e-52a4-4a37-9d55-3b1c8e0a7f42-0000"), cmp.Or(t.Container, uuid.NewString())
+	if t.Sandbox == nil && t.Executor == "" {
+		t.Sandbox = a.c.emptySandbox
+	}
 	for _, state := range [...]mesos.TaskState{mesos.TASK_STARTING, mesos.TASK_RUNNING} {
 		t.statuses = append(t.statuses, t.status(mesos.TaskStatus{State: &state, Timestamp: new(indextest.Seconds(t.Launched))}))
 	}

@@ -23,8 +23,9 @@ type Listing struct {
 	AgentID, FrameworkID, ExecutorID string
 	// Container is the executor's. It is empty until the first update.
 	Container string
-	// BuiltIn is set under Mesos's own executors, and Nested under that for groups.
-	BuiltIn, Nested bool
+	// AgentsExecutor is set if the task names no executor, and so has the agent's. InDocker
+	// is set under Docker's containerizer, and Nested under Mesos's executor for groups.
+	AgentsExecutor, InDocker, Nested bool
 	// Ran is set once it has been TASK_RUNNING.
 	Ran      bool
 	State    mesos.TaskState
@@ -50,7 +51,8 @@ func ListingOf(t *mesos.Task) *Listing {
 	l := &Listing{
 		ID: t.TaskID.Value, Name: shared(clip(t.Name)), User: shared(t.GetUser()),
 		AgentID: shared(t.AgentID.Value), FrameworkID: shared(t.FrameworkID.Value), ExecutorID: cmp.Or(t.ExecutorID.GetValue(), t.TaskID.Value),
-		BuiltIn: t.ExecutorID == nil, State: mesos.TASK_STAGING, Reserved: ResourcesOf(t.Resources),
+		AgentsExecutor: t.ExecutorID == nil, InDocker: t.Container.GetDocker() != nil && t.Container.GetType() == mesos.ContainerInfo_DOCKER,
+		State: mesos.TASK_STAGING, Reserved: ResourcesOf(t.Resources),
 	}
 	for _, label := range t.Labels.GetLabels() {
 		if l.Labels == nil {
@@ -97,7 +99,7 @@ func (l *Listing) apply(s *mesos.TaskStatus) {
 	for id := s.ContainerStatus.GetContainerID(); id != nil; id = id.Parent {
 		l.Container = id.Value
 		if id.Parent != nil {
-			l.Nested, l.BuiltIn = true, true
+			l.Nested = true
 		}
 	}
 	if s.Healthy != nil {
@@ -134,6 +136,13 @@ func ResourcesOf(resources []mesos.Resource) (r Resources) {
 		}
 	}
 	return r
+}
+
+// HasNoRecords reports whether it is certain that one of Mesos's own executors has the task.
+// The agent's executor for a command may be Dewar, whose last update says so.
+func (l *Listing) HasNoRecords() bool {
+	endedByAnother := l.Update != nil && l.Update.GetSource() == mesos.SOURCE_EXECUTOR && l.ExecutorWithoutRecords() != Dewar
+	return l.Nested || l.AgentsExecutor && (l.InDocker || endedByAnother)
 }
 
 // ExecutorWithoutRecords says what runs a task that is known to have no records.

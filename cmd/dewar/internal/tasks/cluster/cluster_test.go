@@ -138,6 +138,24 @@ func TestTasksOfOtherExecutorsHaveTheAgentsStatistics(t *testing.T) {
 	})
 }
 
+func TestACommandMayHaveDewarInPlaceOfMesossExecutor(t *testing.T) {
+	address, a := oneAgent(t)
+	for _, id := range []string{"running", "out-of-memory"} {
+		sandbox := indextest.New(t, t.TempDir(), indextest.Spec{ID: id})
+		sandbox.Start("main", time.Now())
+		sandbox.Sample(indextest.Process(time.Now(), 1, 5<<20))
+		if task := a.Launch(clustertest.Task{ID: id, Sandbox: sandbox, RSSBytes: 200 << 20}); id != "running" {
+			task.End(mesos.TaskStatus{State: mesos.TASK_FAILED.Enum(), Source: mesos.SOURCE_AGENT.Enum(), Reason: mesos.REASON_CONTAINER_LIMITATION_MEMORY.Enum()})
+		}
+	}
+	c := refreshed(t, Config{Master: address})
+	for _, id := range []string{"running", "out-of-memory"} {
+		if task := lookup(t, c, id); task.Executor != tasks.Dewar || task.Unrecorded || task.Usage.GetMemRssBytes() != 5<<20 {
+			t.Errorf("%s is %+v", id, task)
+		}
+	}
+}
+
 func TestThermosTasksHaveTheirRecordsAndTheAgentsStatistics(t *testing.T) {
 	address, a := oneAgent(t)
 	sandbox := indextest.New(t, t.TempDir(), indextest.Spec{ID: "old", Header: func(h *thermos.RunnerHeader) { h.FormatVersion = nil }})

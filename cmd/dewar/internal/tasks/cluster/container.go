@@ -117,7 +117,7 @@ func (c *container) put(l *tasks.Listing, fromAgent bool) *task {
 	if l.Update == nil {
 		c.removed = time.Time{}
 	}
-	if l.BuiltIn {
+	if l.HasNoRecords() {
 		c.final, c.foreign = true, true
 	}
 	return t
