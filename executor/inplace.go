@@ -50,7 +50,16 @@ func RunInPlace(ctx context.Context, cfg Config, given InPlace) error {
 	if err != nil && !subscribed {
 		return &NotSubscribedError{err}
 	}
+	linger()
 	return err
+}
+
+// linger gives what the command left running the second that Mesos's executor does. Most
+// agents kill it when the executor exits.
+func linger() {
+	for began := time.Now(); !child.Childless() && time.Since(began) < time.Second; {
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 // inPlace is what the executor knows in place of Mesos's own. It never changes.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"golang.org/x/sys/unix"
@@ -17,9 +16,6 @@ import (
 	"github.com/dewar/dewar/internal/sys/child"
 	"github.com/dewar/dewar/runner"
 )
-
-// commandLinger is how long Mesos's executor outlives its command, and so the rest of the task does.
-const commandLinger = time.Second
 
 // overlay returns a copy of env with more variables. As in Mesos it passes over secrets,
 // whose values the agent has put in its flags.
@@ -92,10 +88,10 @@ func (p *inPlace) startThroughContainerizer(command *mesos.CommandInfo, te *task
 	return nil
 }
 
-// adjustRunner leaves the change of user to the containerizer.
+// adjustRunner leaves the change of user to the containerizer, and what the command leaves running to the agent.
 func (p *inPlace) adjustRunner(cfg *runner.Config) {
 	cfg.User, cfg.Owner, cfg.Untouched = nil, cfg.User, true
-	cfg.Linger, cfg.StderrBanner = commandLinger, p.Banner()
+	cfg.LeavesRest, cfg.StderrBanner = true, p.Banner()
 }
 
 // startsOutside reports whether the command starts outside its sandbox, in an image's WORKDIR.

@@ -121,13 +121,33 @@ func TestInPlaceTaskKeepsItsStandingWithTheKernel(t *testing.T) {
 	p.wantLines("../stdout", strings.TrimSpace(testenv.Read(t, "/proc/self/oom_score_adj")))
 }
 
-func TestInPlaceStopEndsWithTheCommand(t *testing.T) {
+func TestInPlaceLeavesToTheAgentWhatTheCommandLeaves(t *testing.T) {
 	t.Parallel()
-	// The child outlasts SIGTERM, and would have the whole grace period.
-	p := newLauncher(t).make().launch(shellTask(`sh -c "trap '' TERM; touch up; exec sleep 1000"; true`))
+	l := newLauncher(t).make()
+	// Each notes SIGTERM and outlasts it. Only the first is in the command's session.
+	helper := l.Write("helper", "#!/bin/sh\ntrap 'echo $1 >>trace' TERM; echo $$ >$1.new; mv $1.new $1; while :; do sleep 0.02; done")
+	start := fmt.Sprintf("(%[1]s member & setsid %[1]s daemon &); until [ -e member -a -e daemon ]; do sleep 0.02; done; touch up; ", helper)
+	wantBothLeft := func(p *placed) {
+		t.Helper()
+		p.MayLeave = true
+		for _, name := range []string{"member", "daemon"} {
+			pid, err := strconv.Atoi(p.Files.Lines("../" + name)[0])
+			if err != nil || !slices.ContainsFunc(p.Wait().Leftovers, func(left agent.Process) bool { return left.PID == pid }) {
+				t.Errorf("the %s, %d (%v), is not among %v", name, pid, err, p.Wait().Leftovers)
+			}
+		}
+	}
+	p := l.launch(shellTask(start + "true"))
+	p.endsWith("STARTING RUNNING FINISHED", "Command exited with status 0")
+	p.wantLines("../trace")
+	wantBothLeft(p)
+
+	p = l.launch(shellTask("trap 'until [ -s trace ]; do sleep 0.02; done; exit' TERM; " + start + "while :; do sleep 0.02; done"))
 	p.Files.Await("../up")
 	p.kill(gracePeriod(time.Hour))
-	p.ends("STARTING RUNNING KILLED", "Command terminated with signal Terminated\n")
+	p.ends("STARTING RUNNING KILLED", "")
+	p.wantLines("../trace", "member")
+	wantBothLeft(p)
 }
 
 func TestInPlaceDiskOverrun(t *testing.T) {

@@ -90,6 +90,8 @@ func TestLauncherDirRefusesWhatWouldBreakAnAgent(t *testing.T) {
 		"give one of stop|warn":             {l.dir, "--", "--disk-overrun", "kill"},
 		"must be above 0":                   {l.dir, "--", "--task-disk-collection-cpu-percent=0"},
 		`"stop" is not a flag`:              {l.dir, "--", "stop"},
+		"flags go after --":                 {l.dir, "--disk-overrun=stop"},
+		"nothing to turn off":               {l.dir + "-typo", "--off", "--from", l.from},
 		"--off takes no flags for the exec": {l.dir, "--off", "--", "--disk-overrun=stop"},
 	} {
 		l.Dewar(append([]string{"launcher-dir"}, args...)...).Expect(2, want)

@@ -43,8 +43,9 @@ type Config struct {
 	// Members, if set, makes each of the task's processes the member with its
 	// index. The task ends when they all have, and Command and Env are not used.
 	Members []Member
-	// Linger, if set, is the most time that the rest of the task has once a Command has ended.
-	Linger time.Duration
+	// LeavesRest ends the task as soon as its Command has ended. What that leaves running
+	// becomes the caller's, unsignalled.
+	LeavesRest bool
 	// StderrBanner, if set, ends what a wrapper of the Command writes to stderr. A cause quotes none of that.
 	StderrBanner string
 

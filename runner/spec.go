@@ -38,7 +38,7 @@ func (c *Config) spec() wire.Spec {
 		OOMCounter:       c.OOMCounter,
 		OOMScoreAdj:      ownOOMScoreAdj(),
 		CheckpointBytes:  c.CheckpointBytes,
-		Linger:           clamp(c.Linger),
+		LeavesRest:       c.LeavesRest,
 		StderrBanner:     c.StderrBanner,
 		IgnoresProfile:   c.Untouched,
 	}

@@ -183,7 +183,9 @@ func (s *supervisor) run() {
 		}
 	}
 	s.process.killAndWait()
-	s.reaper.KillOrphans(replyTimeout) // such as the daemon of a health check
+	if !s.cfg.LeavesRest {
+		s.reaper.KillOrphans(replyTimeout) // such as the daemon of a health check
+	}
 }
 
 // serve talks to the runner process until it has finished the task, or died.

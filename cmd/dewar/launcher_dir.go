@@ -40,6 +40,9 @@ Executor flags:
 	}
 	from := cmd.Flags().String("from", "", "the `folder` of Mesos's own programs (default: as last time, or else /usr/libexec/mesos)")
 	off := cmd.Flags().Bool("off", false, "leave every new task to Mesos's own executor")
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w; the executor's flags go after --", err)
+	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *off && len(args) > 1 {
 			return badUsage(errors.New("--off takes no flags for the executor"))

@@ -98,7 +98,7 @@ func (c *Command) startError(err error) error {
 	if errors.Is(err, ErrDir) {
 		return err
 	}
-	return fmt.Errorf("%s: %w", c.Argv[0], err)
+	return fmt.Errorf("%s: %w", c.program(), err)
 }
 
 // statPaths looks up what the child will. Until the child has called exec, Go

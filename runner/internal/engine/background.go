@@ -17,6 +17,9 @@ const noGroup = -1
 // process group, where "server &" leaves a server. A daemon's next run would meet that, and
 // without /proc it could not be found again.
 func (e *engine) keepsGroup(process int) bool {
+	if e.spec.LeavesRest {
+		return true
+	}
 	p, last := &e.spec.Processes[process], e.lastRun(process)
 	return p.Ready != nil && !p.Rules.Daemon && last.State == checkpoint.RunSuccess && last.Interruption == nil && proctree.Visible()
 }

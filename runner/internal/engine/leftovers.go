@@ -139,6 +139,9 @@ func (e *engine) orphansExcept(unwanted func(pid int) bool) []proctree.Stat {
 
 // terminateOrphans sends SIGTERM to each orphan that has not had it.
 func (e *engine) terminateOrphans() {
+	if e.spec.LeavesRest {
+		return
+	}
 	// What is still in a finished run's group is about to be killed with it.
 	leftover := map[int]bool{}
 	for _, l := range e.leftovers {
@@ -165,9 +168,12 @@ func (e *engine) signalOnce(orphans []proctree.Stat, sig syscall.Signal) {
 }
 
 // killRemaining is the last stage: it ends whatever is left of the task, and reports
-// whether the last process has gone.
+// whether the last process has gone. With LeavesRest that is only for a command that outlasts its grace period.
 func (e *engine) killRemaining() (over bool) {
 	now := journal.Now()
+	if e.spec.LeavesRest && e.killAt == 0 && len(e.running)+len(e.delayed) == 0 {
+		return true
+	}
 	if e.killAt == 0 {
 		e.killAt = now + orphanGrace
 		e.abandonDelayed()

@@ -130,14 +130,10 @@ func (e *engine) beginCleaning() {
 }
 
 // terminateCommand sends SIGTERM to a plain command's group, since its shell does
-// not pass signals on. Mesos's executor also reaches descendants in other groups.
+// not pass signals on. Mesos's executor also reaches the rest of its tree.
 func (e *engine) terminateCommand(r *run) {
-	roots := e.remainsOf(r)
-	if top, ok := r.top(); ok {
-		roots = append(roots, top)
-	}
 	var outside []proctree.Stat
-	for _, stat := range proctree.WithDescendants(roots) {
+	for _, stat := range e.commandTree(r) {
 		if stat.Group == r.pid {
 			e.terminated[stat.PID] = stat.Start // to many programs a second SIGTERM means to give up at once
 		} else if e.spec.Layout == checkpoint.LayoutMesos {
@@ -146,6 +142,19 @@ func (e *engine) terminateCommand(r *run) {
 	}
 	r.signalGroup(syscall.SIGTERM)
 	e.signalOnce(outside, syscall.SIGTERM)
+}
+
+// commandTree returns a run's processes, but for daemons that have left both its tree and their sessions.
+func (e *engine) commandTree(r *run) (tree []proctree.Stat) {
+	if top, ok := r.top(); ok {
+		tree = proctree.WithDescendants([]proctree.Stat{top})
+	}
+	sessions := map[int]bool{r.pid: true}
+	for _, stat := range tree {
+		sessions[stat.Session] = true
+	}
+	orphans := slices.DeleteFunc(e.orphans(), func(s proctree.Stat) bool { return !sessions[s.Session] })
+	return append(tree, proctree.WithDescendants(orphans)...)
 }
 
 // finalize waits for CLEANING to end, and runs the final processes. It reports
@@ -234,21 +243,9 @@ func (e *engine) outcome() wire.Outcome {
 	return outcome
 }
 
-// deadline is when everything is killed.
+// deadline is when everything is killed. A stop that ended the task replaces
+// finalization_wait, as in Thermos; one that came later can only shorten it.
 func (e *engine) deadline() time.Duration {
-	if e.spec.Linger == 0 {
-		return e.graceEnd()
-	}
-	last := e.lastRun(0)
-	if last == nil || !last.State.Terminal() {
-		return e.graceEnd()
-	}
-	return min(e.graceEnd(), last.StoppedMonotonic+e.spec.Linger)
-}
-
-// graceEnd is the end of finalization_wait. A stop that ended the task replaces
-// that, as in Thermos; one that came later can only shorten it.
-func (e *engine) graceEnd() time.Duration {
 	natural := e.cleaning().Monotonic + e.spec.FinalizationWait
 	switch {
 	case e.stop == nil:

@@ -178,7 +178,7 @@ type Spec struct {
 	StderrBytes int64
 	// These are as in runner.Config.
 	Owner          *syscall.Credential
-	Linger         time.Duration
+	LeavesRest     bool
 	StderrBanner   string
 	IgnoresProfile bool
 }

@@ -50,6 +50,9 @@ func DefaultFrom(path string) string {
 
 // Check returns why the folder cannot be made as it is described.
 func (d Dir) Check() error {
+	if d.Dewar == "" && !isScript(filepath.Join(d.Path, Executor)) {
+		return fmt.Errorf("%s was not made by this command, so there is nothing to turn off", d.Path)
+	}
 	for _, name := range []string{Executor, containerizer} {
 		path := filepath.Join(d.From, name)
 		if err := unix.Access(path, unix.X_OK); err != nil {
