@@ -75,9 +75,15 @@ func onEachAgent(t *testing.T, test func(*testing.T, *agent)) {
 // ownAgent starts an agent for a test that stops it, or needs flags that no other does.
 func ownAgent(t testing.TB, flags ...string) *agent {
 	t.Helper()
+	return commonMaster(t).ownAgent(t, flags...)
+}
+
+// commonMaster is sharedMaster for a test.
+func commonMaster(t testing.TB) *master {
+	t.Helper()
 	m, err := sharedMaster()
 	testenv.Must(t, err)
-	return m.ownAgent(t, flags...)
+	return m
 }
 
 // ownMaster is for a framework that takes any agent, such as "dewar submit". It

@@ -15,11 +15,17 @@ import (
 // executorEnv is a command that writes the executor's environment to the trace.
 const executorEnv = "env >trace"
 
-func TestToken(t *testing.T) {
-	t.Parallel()
+// tokenFlags make an agent give each executor a token, and ask for it.
+func tokenFlags(t *testing.T, more ...string) []string {
+	t.Helper()
 	key := harness.New(t).Write("key", rand.Text())
 	testenv.Must(t, os.Chmod(key, 0o600))
-	s := newScheduler(t, ownAgent(t, isolation, "--authenticate_http_executors", "--http_authenticators=jwt", "--jwt_secret_key="+key))
+	return append([]string{"--authenticate_http_executors", "--http_authenticators=jwt", "--jwt_secret_key=" + key}, more...)
+}
+
+func TestToken(t *testing.T) {
+	t.Parallel()
+	s := newScheduler(t, ownAgent(t, tokenFlags(t, isolation)...))
 	stock, task := s.launch(s.stockCommand(executorEnv)), s.launch(s.command(executorEnv, "--preserve-env"))
 	stock.awaitEnd()
 	task.finishes()

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -26,8 +28,10 @@ type daemon struct {
 	client                  *transport.Client
 
 	args, env []string
-	process   *os.Process
-	exited    chan struct{}
+	// user is nil for root.
+	user    *syscall.Credential
+	process *os.Process
+	exited  chan struct{}
 }
 
 // daemons numbers them. Every port is free in the suite's network namespace.
@@ -79,6 +83,17 @@ func (d *daemon) listenOn(ip string) {
 	d.env = append(d.env, "LIBPROCESS_IP="+ip)
 }
 
+func credential(t *testing.T, name string) *syscall.Credential {
+	t.Helper()
+	found, err := user.Lookup(name)
+	testenv.Must(t, err)
+	uid, err := strconv.Atoi(found.Uid)
+	testenv.Must(t, err)
+	gid, err := strconv.Atoi(found.Gid)
+	testenv.Must(t, err)
+	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+}
+
 // start runs the program, and waits until ready returns no error.
 func (d *daemon) start(ready func() error) error {
 	if err := os.MkdirAll(d.dir, 0o755); err != nil {
@@ -91,7 +106,7 @@ func (d *daemon) start(ready func() error) error {
 	defer log.Close()
 	cmd := exec.Command(d.args[0], d.args[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = d.dir, d.env, log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: d.user}
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
-	"github.com/mesos/mesos-go/api/v1/lib/scheduler/calls"
 
 	"github.com/dewar/dewar/internal/testutil/testenv"
 	"github.com/dewar/dewar/proto/usage"
@@ -80,16 +79,7 @@ func TestDuEndsATask(t *testing.T) {
 func TestPersistentVolume(t *testing.T) {
 	onEachAgent(t, func(t *testing.T, a *agent) {
 		s := newScheduler(t, a)
-		volume := scalar("disk", 64)
-		volume.Reservations = []mesos.Resource_ReservationInfo{{Type: mesos.Resource_ReservationInfo_STATIC.Enum(), Role: new(role)}}
-		volume.Disk = &mesos.Resource_DiskInfo{
-			Persistence: &mesos.Resource_DiskInfo_Persistence{ID: s.id},
-			Volume:      &mesos.Volume{ContainerPath: "data", Mode: mesos.RW.Enum()},
-		}
-		p := s.command(write("../data/kept", 10)+" && "+write("own", 2)).reserve("disk", 4)
-		p.tasks[0].Resources = append(p.tasks[0].Resources, volume)
-		p.before = []mesos.Offer_Operation{calls.OpCreate(volume)}
-		task := s.launch(p)
+		task := s.launch(s.command(write("../data/kept", 10)+" && "+write("own", 2)).reserve("disk", 4).withVolume(s.id, false))
 		task.finishes()
 		if last := task.wantDiskUse(2); last.GetDiskLimitBytes() != 4*megabyte {
 			t.Errorf("the volume counts as reserved: %v", last)

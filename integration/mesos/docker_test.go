@@ -3,7 +3,6 @@
 package mesos
 
 import (
-	"crypto/rand"
 	"fmt"
 	"os"
 	"slices"
@@ -27,11 +26,7 @@ const (
 func (k *task) awaitRecoverable() {
 	k.t.Helper()
 	k.awaitTrace("up")
-	run := strings.Replace(k.Path, "/work/slaves/", "/work/meta/slaves/", 1)
-	k.until("the container's pid", func() bool {
-		_, err := os.Stat(run + "/pids/forked.pid")
-		return err == nil
-	})
+	k.until("the container's pid", func() bool { return k.agentRecorded("pids/forked.pid") })
 }
 
 // survive restarts the agent twice under tasks that run upUntilDone.
@@ -57,11 +52,9 @@ func survive(t *testing.T, a *agent, tasks ...*task) {
 func TestDockerAgentRestart(t *testing.T) {
 	t.Parallel()
 	d := needDocker(t)
-	key := harness.New(t).Write("key", rand.Text())
-	testenv.Must(t, os.Chmod(key, 0o600))
 	for name, flags := range map[string][]string{
 		"plain": nil,
-		"token": {"--authenticate_http_executors", "--http_authenticators=jwt", "--jwt_secret_key=" + key, "--http_executor_domain_sockets"},
+		"token": tokenFlags(t, "--http_executor_domain_sockets"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

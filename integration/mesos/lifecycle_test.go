@@ -13,6 +13,10 @@ import (
 
 func duration(d time.Duration) *mesos.DurationInfo { return &mesos.DurationInfo{Nanoseconds: int64(d)} }
 
+func killPolicy(d time.Duration) *mesos.KillPolicy {
+	return &mesos.KillPolicy{GracePeriod: duration(d)}
+}
+
 // withFinalizer is a task that runs until SIGTERM, and then adds "final" to the trace.
 const withFinalizer = `
 name: service
@@ -81,12 +85,12 @@ func TestKillPolicy(t *testing.T) {
 	t.Parallel()
 	s := newScheduler(t, isolatedAgent(t))
 	p := s.command(`trap 'echo term >>trace' TERM; echo up >>trace; while :; do sleep 0.1; done`)
-	p.tasks[0].KillPolicy = &mesos.KillPolicy{GracePeriod: duration(time.Hour)}
+	p.tasks[0].KillPolicy = killPolicy(time.Hour)
 	task := s.launch(p)
 	task.awaitTrace("up")
 	task.kill(nil)
 	task.awaitTrace("term")
-	task.kill(&mesos.KillPolicy{GracePeriod: duration(time.Millisecond)})
+	task.kill(killPolicy(time.Millisecond))
 	task.ends("STARTING RUNNING KILLED", "Instructed to kill task.")
 }
 

@@ -17,9 +17,9 @@ import (
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
-// pausingLogger starts an agent with Mesos's logrotate logger. That reads nothing while
+// pausingLogger returns the flags for Mesos's logrotate logger. That reads nothing while
 // logrotate runs, which here takes three seconds the first time.
-func pausingLogger(t *testing.T) *agent {
+func pausingLogger(t *testing.T) []string {
 	t.Helper()
 	testenv.Program(t, "logrotate")
 	mesos, err := installed()
@@ -35,7 +35,7 @@ func pausingLogger(t *testing.T) *agent {
 	modules := fmt.Sprintf(`{"libraries": [{"file": %q, "modules": [{"name": %q, "parameters": [
 		{"key": "launcher_dir", "value": %q}, {"key": "max_stdout_size", "value": "1MB"}, {"key": "logrotate_stdout_options", "value": %q}]}]}]}`,
 		found[0], name, mesos.helpers, options)
-	return sharedAgent("--modules="+modules, "--container_logger="+name)(t)
+	return []string{"--modules=" + modules, "--container_logger=" + name}
 }
 
 // countLogged counts the lines of a task's stdout and of its compressed backups, which must
@@ -71,7 +71,7 @@ func TestALoggerThatPausesLosesNothing(t *testing.T) {
 	const last = 300_000
 	// Each line is one write, so those of two members mix whole.
 	line := fmt.Sprintf("for i in $(seq %d); do echo $i; done", last)
-	s := newScheduler(t, pausingLogger(t))
+	s := newScheduler(t, sharedAgent(pausingLogger(t)...)(t))
 
 	lone := s.launch(s.sentAs(harness.SingularityBare, line+"; echo broken >&2; exit 3"))
 	members := s.launchAll(s.group(line, line))

@@ -8,6 +8,7 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/resources"
+	"github.com/mesos/mesos-go/api/v1/lib/scheduler/calls"
 
 	"github.com/dewar/dewar/internal/launch"
 	"github.com/dewar/dewar/internal/testutil/testenv"
@@ -18,7 +19,9 @@ const (
 	// untilDone runs until the test creates "done".
 	untilDone = `until [ -e done ]; do sleep 0.1; done`
 	// untilTerm notes that it is up, and then that it got SIGTERM.
-	untilTerm = `trap 'echo term >>trace; exit' TERM; echo up >>trace; while :; do sleep 0.1; done`
+	untilTerm = `trap 'echo term >>trace; exit 0' TERM; echo up >>trace; while :; do sleep 0.1; done`
+	// ignoreTerm notes that it is up, and ends only at SIGKILL.
+	ignoreTerm = `trap '' TERM; echo up >>trace; sleep 1000`
 )
 
 // What a planned task reserves, unless the test changes it.
@@ -95,6 +98,23 @@ func (p plan) reserve(name string, amount float64) plan {
 	return p
 }
 
+// withVolume creates a persistent volume, which the first task has as "data".
+func (p plan) withVolume(id string, shared bool) plan {
+	volume := scalar("disk", 64)
+	volume.Reservations = []mesos.Resource_ReservationInfo{{Type: mesos.Resource_ReservationInfo_STATIC.Enum(), Role: new(role)}}
+	volume.Disk = &mesos.Resource_DiskInfo{
+		Persistence: &mesos.Resource_DiskInfo_Persistence{ID: id},
+		Volume:      &mesos.Volume{ContainerPath: "data", Mode: mesos.RW.Enum()},
+	}
+	if shared {
+		volume.Shared = &mesos.Resource_SharedInfo{}
+	}
+	p.tasks = slices.Clone(p.tasks)
+	p.tasks[0].Resources = append(slices.Clone(p.tasks[0].Resources), volume)
+	p.before = []mesos.Offer_Operation{calls.OpCreate(volume)}
+	return p
+}
+
 // resources returns what an offer must have. A volume that the plan creates is
 // still plain disk there.
 func (p plan) resources() (sum mesos.Resources) {
@@ -104,7 +124,7 @@ func (p plan) resources() (sum mesos.Resources) {
 	}
 	for _, resource := range all {
 		if len(p.before) > 0 {
-			resource.Disk = nil
+			resource.Disk, resource.Shared = nil, nil
 		}
 		sum.Add1(resource)
 	}

@@ -5,6 +5,7 @@ package mesos
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -143,6 +144,12 @@ func (k *task) awaitExit() (status int32) {
 		})
 	})
 	return status
+}
+
+// agentRecorded reports whether the agent's checkpoint of the executor has that file.
+func (k *task) agentRecorded(name string) bool {
+	_, err := os.Stat(filepath.Join(strings.Replace(k.Path, "/work/slaves/", "/work/meta/slaves/", 1), name))
+	return err == nil
 }
 
 // kill sends KILL, with a policy unless that is nil.
