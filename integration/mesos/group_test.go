@@ -34,7 +34,6 @@ func (p plan) underDefaultExecutor() plan {
 
 func TestGroupEndsAsUnderTheDefaultExecutor(t *testing.T) {
 	t.Parallel()
-	const killed = "STARTING RUNNING KILLING KILLED"
 	for name, c := range map[string]struct {
 		// The first member exits with code when the test says so. Without one it is killed.
 		code  string

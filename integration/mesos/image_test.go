@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -20,27 +21,57 @@ import (
 // imageDir is every agent's registry: a directory of what "docker save" writes.
 func imageDir() string { return filepath.Join(os.Getenv(scratchVariable), "images") }
 
+// sandboxInImage is where an image has the sandbox.
+const sandboxInImage = "/mnt/mesos/sandbox"
+
 var images atomic.Int32
 
-// newImage publishes an image with that environment, which holds bash and a few
-// of this machine's programs. Its /etc/image-name is "test-image".
-func newImage(t *testing.T, env ...string) *mesos.Image {
-	t.Helper()
-	return newImageIn(t, "", env...)
+// imageConfig is what a Dockerfile says, under the names that a manifest gives it.
+type imageConfig struct {
+	WorkingDir           string
+	Env, Entrypoint, Cmd []string
 }
 
-// newImageIn is newImage with a WORKDIR.
-func newImageIn(t *testing.T, workDir string, env ...string) *mesos.Image {
+// newImage publishes an image with that environment.
+func newImage(t testing.TB, env ...string) *mesos.Image {
 	t.Helper()
+	return imageConfig{Env: env}.publish(t)
+}
+
+// sharedImage publishes an image when a test first needs it.
+func sharedImage(config imageConfig) func(testing.TB) *mesos.Image {
+	var mu sync.Mutex
+	var image *mesos.Image
+	return func(t testing.TB) *mesos.Image {
+		t.Helper()
+		mu.Lock()
+		defer mu.Unlock()
+		if image == nil {
+			image = config.publish(t)
+		}
+		return image
+	}
+}
+
+var (
+	bareImage      = sharedImage(imageConfig{})
+	furnishedImage = sharedImage(imageConfig{WorkingDir: "/etc", Env: []string{"FROM_IMAGE=1", "ODD=overridden"}})
+)
+
+// publish makes an image that holds bash and a few of this machine's programs. Its
+// /etc/image-name is "test-image".
+func (c imageConfig) publish(t testing.TB) *mesos.Image {
+	t.Helper()
+	c.Env = append([]string{"PATH=/bin"}, c.Env...)
 	name := fmt.Sprint("image", images.Add(1))
 	layer := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
 	root, saved := t.TempDir(), t.TempDir()
-	testenv.RootFS(t, root, "cat", "env", "id", "sleep")
+	testenv.RootFS(t, root, "cat", "env", "grep", "id", "ls", "sleep", "sort", "stat")
 	testenv.Must(t, os.Mkdir(filepath.Join(saved, layer), 0o755))
 	type object = map[string]any
 	for file, content := range map[string]object{
 		"repositories":  {name: object{"latest": layer}},
-		layer + "/json": {"id": layer, "config": object{"WorkingDir": workDir, "Env": append([]string{"PATH=/bin"}, env...)}},
+		layer + "/json": {"id": layer, "config": c},
 	} {
 		text, err := json.Marshal(content)
 		testenv.Must(t, err)
@@ -51,7 +82,7 @@ func newImageIn(t *testing.T, workDir string, env ...string) *mesos.Image {
 	return &mesos.Image{Type: mesos.Image_DOCKER.Enum(), Docker: &mesos.Image_Docker{Name: name}}
 }
 
-func archive(t *testing.T, dir, file string) {
+func archive(t testing.TB, dir, file string) {
 	t.Helper()
 	if output, err := exec.Command("tar", "-C", dir, "-cf", file, ".").CombinedOutput(); err != nil {
 		t.Fatalf("tar: %v\n%s", err, output)
