@@ -10,4 +10,8 @@
 //	task := s.launch(s.command("echo hello >trace"))
 //	task.finishes()
 //	task.wantLines("trace", "hello")
+//
+// A comparison (comparison_test.go) is a command with what Mesos's own executor
+// makes of it. The tests in inplace_*_test.go send each to a pair of agents
+// (pair_test.go), of which one has Dewar in place of that executor.
 package mesos
