@@ -242,6 +242,9 @@ func (e *executor) exit() {
 	if !e.exitBy.IsZero() {
 		// Better to exit than to be killed.
 		wait = min(wait, time.Until(e.exitBy)*9/10)
+		if e.inPlace != nil {
+			wait = min(wait, mesosExitDelay)
+		}
 	}
 	e.timer.Reset(wait)
 	if e.phase != exiting {

@@ -54,10 +54,12 @@ func RunInPlace(ctx context.Context, cfg Config, given InPlace) error {
 	return err
 }
 
-// linger gives what the command left running the second that Mesos's executor does. Most
-// agents kill it when the executor exits.
+// mesosExitDelay is how long Mesos's executor stays after its last update.
+const mesosExitDelay = time.Second
+
+// linger gives that time to what the command left running. Most agents kill it when the executor exits.
 func linger() {
-	for began := time.Now(); !child.Childless() && time.Since(began) < time.Second; {
+	for began := time.Now(); !child.Childless() && time.Since(began) < mesosExitDelay; {
 		time.Sleep(10 * time.Millisecond)
 	}
 }
@@ -131,6 +133,10 @@ func (p *inPlace) connectionVariable(name string) string {
 	}
 	return p.env[name]
 }
+
+// heedsKillsPolicy reports whether a policy in a KILL counts. Mesos's executor gets that only
+// over HTTP, which it uses if the agent has --http_command_executor.
+func (p *inPlace) heedsKillsPolicy() bool { return p.env["MESOS_HTTP_COMMAND_EXECUTOR"] == "1" }
 
 // decodeJob ignores the task's data, as Mesos's executor does.
 func (p *inPlace) decodeJob(info *mesos.TaskInfo, subscription *api.Event_Subscribed) (*job, error) {

@@ -2,11 +2,14 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"golang.org/x/sys/unix"
@@ -63,8 +66,9 @@ func (p *inPlace) directCommand(command *mesos.CommandInfo, te *taskEnv) *runner
 	if p.NeedsContainerizer() || len(argv) == 0 || hasNUL {
 		return nil
 	}
-	path, err := te.vars.lookPath(program, te.dir)
-	if err != nil || unix.Access(path, unix.X_OK) != nil {
+	path, err := te.vars.lookPath(program, ".")
+	onRelativePath := !strings.Contains(program, "/") && !filepath.IsAbs(path) // a script would see another $0
+	if err != nil || onRelativePath || unix.Access(path, unix.X_OK) != nil {
 		return nil
 	}
 	return &runner.Command{Path: path, Argv: argv}
@@ -100,7 +104,8 @@ func (p *inPlace) startsOutside() bool {
 }
 
 // inPlaceProbe runs a check's command as Mesos's executor does: as its own user, with its own
-// variables, and if there is an image, at the top of that. The program need not be there yet.
+// variables, and if there is an image, at the top of that. The program need not be there yet:
+// one that cannot be started has the errno as its exit code.
 func (e *executor) inPlaceProbe(info *mesos.CommandInfo, te *taskEnv) health.Command {
 	env, dir := te.checkVars.overlay(info.Environment), te.dir
 	if e.inPlace.Rootfs != "" {
@@ -114,8 +119,12 @@ func (e *executor) inPlaceProbe(info *mesos.CommandInfo, te *taskEnv) health.Com
 		var err error
 		te.enter(func() { command, err = env.resolve(info, dir) })
 		if err != nil {
-			return err
+			return &health.ExitError{Code: int(unix.ENOENT), Output: err.Error()}
 		}
-		return e.probe(te, child.Command{Path: command.Path, Argv: command.Argv, Env: env.list(), Dir: dir})(ctx)
+		err = e.probe(te, child.Command{Path: command.Path, Argv: command.Argv, Env: env.list(), Dir: dir})(ctx)
+		if errno, ok := errors.AsType[syscall.Errno](err); ok {
+			return &health.ExitError{Code: int(errno), Output: err.Error()}
+		}
+		return err
 	}
 }

@@ -56,6 +56,9 @@ func (e *executor) killTimeouts(policy *mesos.KillPolicy) stopTimeouts {
 		return e.task.groupTimeouts()
 	}
 	if e.inPlace != nil {
+		if !e.inPlace.heedsKillsPolicy() {
+			policy = nil
+		}
 		return mesosTimeouts(graceOf(e.task.job, policy))
 	}
 	job, timeout := e.task.job, e.cfg.StopTimeout

@@ -45,6 +45,11 @@ func argvTask(argv []string, variables ...string) mesos.TaskInfo {
 	return info
 }
 
+func patiently(info mesos.TaskInfo) mesos.TaskInfo {
+	info.KillPolicy = gracePeriod(time.Hour)
+	return info
+}
+
 func healthCommand(line string) *mesos.HealthCheck {
 	return &mesos.HealthCheck{
 		Type: mesos.HealthCheck_COMMAND, Command: &mesos.CommandInfo{Value: &line},
@@ -79,9 +84,9 @@ func TestInPlaceMessagesBeginWithMesossWords(t *testing.T) {
 		t.Errorf("the reason is %v", last.Reason)
 	}
 
-	p := l.launch(shellTask("trap 'exit 7' TERM; touch up; while :; do sleep 0.02; done"))
+	p := l.launch(patiently(shellTask("trap 'exit 7' TERM; touch up; while :; do sleep 0.02; done")))
 	p.Files.Await("../up")
-	p.kill(gracePeriod(time.Hour))
+	p.kill(nil)
 	p.endsWith("STARTING RUNNING KILLED", "Command exited with status 7\nInstructed to kill task.")
 }
 
@@ -142,9 +147,9 @@ func TestInPlaceLeavesToTheAgentWhatTheCommandLeaves(t *testing.T) {
 	p.wantLines("../trace")
 	wantBothLeft(p)
 
-	p = l.launch(shellTask("trap 'until [ -s trace ]; do sleep 0.02; done; exit' TERM; " + start + "while :; do sleep 0.02; done"))
+	p = l.launch(patiently(shellTask("trap 'until [ -s trace ]; do sleep 0.02; done; exit' TERM; " + start + "while :; do sleep 0.02; done")))
 	p.Files.Await("../up")
-	p.kill(gracePeriod(time.Hour))
+	p.kill(nil)
 	p.ends("STARTING RUNNING KILLED", "")
 	p.wantLines("../trace", "member")
 	wantBothLeft(p)
@@ -172,7 +177,7 @@ func TestInPlaceDiskOverrun(t *testing.T) {
 func TestInPlaceCheckNeedNotBeRunnableAtFirst(t *testing.T) {
 	t.Parallel()
 	l := newLauncher(t).make()
-	late := shellTask("ln -s /bin/true ok; "+untilDone, "PATH", ".:/usr/bin:/bin")
+	late := shellTask("ln -s /bin/true ok; "+untilDone, "PATH", "/usr/bin:/bin:.")
 	late.HealthCheck = healthCommand("ok")
 	late.HealthCheck.Command.Shell = new(false)
 	p := l.launch(late)

@@ -16,11 +16,38 @@ import (
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
+const inPlace = "in-place"
+
+// BenchmarkLaunchOnAnAgent times "true", from ACCEPT to the terminal update. The two executors take turns.
+func BenchmarkLaunchOnAnAgent(b *testing.B) {
+	const rounds = 15
+	agents := ownPair(b, isolation)
+	for name, c := range map[string]comparison{"host": {line: "true"}, "image": {line: "true", image: bareImage}} {
+		b.Run(name, func(b *testing.B) {
+			schedulers := []*scheduler{newScheduler(b, agents.stock), newScheduler(b, agents.dewar)}
+			var millis [2][]float64
+			for i := range 2 * rounds {
+				s := schedulers[i%2]
+				k := s.launch(c.plan(s))
+				accepted := time.Now()
+				last := k.ends(finished, exited(0))
+				millis[i%2] = append(millis[i%2], last.GetTimestamp()*1e3-float64(accepted.UnixMicro())/1e3)
+				k.awaitContainerEnd()
+			}
+			stock, dewar := slices.Sorted(slices.Values(millis[0]))[rounds/2], slices.Sorted(slices.Values(millis[1]))[rounds/2]
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(stock, "mesos-ms")
+			b.ReportMetric(dewar, "dewar-ms")
+			b.ReportMetric(dewar/stock, "x-baseline")
+		})
+	}
+}
+
 // footprint is the mean of what an idle task's executor takes, with its runner.
 type footprint struct{ sandboxKB, pssMiB, anonMiB, corePercent float64 }
 
-// BenchmarkTenTasksOnAnAgent compares the two ways in which Aurora can start Dewar
-// with Mesos's own command executor, which runs first and is the baseline.
+// BenchmarkTenTasksOnAnAgent compares Dewar in its place, and the two ways in which Aurora can start
+// Dewar, with Mesos's own command executor, which runs first and is the baseline.
 func BenchmarkTenTasksOnAnAgent(b *testing.B) {
 	const sleep = "exec sleep 86400"
 	payload := fmt.Appendf(nil, `{"name": "idle", "processes": [{"name": "a", "cmdline": %[1]q}, {"name": "b", "cmdline": %[1]q}, {"name": "c", "cmdline": %[1]q}]}`, sleep)
@@ -30,11 +57,17 @@ func BenchmarkTenTasksOnAnAgent(b *testing.B) {
 		plan func(s *scheduler, id string) plan
 	}{
 		{"mesos-executor", func(s *scheduler, _ string) plan { return s.stockCommand(sleep) }},
+		{inPlace, func(s *scheduler, _ string) plan { return s.stockCommand(sleep) }},
 		{"thermos_executor", func(s *scheduler, id string) plan { return s.aurora(id, payload, "") }},
 		{"thermos_launcher", func(s *scheduler, id string) plan { return s.auroraLauncher(id, payload) }},
 	} {
 		b.Run(way.name, func(b *testing.B) {
-			f := idleFootprint(b, 10, way.plan)
+			agents := ownPair(b, isolation)
+			a := agents.stock
+			if way.name == inPlace {
+				a = agents.dewar
+			}
+			f := idleFootprint(b, a, 10, way.plan)
 			if way.name == "mesos-executor" {
 				baseline = f
 			}
@@ -50,10 +83,10 @@ func BenchmarkTenTasksOnAnAgent(b *testing.B) {
 	}
 }
 
-func idleFootprint(b *testing.B, count int, planOf func(*scheduler, string) plan) (f footprint) {
+func idleFootprint(b *testing.B, a *agent, count int, planOf func(*scheduler, string) plan) (f footprint) {
 	// Long enough for one of the collections that Go forces on an idle program.
 	const settle, watch = 10 * time.Second, 2 * time.Minute
-	s, n := newScheduler(b, ownAgent(b, isolation)), float64(count)
+	s, n := newScheduler(b, a), float64(count)
 	var tasks []*task
 	for i := range count {
 		k := s.launch(planOf(s, fmt.Sprint("idle-", i)))

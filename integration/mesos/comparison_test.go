@@ -134,6 +134,11 @@ func (k *task) awaitNote(line string) {
 	k.until(line+" in the trace", func() bool { return slices.Contains(k.Lines("../trace"), line) })
 }
 
+func (k *task) awaitContainerEnd() {
+	k.t.Helper()
+	testenv.Until(k.t, "the executor's exit", func() bool { return k.agentRecorded("executor.sentinel") })
+}
+
 func killOnceUp(k *task) {
 	k.awaitNote("up")
 	k.kill(nil)
@@ -151,7 +156,7 @@ func (c comparison) observe(k *task) observation {
 	k.t.Helper()
 	seen := observation{}
 	if k.s.tornDown {
-		testenv.Until(k.t, "the executor's exit", func() bool { return k.agentRecorded("executor.sentinel") })
+		k.awaitContainerEnd()
 	} else {
 		last := k.awaitEnd()
 		seen["message"], _, _ = strings.Cut(last.GetMessage(), "\n")

@@ -66,7 +66,7 @@ func (c imageConfig) publish(t testing.TB) *mesos.Image {
 	name := fmt.Sprint("image", images.Add(1))
 	layer := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
 	root, saved := t.TempDir(), t.TempDir()
-	testenv.RootFS(t, root, "cat", "env", "grep", "id", "ls", "sleep", "sort", "stat")
+	testenv.RootFS(t, root, "cat", "env", "grep", "id", "ls", "setsid", "sleep", "sort", "stat")
 	testenv.Must(t, os.Mkdir(filepath.Join(saved, layer), 0o755))
 	type object = map[string]any
 	for file, content := range map[string]object{

@@ -26,6 +26,14 @@ func TestInPlaceWithPosixIsolation(t *testing.T) {
 	t.Parallel()
 	table := basics(`MESOS_SANDBOX=SANDBOX\x00`, "directory", "kill in another session", "health check")
 	table["persistent volume"] = comparison{line: `echo kept >data/file; [ -L data ]`, replan: withPersistentVolume(false), states: finished}
+	if !cgroupV2() {
+		// Nothing ends what a command leaves running under the posix launcher.
+		table["a process that is left"] = comparison{line: `sh app.sh &`, script: untilDone + "; echo survived >>trace", steer: func(k *task) {
+			k.awaitContainerEnd()
+			k.Touch("../done")
+			testenv.Until(k.t, "its line", func() bool { return k.Read("../trace") != "" })
+		}, states: finished, shows: `^survived\n$`}
+	}
 	ownPair(t).compareAll(t, []setting{asNobody}, table)
 }
 

@@ -60,12 +60,14 @@ func TestInPlaceProcess(t *testing.T) {
 	t.Parallel()
 	isolatedPair(t).compareAll(t, everywhere, map[string]comparison{
 		"identity": {line: `grep -E '^(Uid|Gid|Groups|Umask|Cap|NoNewPrivs|Seccomp)' /proc/self/status >trace`, states: finished, shows: `Uid:\s{uid}\s`},
-		"signals":  {argv: []string{"sh", "-c", `exec grep -E '^Sig(Blk|Ign)' /proc/self/status >trace`}, states: finished, shows: `^SigBlk:\s0+\nSigIgn:`},
+		// Signals 1 to 28. The C library keeps 32 for itself, and leaves it ignored in what it spawns.
+		"signals": {argv: []string{"sh", "-c", `grep -E '^Sig(Blk|Ign)' /proc/self/status | grep -o '.......$' >trace`}, states: finished, shows: `^0{7}\n0{7}\n$`},
 		"limits": {line: `{ grep -v resident /proc/self/limits; cat /proc/self/oom_score_adj /proc/self/cgroup; } >trace`,
 			states: finished, shows: `Max open files(?s:.*)/AGENT/CONTAINER`},
 		"descriptors": {line: `ls /proc/self/fd >trace; for fd in 0 1 2; do echo $(stat -L -c '%F %u %a' /proc/$$/fd/$fd) >>trace; done`,
 			states: finished, shows: `^0\n1\n2\n3\ncharacter special file.*\nregular.*\nregular`},
-		"sandbox": {line: `stat -c '%u %g %a %n' . * >trace`, script: "true", states: finished, shows: `^{uid} \d+ \d+ \.\n.* app.sh\n.* stderr\n.* stdout\n`},
+		"ownership": {line: `stat -c %u .[a-z]* .[a-z]*/* .[a-z]*/*/*/*/* . 2>/dev/null | sort -u >trace`, states: finished, shows: `^{uid}\n$`},
+		"sandbox":   {line: `stat -c '%u %g %a %n' . * >trace`, script: "true", states: finished, shows: `^{uid} \d+ \d+ \.\n.* app.sh\n.* stderr\n.* stdout\n`},
 	})
 }
 

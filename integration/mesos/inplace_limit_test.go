@@ -86,6 +86,16 @@ func TestInPlaceOutOfMemory(t *testing.T) {
 	})
 }
 
+// Under Dewar it is not left to chance.
+func TestInPlaceTheAgentReportsACommandThatTheKernelKills(t *testing.T) {
+	t.Parallel()
+	s := newScheduler(t, isolatedPair(t).dewar)
+	k := s.launch(s.stockCommand(upUntilDone + "; exec grep x /dev/zero -a"))
+	finishOnceUp(k)
+	wantReason(t, k.ends(failed, "Memory limit exceeded"), mesos.SOURCE_AGENT, mesos.REASON_CONTAINER_LIMITATION_MEMORY)
+	wantDewar(t, k)
+}
+
 func TestInPlaceDiskOverrun(t *testing.T) {
 	t.Parallel()
 	p := ownPair(t, isolation)

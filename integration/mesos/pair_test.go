@@ -49,14 +49,14 @@ func sharedPair(flags ...string) func(*testing.T) pair {
 	}
 }
 
-func (m *master) newPair(t *testing.T, flags ...string) pair {
+func (m *master) newPair(t testing.TB, flags ...string) pair {
 	t.Helper()
 	stock, err := m.newAgent(flags...)
 	testenv.Must(t, err)
 	return pair{stock, m.newDewarAgent(t, flags...)}
 }
 
-func (m *master) newDewarAgent(t *testing.T, flags ...string) *agent {
+func (m *master) newDewarAgent(t testing.TB, flags ...string) *agent {
 	t.Helper()
 	a, err := m.newAgent(flags...)
 	testenv.Must(t, err)
@@ -67,7 +67,7 @@ func (m *master) newDewarAgent(t *testing.T, flags ...string) *agent {
 
 func (p pair) agents() []*agent { return []*agent{p.stock, p.dewar} }
 
-func (p pair) start(t *testing.T) pair {
+func (p pair) start(t testing.TB) pair {
 	t.Helper()
 	for _, a := range p.agents() {
 		testenv.Must(t, a.start(a.registered))
@@ -76,7 +76,7 @@ func (p pair) start(t *testing.T) pair {
 }
 
 // startOwn is start for agents that end with the test.
-func (p pair) startOwn(t *testing.T) pair {
+func (p pair) startOwn(t testing.TB) pair {
 	t.Helper()
 	for _, a := range p.start(t).agents() {
 		a.stopWith(t, syscall.SIGUSR1)
@@ -84,7 +84,7 @@ func (p pair) startOwn(t *testing.T) pair {
 	return p
 }
 
-func ownPair(t *testing.T, flags ...string) pair {
+func ownPair(t testing.TB, flags ...string) pair {
 	t.Helper()
 	return commonMaster(t).newPair(t, flags...).startOwn(t)
 }
@@ -92,7 +92,7 @@ func ownPair(t *testing.T, flags ...string) pair {
 func (a *agent) launcherDir() string { return filepath.Join(a.dir, "launcher") }
 
 // fillLauncherDir runs "dewar launcher-dir" with that binary, and any further arguments.
-func (a *agent) fillLauncherDir(t *testing.T, binary string, args ...string) {
+func (a *agent) fillLauncherDir(t testing.TB, binary string, args ...string) {
 	t.Helper()
 	mesos, err := installed()
 	testenv.Must(t, err)
