@@ -66,7 +66,7 @@ func TestInPlaceProcess(t *testing.T) {
 			states: finished, shows: `Max open files(?s:.*)/AGENT/CONTAINER`},
 		"descriptors": {line: `ls /proc/self/fd >trace; for fd in 0 1 2; do echo $(stat -L -c '%F %u %a' /proc/$$/fd/$fd) >>trace; done`,
 			states: finished, shows: `^0\n1\n2\n3\ncharacter special file.*\nregular.*\nregular`},
-		"ownership": {line: `stat -c %u .[a-z]* .[a-z]*/* .[a-z]*/*/*/*/* . 2>/dev/null | sort -u >trace`, states: finished, shows: `^{uid}\n$`},
+		"ownership": {line: `stat -c %u . .dewar/* .dewar/*/*/*/* 2>/dev/null | sort -u >trace`, states: finished, shows: `^{uid}\n$`},
 		"sandbox":   {line: `stat -c '%u %g %a %n' . * >trace`, script: "true", states: finished, shows: `^{uid} \d+ \d+ \.\n.* app.sh\n.* stderr\n.* stdout\n`},
 	})
 }

@@ -48,7 +48,7 @@ func TestInPlaceKill(t *testing.T) {
 				k.kill(nil)
 				k.Touch("../done")
 			}, states: killed, shows: `^up\nterm\n$`},
-		"a daemon gets no SIGTERM": {line: `setsid -f sh app.sh; touch detached; sleep 1000; exit 9`,
+		"a daemon gets no SIGTERM": {line: `setsid -f sh app.sh; : >detached; sleep 1000; exit 9`,
 			script: `until [ -e detached ]; do sleep 0.1; done; ` + noteTerm, grace: time.Hour, steer: func(k *task) {
 				killOnceUp(k)
 				k.awaitContainerEnd()
