@@ -175,7 +175,7 @@ func linkHostPath(dir *dirfd.Dir, hostPath string) (string, error) {
 		return dir.Path(), nil
 	}
 	hostPath = filepath.Clean(hostPath)
-	if !sameFile(dir.Path(), hostPath) {
+	if !dirfd.SameFile(dir.Path(), hostPath) {
 		err := os.MkdirAll(filepath.Dir(hostPath), 0o755)
 		if err == nil {
 			err = os.Symlink(dir.Path(), hostPath)
@@ -188,10 +188,4 @@ func linkHostPath(dir *dirfd.Dir, hostPath string) (string, error) {
 		}
 	}
 	return hostPath, nil
-}
-
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
 }

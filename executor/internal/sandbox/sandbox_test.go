@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/dewar/dewar/internal/sys/dirfd"
 	"github.com/dewar/dewar/internal/testutil/testenv"
 )
 
@@ -74,7 +75,7 @@ func TestDocker(t *testing.T) {
 	cfg := Config{Sandbox: dir, Directory: host, Docker: true, Owner: role()}
 	for range 2 { // the second time the link is there
 		s := prepare(t, cfg)
-		if s.WorkDir != dir+"/sandbox" || s.InnerDir != host+"/sandbox" || !sameFile(s.WorkDir, s.InnerDir) {
+		if s.WorkDir != dir+"/sandbox" || s.InnerDir != host+"/sandbox" || !dirfd.SameFile(s.WorkDir, s.InnerDir) {
 			t.Errorf("got %+v", s)
 		}
 	}

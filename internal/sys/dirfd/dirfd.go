@@ -232,3 +232,10 @@ func (d *Dir) fail(op, name string, err error) error {
 	}
 	return &fs.PathError{Op: op, Path: filepath.Join(d.Path(), name), Err: err}
 }
+
+// SameFile reports whether two paths lead to one file. Unlike the rest of the package, it follows links.
+func SameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}

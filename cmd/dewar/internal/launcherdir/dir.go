@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
 const (
@@ -75,16 +77,10 @@ func (d Dir) Check() error {
 			return fmt.Errorf("%s is not this command's to replace; choose a new folder", path)
 		}
 	}
-	if sameFile(d.Path, d.From) {
+	if dirfd.SameFile(d.Path, d.From) {
 		return fmt.Errorf("%s is Mesos's own folder; choose a new one", d.Path)
 	}
 	return nil
-}
-
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // isScript reports whether a file is one that Write made.
