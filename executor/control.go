@@ -16,8 +16,8 @@ import (
 )
 
 // control is how "dewar kill" and "dewar restart" reach the executor. Unlike a signal it works across
-// PID namespaces, and unlike a socket at any path length. Only the executor's user,
-// and root, can use it.
+// PID namespaces, and unlike a socket at any path length. Only root and the user who
+// owns Dewar's files can use it.
 type control struct {
 	killRequests    chan struct{}
 	restartRequests chan string

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -232,9 +233,7 @@ exec /bin/sh -c 'echo $PPID >runner; %[3]s; echo it broke >&2; exit 3'`, image, 
 	if name := testenv.Read(t, "/proc", runner, "root/etc/image-name"); !strings.HasPrefix(name, "test-image") {
 		t.Errorf("the runner's root is %q", name)
 	}
-	pid, err := strconv.Atoi(runner)
-	testenv.Must(t, err)
-	testenv.Must(t, syscall.Kill(pid, syscall.SIGKILL))
+	p.killRunner("../runner")
 	p.until("a successor", func() bool { return strings.Contains(p.Files.Log(), "successor") })
 	p.Files.Touch("../done")
 	last := p.ends("STARTING RUNNING RUNNING+ FAILED", "Command exited with status 3\n")
@@ -244,4 +243,32 @@ exec /bin/sh -c 'echo $PPID >runner; %[3]s; echo it broke >&2; exit 3'`, image, 
 	if others, err := exec.Command("find", p.Files.Path+"/.dewar", "!", "-user", "www-data").CombinedOutput(); err != nil || len(others) > 0 {
 		t.Errorf("the task's user does not own %s (%v)", others, err)
 	}
+}
+
+func TestInPlaceATaskCannotHaveRootStartItAgain(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	l := newLauncher(t)
+	l.Write("the Mesos's/mesos-containerizer", "#!/bin/sh\necho $PPID >>runners; "+untilDone)
+	p := l.make().launch(shellTask("unused"), "--user=www-data")
+	p.MayLeave = true
+	p.awaitStates("STARTING RUNNING")
+	p.until("the runner's pid", func() bool { return strings.HasSuffix(p.Files.Read("../runners"), "\n") })
+
+	// The header and the task's first state stay.
+	records, size := []byte(testenv.Read(t, p.Files.Checkpoint())), 0
+	for range 2 {
+		size += 4 + int(binary.BigEndian.Uint32(records[size:]))
+	}
+	testenv.Must(t, os.Truncate(p.Files.Checkpoint(), int64(size)))
+	p.killRunner("../runners")
+	p.ends("STARTING RUNNING FAILED", "it has run already")
+}
+
+// killRunner takes the file in which the task has written its parent's pid.
+func (p *placed) killRunner(file string) {
+	p.t.Helper()
+	pid, err := strconv.Atoi(p.Files.Lines(file)[0])
+	testenv.Must(p.t, err)
+	testenv.Must(p.t, syscall.Kill(pid, syscall.SIGKILL))
 }

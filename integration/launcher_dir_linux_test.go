@@ -215,8 +215,7 @@ func TestLauncherDirUnderASealingAgentFollowsChanges(t *testing.T) {
 	testenv.Must(t, err)
 	l.Dewar("launcher-dir", l.dir, "--off").Expect(0)
 
-	// The child has the descriptor until its exec, and no longer.
-	cmd := exec.Command(fmt.Sprint("/proc/self/fd/", fd), "--launcher_dir="+l.dir)
+	cmd := exec.Command(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), fd), "--launcher_dir="+l.dir)
 	cmd.Dir, cmd.Env = l.Dir, []string{"GODEBUG=gctrace=1", "GOMEMLIMIT="}
 	if r := l.StartCommand(cmd).Wait().Expect(0); r.Stderr != "" {
 		t.Error(r)

@@ -62,7 +62,7 @@ type Config struct {
 	Enter func(fork func())
 	// User, if set, is who the processes run as.
 	User *syscall.Credential
-	// Owner, if set, is who a Command makes itself. The records are that user's.
+	// Owner, if set, is who a Command makes itself. The records are that user's, so it is never started twice.
 	Owner *syscall.Credential
 	// Env is their whole environment, but for what the task adds.
 	Env []string
@@ -122,7 +122,7 @@ const (
 	Started Stage = iota + 1
 	// Ending: the processes are being stopped, and the final ones run next.
 	Ending
-	// Ended: no process is left, and the console has their output. The caller must now call Finish.
+	// Ended: no process is left, unless Config.LeavesRest, and the console has their output. The caller must now call Finish.
 	Ended
 
 	// MemberEnded is no stage of the task. It is reported for each member as it

@@ -80,6 +80,10 @@ func receiptKey(process, number int) uint64 {
 
 func (e *engine) fork(process, number int) (*run, error) {
 	p := &e.spec.Processes[process]
+	// An Owner can make the checkpoint forget the first run, but cannot reach the receipt.
+	if _, forked := e.launcher.Forked(receiptKey(0, 0)); forked && e.spec.Owner != nil {
+		return nil, errors.New("it has run already, though its checkpoint does not say so")
+	}
 	if p.Logs.Piped() {
 		if err := e.checkDescriptorLimit(); err != nil {
 			return nil, err

@@ -156,6 +156,15 @@ func TestACommandMayHaveDewarInPlaceOfMesossExecutor(t *testing.T) {
 	}
 }
 
+func TestACommandWhoseSandboxIsGoneIsNotTakenForDewars(t *testing.T) {
+	address, a := oneAgent(t)
+	gone := &indextest.Sandbox{Dir: t.TempDir() + "/gone"}
+	a.Launch(clustertest.Task{ID: "old", Sandbox: gone}).End(mesos.TaskStatus{State: mesos.TASK_FAILED.Enum(), Source: mesos.SOURCE_AGENT.Enum()})
+	if task := lookup(t, refreshed(t, Config{Master: address}), "old"); task.Executor != tasks.OtherExecutor {
+		t.Errorf("%+v", task)
+	}
+}
+
 func TestThermosTasksHaveTheirRecordsAndTheAgentsStatistics(t *testing.T) {
 	address, a := oneAgent(t)
 	sandbox := indextest.New(t, t.TempDir(), indextest.Spec{ID: "old", Header: func(h *thermos.RunnerHeader) { h.FormatVersion = nil }})

@@ -149,7 +149,7 @@ func (c *container) unrecorded(row *tasks.Task, l *tasks.Listing, facts agentFac
 	switch {
 	case c.hasMoreToRead(facts):
 		row.Executor = tasks.UnknownExecutor
-	case c.foreign, l.ExecutorWithoutRecords() == tasks.NoExecutor:
+	case c.foreign, l.AgentsExecutor, l.ExecutorWithoutRecords() == tasks.NoExecutor:
 		row.Executor = l.ExecutorWithoutRecords()
 	}
 	return row
