@@ -65,7 +65,7 @@ func NewUsageWriter(sandbox, recordDir string, limitBytes int64, owner *syscall.
 	if err != nil {
 		return nil, err
 	}
-	return &UsageWriter{sandbox: dir, file: dir.For(owner).Keep(path.Join(recordDir, UsageFile)), limit: limitBytes}, nil
+	return &UsageWriter{sandbox: dir, file: dir.WithOwner(owner).Keep(path.Join(recordDir, UsageFile)), limit: limitBytes}, nil
 }
 
 // Append adds a sample in one write. After an error, such as a full disk, that

@@ -44,7 +44,7 @@ func openHome(sandbox string, j *job, te *taskEnv) (*home, error) {
 		h.dirs = append(h.dirs, path.Join(j.layout.Home(), dir))
 	}
 	if h.hidden {
-		h.sandbox = top.For(te.user.credential()) // or else the task could not empty its sandbox
+		h.sandbox = top.WithOwner(te.user.credential()) // or else the task could not empty its sandbox
 	}
 	if err := h.makeDirs(); err != nil {
 		h.close()
@@ -61,7 +61,7 @@ func (h *home) makeDirs() error {
 			return err
 		}
 		if i == 0 {
-			err = h.control.listen(dir.For(h.owner))
+			err = h.control.listen(dir.WithOwner(h.owner))
 		}
 		if dir.Close(); err != nil {
 			return err

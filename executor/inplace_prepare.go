@@ -94,7 +94,7 @@ func (p *inPlace) startThroughContainerizer(command *mesos.CommandInfo, te *task
 
 // adjustRunner leaves the change of user to the containerizer, and what the command leaves running to the agent.
 func (p *inPlace) adjustRunner(cfg *runner.Config) {
-	cfg.User, cfg.Owner, cfg.Untouched = nil, cfg.User, true
+	cfg.User, cfg.Untouched = nil, true
 	cfg.LeavesRest, cfg.StderrBanner = true, p.Banner()
 }
 

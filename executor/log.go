@@ -112,7 +112,7 @@ func (l *OwnLog) place(sandbox string, layout checkpoint.Layout, te *taskEnv) {
 	if err == nil && l.held != nil {
 		l.stderrRoom = min(cmp.Or(te.room.log, maxLogBytes), maxLogBytes) / 2
 		l.hidden, l.fileName = layout == checkpoint.LayoutMesos, path.Join(layout.Home(), checkpoint.ExecutorLogFile)
-		l.file.To = &logFile{file: dir.For(te.owner).Keep(l.fileName), limit: l.stderrRoom * 2 / 3}
+		l.file.To = &logFile{file: dir.WithOwner(te.owner).Keep(l.fileName), limit: l.stderrRoom * 2 / 3}
 	} else if err == nil {
 		dir.Close()
 	}

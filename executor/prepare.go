@@ -173,7 +173,7 @@ func (e *executor) runnerConfig(j *job, te *taskEnv) runner.Config {
 	cfg := e.recordedConfig(j)
 	cfg.Task, cfg.Command, cfg.Env = te.task, te.command, te.vars.list()
 	cfg.Root, cfg.Dir, cfg.Enter = te.sandbox.Root, te.dir, te.enter
-	cfg.User, cfg.UserName = te.user.credential(), te.user.Name
+	cfg.User, cfg.UserName, cfg.Owner = te.user.credential(), te.user.Name, te.owner
 	cfg.CopyBytes, cfg.CheckpointBytes = te.room.copies, te.room.checkpoint
 	for i, m := range te.members {
 		cfg.Members[i].Command, cfg.Members[i].Env = *m.command, m.vars.list()

@@ -64,7 +64,7 @@ func (r *recorder) open(config Config) error {
 		return errors.Join(err, records.Close())
 	}
 	r.sandbox, r.records = sandbox, records
-	r.usageLog = &usageLog{file: sandbox.For(config.Owner).Keep(path.Join(config.Home, usageLogFile)), records: records, limit: room / 4}
+	r.usageLog = &usageLog{file: sandbox.WithOwner(config.Owner).Keep(path.Join(config.Home, usageLogFile)), records: records, limit: room / 4}
 	return nil
 }
 

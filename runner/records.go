@@ -35,7 +35,7 @@ func RecordUnstarted(cfg Config, outcome Outcome) error {
 }
 
 func (c *Config) place(sandbox *dirfd.Dir) journal.Place {
-	return journal.Place{Sandbox: sandbox.For(c.Owner), Home: c.Layout.Home(), TaskID: c.TaskID}
+	return journal.Place{Sandbox: sandbox.WithOwner(c.Owner), Home: c.Layout.Home(), TaskID: c.TaskID}
 }
 
 // beginRecords writes the head of a new checkpoint, and files the task as active.

@@ -31,7 +31,10 @@ Executor flags:
 ` + strings.TrimRight(newInPlaceFlags().set.FlagUsages(), "\n"),
 		Example: "  dewar launcher-dir /opt/dewar\n  dewar launcher-dir /opt/dewar -- --disk-overrun stop\n  dewar launcher-dir /opt/dewar --off",
 		Args: func(cmd *cobra.Command, args []string) error {
-			if dash := cmd.ArgsLenAtDash(); dash != 1 && (dash >= 0 || len(args) != 1) || args[0] == "" {
+			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+				args = args[:dash]
+			}
+			if len(args) != 1 || args[0] == "" {
 				return errors.New("give one folder, and any flags for the executor after --")
 			}
 			return nil

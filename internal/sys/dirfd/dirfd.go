@@ -21,13 +21,10 @@ import (
 // ErrNotRegular is returned for a name that is not a plain file.
 var ErrNotRegular = errors.New("not a regular file")
 
-// Owner is who gets the files and directories that a Dir creates.
-type Owner struct{ UID, GID int }
-
 // Dir is an open directory. Its methods are safe for concurrent use.
 type Dir struct {
 	file  *os.File
-	owner *Owner
+	owner *syscall.Credential
 }
 
 // Open opens a directory whose path the caller trusts.
@@ -53,15 +50,7 @@ func (d *Dir) Close() error { return d.file.Close() }
 
 // WithOwner returns a view of d that gives whatever it creates, at any depth, to
 // owner. A nil owner leaves it with the caller.
-func (d *Dir) WithOwner(owner *Owner) *Dir { return &Dir{file: d.file, owner: owner} }
-
-// For is WithOwner for the user of a process, who may be nil.
-func (d *Dir) For(user *syscall.Credential) *Dir {
-	if user == nil {
-		return d.WithOwner(nil)
-	}
-	return d.WithOwner(&Owner{UID: int(user.Uid), GID: int(user.Gid)})
-}
+func (d *Dir) WithOwner(owner *syscall.Credential) *Dir { return &Dir{file: d.file, owner: owner} }
 
 // Sub opens the directory that the names lead to.
 func (d *Dir) Sub(names ...string) (*Dir, error) {
@@ -217,7 +206,7 @@ func (d *Dir) Chown(file *os.File) error {
 	if d.owner == nil {
 		return nil
 	}
-	err := file.Chown(d.owner.UID, d.owner.GID)
+	err := file.Chown(int(d.owner.Uid), int(d.owner.Gid))
 	if err != nil {
 		file.Close()
 	}
@@ -231,11 +220,4 @@ func (d *Dir) fail(op, name string, err error) error {
 		return nil
 	}
 	return &fs.PathError{Op: op, Path: filepath.Join(d.Path(), name), Err: err}
-}
-
-// SameFile reports whether two paths lead to one file. Unlike the rest of the package, it follows links.
-func SameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
 }

@@ -67,7 +67,7 @@ func TestWhatIsCreatedGoesToTheOwner(t *testing.T) {
 	testenv.Root(t)
 	d := open(t)
 	testenv.Must(t, os.Mkdir(filepath.Join(d.Path(), "old"), 0o755))
-	sub, err := d.WithOwner(&Owner{UID: 1234, GID: 1234}).Mkdir(0o755, "old", "new")
+	sub, err := d.WithOwner(&syscall.Credential{Uid: 1234, Gid: 1234}).Mkdir(0o755, "old", "new")
 	testenv.Must(t, err)
 	defer sub.Close()
 	file, err := sub.Create("file", os.O_WRONLY, 0o644)

@@ -35,7 +35,7 @@ func (d *Dir) Reopen(parent *Dir, name string, perm uint32) error {
 	if err := unix.Fstat(next.fd(), &named); err != nil {
 		return parent.fail("stat", name, err)
 	}
-	if d.owner != nil && int(named.Uid) != d.owner.UID {
+	if d.owner != nil && named.Uid != d.owner.Uid {
 		if _, err := next.file.Readdirnames(1); !errors.Is(err, io.EOF) {
 			return parent.fail("open", name, fs.ErrPermission)
 		}

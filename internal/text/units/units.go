@@ -73,6 +73,14 @@ func Percent(percent float64) string { return strconv.FormatFloat(percent, 'f', 
 // Count returns a whole number.
 func Count(n uint64) string { return strconv.FormatUint(n, 10) }
 
+// Counted returns a number with its noun, as in "1 run" and "2 runs".
+func Counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
 // CPUTime returns the sum of user and system seconds, if both are known.
 func CPUTime(user, system *float64) string {
 	if user == nil || system == nil {

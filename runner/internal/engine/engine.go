@@ -163,8 +163,8 @@ func (e *engine) open(begin *wire.Begin) (err error) {
 	}
 	// A predecessor may have begun a restart.
 	e.supervised = begin.Executor != 0 || slices.ContainsFunc(e.spec.Processes, func(p wire.Process) bool { return p.Service || p.Timeout > 0 })
-	e.work = dirfd.FromFile(os.NewFile(wire.WorkDirFD, e.spec.Layout.WorkDir())).For(e.spec.User)
-	e.sandbox = dirfd.FromFile(os.NewFile(wire.SandboxFD, "..")).For(e.spec.Owner)
+	e.work = dirfd.FromFile(os.NewFile(wire.WorkDirFD, e.spec.Layout.WorkDir())).WithOwner(e.spec.User)
+	e.sandbox = dirfd.FromFile(os.NewFile(wire.SandboxFD, "..")).WithOwner(e.spec.Owner)
 	if e.launcher, err = child.NewLauncher(os.NewFile(wire.ReceiptFD, "receipt")); err != nil {
 		return err
 	}

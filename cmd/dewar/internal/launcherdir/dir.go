@@ -4,6 +4,7 @@ package launcherdir
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -143,14 +144,7 @@ func (d Dir) writeScript(path string) error {
 }
 
 // ClosedToOthers returns a part of a path that keeps other users from running or entering it, or "".
-func ClosedToOthers(path string) (closed string) {
+func ClosedToOthers(path string) string {
 	resolved, _ := filepath.EvalSymlinks(path) // empty if there is no such file
-	for _, part := range []string{path, resolved} {
-		for ; filepath.IsAbs(part) && part != "/"; part = filepath.Dir(part) {
-			if info, err := os.Stat(part); err == nil && info.Mode()&0o001 == 0 {
-				closed = part
-			}
-		}
-	}
-	return closed
+	return cmp.Or(dirfd.PartLacking(resolved, 0o001), dirfd.PartLacking(path, 0o001))
 }

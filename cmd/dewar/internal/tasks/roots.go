@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/dewar/dewar/internal/sys/dirfd"
 )
 
 // AgentRoot is where a Mesos agent keeps its sandboxes unless told otherwise.
@@ -33,20 +35,10 @@ func DefaultRoots() []string {
 	if err == nil {
 		roots = append(roots, dir)
 	}
-	if os.Geteuid() == 0 && (err != nil || !openToAll(dir)) {
+	if os.Geteuid() == 0 && (err != nil || dirfd.PartLacking(dir, 0o111) != "") {
 		roots = append(roots, SharedRoot)
 	}
 	return append(roots, AgentRoot)
-}
-
-// openToAll reports whether every user can enter as much of dir as exists.
-func openToAll(dir string) bool {
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if info, err := os.Stat(dir); err == nil && info.Mode()&0o111 != 0o111 {
-			return false
-		}
-	}
-	return true
 }
 
 // distinct makes roots absolute, and drops other names for the same directory.

@@ -166,7 +166,7 @@ func overrunLines(jobs []string) []text {
 	if jobs == nil {
 		return nil
 	}
-	heading := styled(ansi.Yellow, "With --disk-overrun stop, runs of %s would have been stopped:", counted(len(jobs), "job"))
+	heading := styled(ansi.Yellow, "With --disk-overrun stop, runs of %s would have been stopped:", units.Counted(len(jobs), "job"))
 	lines := []text{nil, heading}
 	for _, job := range jobs {
 		lines = append(lines, plain("  "+job))
@@ -178,18 +178,11 @@ func jobOverruns(j *history.Job, width int) []text {
 	if j.DiskOverruns == 0 {
 		return nil
 	}
-	return paragraph("", ansi.Yellow, counted(j.DiskOverruns, "run")+" went over the disk reservation, and would have been stopped.", width)
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return paragraph("", ansi.Yellow, units.Counted(j.DiskOverruns, "run")+" went over the disk reservation, and would have been stopped.", width)
 }
 
 func jobHeading(j *history.Job) text {
-	heading := slices.Concat(styled(ansi.Bold, "%s", j.Name), styled(ansi.Plain, "  %s", counted(j.Total(), "run")))
+	heading := slices.Concat(styled(ansi.Bold, "%s", j.Name), styled(ansi.Plain, "  %s", units.Counted(j.Total(), "run")))
 	separator := ": "
 	for _, outcome := range j.Outcomes() {
 		style := ansi.Plain

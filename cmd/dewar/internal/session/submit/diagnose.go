@@ -9,6 +9,8 @@ import (
 
 	mesos "github.com/mesos/mesos-go/api/v1/lib"
 	"github.com/mesos/mesos-go/api/v1/lib/master"
+
+	"github.com/dewar/dewar/internal/text/units"
 )
 
 // An obstacle keeps the task off an agent. The most temporary come first.
@@ -38,7 +40,7 @@ func diagnose(d demand, s clusterState, declined []mesos.Offer) (reasons []strin
 	case s.err != nil:
 		return []string{fromOffers(d, declined), fmt.Sprintf("the master's state would say more, but cannot be read: %v", s.err)}
 	case s.recovering > 0:
-		reasons = append(reasons, fmt.Sprintf("a new master is waiting for %s to come back", count(s.recovering, "agent")))
+		reasons = append(reasons, fmt.Sprintf("a new master is waiting for %s to come back", units.Counted(s.recovering, "agent")))
 	case len(s.agents) == 0:
 		return []string{"the cluster has no agents; start one, or check the --master that they were given"}
 	}
@@ -53,7 +55,7 @@ func diagnose(d demand, s clusterState, declined []mesos.Offer) (reasons []strin
 		})
 		reason := closest.describe(d, s, declined)
 		if n := len(groups[obstacle]); n > 1 {
-			reason += fmt.Sprintf(" (and %s likewise)", count(n-1, "more agent"))
+			reason += fmt.Sprintf(" (and %s likewise)", units.Counted(n-1, "more agent"))
 		}
 		reasons = append(reasons, reason)
 	}
@@ -225,11 +227,4 @@ func abbreviate(items []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
 	}
 	return strings.Join(items, ", ")
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
